@@ -1,0 +1,53 @@
+//! The hard ceiling.
+//!
+//! Before an attempt is sent it takes a [`Hold`] on its worst case, and afterwards it settles to
+//! what was billed. A [`Ledger`] grants holds only while spend plus open holds stay within every
+//! cap, so no number of concurrent calls can pass one.
+
+mod book;
+mod caps;
+mod hold;
+mod memory;
+mod spend;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tokio::time::Instant;
+
+pub use self::caps::{Budget, BudgetExhausted, Cap};
+pub use self::hold::{Ask, Grant, Hold};
+pub use self::memory::MemoryLedger;
+pub use self::spend::Spend;
+use crate::Error;
+
+/// An account that grants holds against a [`Budget`].
+#[async_trait]
+pub trait Ledger: Send + Sync + 'static {
+    /// Holds the worst case of one attempt.
+    ///
+    /// A hold that does not fit calls `on_wait` and waits, first come first served, while other
+    /// holds are open. With none open its output limit is lowered to what is left, and below
+    /// [`Ask::min_output_tokens`] it is refused with [`Error::Budget`].
+    ///
+    /// Safe to cancel: a hold that was not handed over costs nothing.
+    async fn hold(&self, ask: Ask, on_wait: &(dyn Fn() + Sync)) -> Result<Hold, Error>;
+
+    /// An account with caps of its own, whose holds and spend also count here.
+    fn carve(&self, budget: Budget) -> Arc<dyn Ledger>;
+
+    /// Counts spend from before this process, when a run is resumed or replayed.
+    fn restore(&self, spend: Spend);
+
+    /// The tightest caps between this account and those that it was carved from.
+    fn budget(&self) -> Budget;
+
+    /// What has been settled.
+    fn spent(&self) -> Spend;
+
+    /// What open holds have reserved.
+    fn held(&self) -> Spend;
+
+    /// When the wall-time cap runs out, and the error for work that is cut off then.
+    fn deadline(&self) -> Option<(Instant, BudgetExhausted)>;
+}

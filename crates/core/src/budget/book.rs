@@ -1,0 +1,139 @@
+//! The rules of the ledger, with no clock and no concurrency.
+
+use super::{Ask, Budget, BudgetExhausted, Cap, Grant, Spend};
+use crate::Money;
+
+/// A tree of accounts. Whatever is held or spent in one counts in all its ancestors.
+#[derive(Debug, Default)]
+pub(super) struct Book {
+    accounts: Vec<Account>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct AccountId(usize);
+
+#[derive(Debug)]
+struct Account {
+    parent: Option<AccountId>,
+    budget: Budget,
+    spent: Spend,
+    held: Spend,
+}
+
+pub(super) enum Decision {
+    Grant(Grant),
+    /// These accounts have no room until their open holds settle.
+    Wait(Vec<AccountId>),
+    Refuse(BudgetExhausted),
+}
+
+impl Book {
+    pub(super) fn open(&mut self, parent: Option<AccountId>, budget: Budget) -> AccountId {
+        let (spent, held) = Default::default();
+        self.accounts.push(Account { parent, budget, spent, held });
+        AccountId(self.accounts.len() - 1)
+    }
+
+    pub(super) fn spent(&self, id: AccountId) -> Spend {
+        self.accounts[id.0].spent
+    }
+
+    pub(super) fn held(&self, id: AccountId) -> Spend {
+        self.accounts[id.0].held
+    }
+
+    /// The account and its ancestors.
+    pub(super) fn path(&self, id: AccountId) -> impl Iterator<Item = AccountId> {
+        std::iter::successors(Some(id), |id| self.accounts[id.0].parent)
+    }
+
+    pub(super) fn is_root(&self, id: AccountId) -> bool {
+        self.accounts[id.0].parent.is_none()
+    }
+
+    pub(super) fn decide(&self, id: AccountId, ask: &Ask) -> Decision {
+        let accounts = || self.path(id).map(|id| (id, &self.accounts[id.0]));
+        let dollars_left = accounts().filter_map(|(_, account)| account.dollars_left()).min();
+        let grant = |output_tokens| {
+            let priced = ask.price.map(|price| price.worst_case(ask.input_tokens, output_tokens));
+            let all_that_is_left = dollars_left.map(|left| left.max(Money::from_nanos(1)));
+            Grant::new(ask.input_tokens, output_tokens, priced.or(all_that_is_left))
+        };
+        // Spend only grows, so what does not fit beside it alone will never fit.
+        let refusal = |output_tokens| {
+            accounts().find_map(|(_, account)| account.lack(account.spent, &grant(output_tokens)))
+        };
+        if let Some(refusal) = refusal(ask.min_output_tokens) {
+            return Decision::Refuse(refusal);
+        }
+
+        // Accounts with nothing open lower the limit, since no waiting would make room in them.
+        let idle_accounts_allow = |output_tokens| {
+            accounts()
+                .filter(|(_, account)| account.held.calls == 0)
+                .all(|(_, account)| account.lack(account.spent, &grant(output_tokens)).is_none())
+        };
+        let grant = grant(highest(ask.min_output_tokens, ask.output_tokens, idle_accounts_allow));
+        let full: Vec<AccountId> = accounts()
+            .filter(|(_, account)| account.lack(account.spent + account.held, &grant).is_some())
+            .map(|(id, _)| id)
+            .collect();
+        if full.is_empty() { Decision::Grant(grant) } else { Decision::Wait(full) }
+    }
+
+    pub(super) fn reserve(&mut self, id: AccountId, grant: &Grant) {
+        self.update(id, |account| account.held += grant.in_full());
+    }
+
+    pub(super) fn unreserve(&mut self, id: AccountId, grant: &Grant) {
+        self.update(id, |account| account.held = account.held.since(grant.in_full()));
+    }
+
+    pub(super) fn charge(&mut self, id: AccountId, charge: Spend) {
+        self.update(id, |account| account.spent += charge);
+    }
+
+    fn update(&mut self, id: AccountId, change: impl Fn(&mut Account)) {
+        let mut next = Some(id);
+        while let Some(id) = next {
+            change(&mut self.accounts[id.0]);
+            next = self.accounts[id.0].parent;
+        }
+    }
+}
+
+impl Account {
+    fn dollars_left(&self) -> Option<Money> {
+        let cap = self.budget.max_cost()?;
+        Some(Money::from_nanos(cap.nanos().saturating_sub(self.spent.priced.nanos())))
+    }
+
+    /// The first cap that `grant` would pass on top of `used`.
+    fn lack(&self, used: Spend, grant: &Grant) -> Option<BudgetExhausted> {
+        let need = grant.in_full();
+        let max_cost = self.budget.max_cost().map(Money::nanos);
+        [
+            (Cap::Calls, self.budget.max_calls(), used.calls, need.calls),
+            (Cap::Tokens, self.budget.max_tokens(), used.total_tokens(), need.total_tokens()),
+            (Cap::Cost, max_cost, used.priced.nanos(), need.priced.nanos()),
+        ]
+        .into_iter()
+        .find_map(|(cap, limit, used, need)| {
+            let limit = limit?;
+            let fits = used.checked_add(need).is_some_and(|total| total <= limit);
+            (!fits).then(|| BudgetExhausted::new(cap, limit, used, need))
+        })
+    }
+}
+
+/// The highest number from `low` to `high` that is allowed, given that `low` is.
+fn highest(mut low: u64, mut high: u64, allowed: impl Fn(u64) -> bool) -> u64 {
+    if allowed(high) {
+        return high;
+    }
+    while high.saturating_sub(low) > 1 {
+        let middle = low.midpoint(high);
+        if allowed(middle) { low = middle } else { high = middle }
+    }
+    low
+}

@@ -1,0 +1,38 @@
+//! The contracts that every other folkmoot crate is written against.
+//!
+//! Depend on this crate alone to write a [`Model`], a [`Tool`], a [`Channel`], a [`Store`], a
+//! [`Ledger`] or a [`Journal`]. It touches no network, file or process.
+//!
+//! | module | what it fixes |
+//! |---|---|
+//! | [`message`] | what a conversation is made of |
+//! | [`model`] | one attempt at one model call |
+//! | [`tool`] | what an agent can do |
+//! | [`budget`] | caps, holds and the ledger that enforces them |
+//! | [`shared`] | the channel and the key-value store of a pool |
+//! | [`event`], [`journal`] | what a run records, and where it goes |
+
+#![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+pub mod budget;
+mod env;
+mod error;
+pub mod message;
+pub mod model;
+mod money;
+pub mod shared;
+pub mod text;
+pub mod tool;
+mod usage;
+
+pub use async_trait::async_trait;
+
+pub use budget::{Budget, BudgetExhausted, Ledger, Spend};
+pub use env::{Env, Secret};
+pub use error::{BackendError, Divergence, Error, Malformed, Result, StepLimit};
+pub use message::{Message, Part, Role, ToolCall, ToolResult};
+pub use model::{Finish, Model, ModelError, ModelErrorKind, Provider, Reply, Request};
+pub use money::{InvalidMoney, Money, Price};
+pub use shared::{Channel, ChannelMessage, Store};
+pub use tool::{Tool, ToolContext, ToolError, ToolSpec};
+pub use usage::Usage;

@@ -1,0 +1,120 @@
+//! What a model is asked.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Message, Money, ToolSpec};
+
+/// The most bytes of prompt that one request may carry: 32 MiB.
+pub const MAX_REQUEST_BYTES: usize = 32 << 20;
+
+/// One request. It borrows the conversation, so a call copies no history.
+///
+/// The runtime keeps `messages` in the shape that the strictest APIs want: a user message comes
+/// first, none is blank, an assistant message never follows another, every tool call has a unique
+/// id, and its result is in the next message.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Request<'a> {
+    /// The agent that asks. Its name is free text.
+    pub agent: &'a str,
+    /// The system prompt; empty when there is none.
+    pub system: &'a str,
+    /// The conversation so far.
+    pub messages: &'a [Message],
+    /// The tools that the model may call.
+    pub tools: &'a [ToolSpec],
+    /// The shape that the answer must have. The prompt describes it too, so a model that cannot
+    /// constrain its output may ignore this.
+    pub schema: Option<&'a OutputSchema>,
+    /// The output limit, reasoning included. The budget relies on it being sent.
+    pub max_output_tokens: u64,
+    /// The dollars held for this call, for a model that meters its own cost.
+    pub max_cost: Option<Money>,
+    /// The sampling temperature. `None` leaves it to the model.
+    pub temperature: Option<f64>,
+}
+
+impl<'a> Request<'a> {
+    /// The output limit where neither the agent, the model nor the budget asks for another.
+    pub const DEFAULT_MAX_OUTPUT_TOKENS: u64 = 8_192;
+
+    /// A request with nothing but a conversation.
+    pub fn new(messages: &'a [Message]) -> Self {
+        Self {
+            agent: "",
+            system: "",
+            messages,
+            tools: &[],
+            schema: None,
+            max_output_tokens: Self::DEFAULT_MAX_OUTPUT_TOKENS,
+            max_cost: None,
+            temperature: None,
+        }
+    }
+
+    /// Sets the agent.
+    #[must_use]
+    pub fn agent(self, agent: &'a str) -> Self {
+        Self { agent, ..self }
+    }
+
+    /// Sets the system prompt.
+    #[must_use]
+    pub fn system(self, system: &'a str) -> Self {
+        Self { system, ..self }
+    }
+
+    /// Sets the tools.
+    #[must_use]
+    pub fn tools(self, tools: &'a [ToolSpec]) -> Self {
+        Self { tools, ..self }
+    }
+
+    /// Sets the shape of the answer.
+    #[must_use]
+    pub fn schema(self, schema: impl Into<Option<&'a OutputSchema>>) -> Self {
+        Self { schema: schema.into(), ..self }
+    }
+
+    /// Sets the output limit.
+    #[must_use]
+    pub fn max_output_tokens(self, max_output_tokens: u64) -> Self {
+        Self { max_output_tokens, ..self }
+    }
+
+    /// Sets the dollars that the call may spend.
+    #[must_use]
+    pub fn max_cost(self, max_cost: impl Into<Option<Money>>) -> Self {
+        Self { max_cost: max_cost.into(), ..self }
+    }
+
+    /// Sets the temperature.
+    #[must_use]
+    pub fn temperature(self, temperature: impl Into<Option<f64>>) -> Self {
+        Self { temperature: temperature.into(), ..self }
+    }
+}
+
+/// A JSON Schema that an answer must match.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct OutputSchema {
+    /// A name for the shape. It is free text.
+    pub name: String,
+    /// The schema.
+    pub schema: Value,
+}
+
+impl OutputSchema {
+    /// A schema written by hand, or made at run time.
+    pub fn new(name: impl Into<String>, schema: Value) -> Self {
+        Self { name: name.into(), schema }
+    }
+
+    /// The schema of `T`.
+    pub fn of<T: JsonSchema>() -> Self {
+        Self::new(T::schema_name(), crate::tool::schema_of::<T>())
+    }
+}

@@ -1,0 +1,74 @@
+//! Small text helpers for errors and limits.
+
+use std::borrow::Cow;
+use std::io;
+
+use serde::Serialize;
+
+/// The candidate that `typed` most likely meant, if any is close.
+///
+/// ```
+/// use folkmoot_core::text::nearest;
+/// assert_eq!(nearest("Critc", ["worker", "critic"]), Some("critic"));
+/// assert_eq!(nearest("zebra", ["worker", "critic"]), None);
+/// ```
+pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = excerpt(typed, 200).to_lowercase();
+    let closeness = |name: &str| strsim::jaro_winkler(&typed, &name.to_lowercase());
+    candidates
+        .into_iter()
+        .map(|name| (closeness(name), name))
+        .filter(|(score, _)| *score >= 0.75)
+        .reduce(|best, next| if next.0 > best.0 { next } else { best })
+        .map(|(_, name)| name)
+}
+
+/// The end of an error about an unknown name: the nearest candidate, or else the first few.
+pub fn suggest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
+    const LISTED: usize = 24;
+    let candidates: Vec<&str> = candidates.into_iter().collect();
+    if let Some(name) = nearest(typed, candidates.iter().copied()) {
+        return format!("did you mean `{name}`?");
+    }
+    let listed: Vec<String> =
+        candidates.iter().take(LISTED).map(|name| format!("`{name}`")).collect();
+    match candidates.len() {
+        0 => "there are none".to_owned(),
+        1..=LISTED => format!("use one of {}", listed.join(", ")),
+        all => format!("use one of {} and {} more", listed.join(", "), all - LISTED),
+    }
+}
+
+/// The first `max_chars` characters, with `…` where more followed.
+pub fn excerpt(text: &str, max_chars: usize) -> Cow<'_, str> {
+    match text.char_indices().nth(max_chars) {
+        Some((end, _)) => format!("{}…", &text[..end]).into(),
+        None => text.into(),
+    }
+}
+
+/// A count with thousands separators, such as `300,000`.
+pub fn grouped(count: u64) -> String {
+    match count {
+        0..1_000 => count.to_string(),
+        _ => format!("{},{:03}", grouped(count / 1_000), count % 1_000),
+    }
+}
+
+/// The length of `value` as compact JSON, without building it.
+pub fn json_len(value: &impl Serialize) -> usize {
+    struct Counter(usize);
+    impl io::Write for Counter {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0 += bytes.len();
+            Ok(bytes.len())
+        }
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    let mut counter = Counter(0);
+    // What cannot be serialised cannot be sent either, so its length does not matter.
+    let _ = serde_json::to_writer(&mut counter, value);
+    counter.0
+}
