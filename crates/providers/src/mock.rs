@@ -1,0 +1,1 @@
+//! A scriptable model for tests and dry runs.
