@@ -1,0 +1,144 @@
+//! What to run, where, and with which variables.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{self, Path, PathBuf};
+use std::process::Stdio;
+use std::{fmt, io};
+
+use crate::group::Group;
+use crate::{Error, Process};
+
+/// A program with its arguments. No shell reads them, and the environment starts empty.
+///
+/// Its `Debug` form shows the names of variables and not their values.
+#[derive(Clone)]
+#[must_use]
+pub struct Command {
+    program: PathBuf,
+    args: Vec<OsString>,
+    dir: PathBuf,
+    vars: BTreeMap<OsString, OsString>,
+    output_limit: usize,
+}
+
+impl Command {
+    /// The [output limit](Self::output_limit) unless another is set: 16 MiB.
+    pub const DEFAULT_OUTPUT_LIMIT: usize = 16 << 20;
+
+    /// A bare name is looked up on the `PATH` that the child is given. Any other relative path
+    /// starts at the working folder.
+    pub fn new(program: impl Into<PathBuf>) -> Self {
+        Self {
+            program: program.into(),
+            args: Vec::new(),
+            dir: PathBuf::new(),
+            vars: BTreeMap::new(),
+            output_limit: Self::DEFAULT_OUTPUT_LIMIT,
+        }
+    }
+
+    /// Adds an argument.
+    pub fn arg(self, arg: impl Into<OsString>) -> Self {
+        self.args([arg])
+    }
+
+    /// Adds arguments.
+    pub fn args(mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        self.args.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    /// Sets the working folder, which is otherwise this process's.
+    pub fn dir(self, dir: impl Into<PathBuf>) -> Self {
+        Self { dir: dir.into(), ..self }
+    }
+
+    /// Sets a variable.
+    pub fn var(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        let mut name = name.into();
+        if cfg!(windows) {
+            name.make_ascii_uppercase();
+        }
+        self.vars.insert(name, value.into());
+        self
+    }
+
+    /// Sets variables.
+    pub fn vars(
+        self,
+        vars: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+    ) -> Self {
+        vars.into_iter().fold(self, |command, (name, value)| command.var(name, value))
+    }
+
+    /// Sets how many bytes the program may write to stdout, and as many to stderr.
+    pub fn output_limit(self, output_limit: usize) -> Self {
+        Self { output_limit, ..self }
+    }
+
+    /// The working folder.
+    pub fn working_dir(&self) -> &Path {
+        // The parent of a bare file name is the empty path, which means the current folder.
+        if self.dir.as_os_str().is_empty() { Path::new(".") } else { &self.dir }
+    }
+
+    /// The file that would run. It starts nothing.
+    ///
+    /// # Errors
+    /// When the working folder or the program is missing, or the program is not executable.
+    pub fn locate(&self) -> Result<PathBuf, Error> {
+        let dir = self.absolute_dir()?;
+        match which::which_in(&self.program, self.vars.get(OsStr::new("PATH")), &dir) {
+            Ok(file) => Ok(dir.join(file)),
+            Err(_) if self.program.components().count() <= 1 => {
+                Err(Error::NotOnPath(self.program.clone()))
+            }
+            Err(_) => {
+                let file: PathBuf = dir.join(&self.program).components().collect();
+                Err(if file.exists() {
+                    Error::NotExecutable(file)
+                } else {
+                    Error::NoSuchFile(file)
+                })
+            }
+        }
+    }
+
+    /// Starts the program. Its stdin is fed `input` while its output is read, and then closed.
+    ///
+    /// # Errors
+    /// As for [`locate`](Self::locate), and when the system cannot start the program.
+    ///
+    /// # Panics
+    /// Outside a Tokio runtime that has I/O enabled.
+    pub fn spawn(&self, input: impl Into<Vec<u8>>) -> Result<Process, Error> {
+        let program = self.locate()?;
+        let mut command = tokio::process::Command::new(&program);
+        command.args(&self.args).current_dir(self.absolute_dir()?).env_clear().envs(&self.vars);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        match Group::spawn(command) {
+            Ok(group) => Ok(Process::new(group, input.into(), self.output_limit)),
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
+                Err(Error::NoInterpreter(program))
+            }
+            Err(cause) => Err(Error::Start { program, cause }),
+        }
+    }
+
+    fn absolute_dir(&self) -> Result<PathBuf, Error> {
+        let dir = self.working_dir();
+        let found = path::absolute(dir).ok().filter(|dir| dir.is_dir());
+        found.ok_or_else(|| Error::NoSuchFolder(dir.to_owned()))
+    }
+}
+
+impl fmt::Debug for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Command")
+            .field("program", &self.program)
+            .field("dir", &self.dir)
+            .field("vars", &self.vars.keys())
+            .finish_non_exhaustive()
+    }
+}
