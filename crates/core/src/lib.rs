@@ -8,6 +8,7 @@
 //! | [`message`] | what a conversation is made of |
 //! | [`model`] | one attempt at one model call |
 //! | [`tool`] | what an agent can do |
+//! | [`hook`] | checks around what an agent does |
 //! | [`budget`] | caps, holds and the ledger that enforces them |
 //! | [`shared`] | the channel and the key-value store of a pool |
 //! | [`event`], [`journal`] | what a run records, and where it goes |
@@ -17,6 +18,9 @@
 pub mod budget;
 mod env;
 mod error;
+pub mod event;
+pub mod hook;
+pub mod journal;
 pub mod message;
 pub mod model;
 mod money;
@@ -30,6 +34,9 @@ pub use async_trait::async_trait;
 pub use budget::{Budget, BudgetExhausted, Ledger, Spend};
 pub use env::{Env, Secret};
 pub use error::{BackendError, Divergence, Error, Malformed, Result, StepLimit};
+pub use event::{Event, Record, Status};
+pub use hook::{Enforcement, Hook};
+pub use journal::{Journal, Observer, Tape};
 pub use message::{Message, Part, Role, ToolCall, ToolResult};
 pub use model::{Finish, Model, ModelError, ModelErrorKind, Provider, Reply, Request};
 pub use money::{InvalidMoney, Money, Price};

@@ -78,38 +78,35 @@ impl Hold {
         self.grant
     }
 
-    /// Charges what the provider reported, in full even past the hold, and returns the charge.
-    /// A reported `cost` takes the place of the price.
-    pub fn settle(mut self, usage: Usage, cost: Option<Money>) -> Spend {
+    /// The charge for what the provider reported: in full, even past the hold. A reported `cost`
+    /// takes the place of the price.
+    pub fn charge_for(&self, usage: Usage, cost: Option<Money>) -> Spend {
         let priced = self.price.map(|price| price.cost(&usage));
         let mut charge = Spend::call(usage, cost.or(priced).or(self.grant.cost));
         let held = self.grant.in_full();
         let past_cost = self.grant.cost.is_some_and(|held| charge.priced > held);
         charge.overruns = u64::from(past_cost || charge.total_tokens() > held.total_tokens());
-        self.close(charge)
+        charge
     }
 
-    /// Charges the whole hold, marked estimated, and returns the charge.
-    pub fn forfeit(mut self) -> Spend {
-        self.close(self.grant.in_full())
-    }
-
-    /// Charges nothing, for a request that was not sent or was refused.
-    pub fn release(mut self) {
-        self.close(Spend::default());
-    }
-
-    fn close(&mut self, charge: Spend) -> Spend {
+    /// Closes the hold and charges `charge`.
+    pub fn settle(mut self, charge: Spend) {
         if let Some(close) = self.close.take() {
             close(charge);
         }
-        charge
+    }
+
+    /// Charges nothing, for a request that was not sent or was refused.
+    pub fn release(self) {
+        self.settle(Spend::default());
     }
 }
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        self.close(self.grant.in_full());
+        if let Some(close) = self.close.take() {
+            close(self.grant.in_full());
+        }
     }
 }
 

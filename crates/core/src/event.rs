@@ -1,0 +1,166 @@
+//! What a run records.
+//!
+//! Every effect leaves its intent before it starts and its outcome after, tied together by the
+//! agent's name and a counter. `docs/journal.md` describes the stored form.
+
+mod effect;
+mod prompt;
+mod run;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::effect::{
+    AttemptFailed, AttemptStarted, BudgetWaited, ModelFailed, ModelReplied, ModelRequested,
+    SharedFinished, SharedOp, SharedOutcome, SharedRequested, ToolFinished, ToolStarted,
+};
+pub use self::prompt::Prompt;
+pub use self::run::{
+    AgentAdded, Carried, Ending, Note, Parent, RepairAsked, Resumed, RunFinished, RunStarted,
+    Status, TurnFinished, TurnStarted,
+};
+use crate::Spend;
+
+/// One line of a journal.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, derive_new::new)]
+#[non_exhaustive]
+pub struct Record {
+    /// Its place in the journal, from 1.
+    pub seq: u64,
+    /// When it was made, in milliseconds since the Unix epoch.
+    pub unix_ms: u64,
+    /// The agent; `None` for the run itself and for the orchestrating code.
+    pub agent: Option<Arc<str>>,
+    /// The tool call in which it happened, when a tool used the pool.
+    #[new(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub within: Option<EffectId>,
+    /// What happened.
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+impl Record {
+    /// The effect that this record is part of.
+    pub fn effect_id(&self) -> Option<EffectId> {
+        Some(EffectId::new(self.agent.clone(), self.event.effect()?))
+    }
+}
+
+/// The identity of an effect.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, derive_new::new)]
+#[non_exhaustive]
+pub struct EffectId {
+    /// Whose it is.
+    pub agent: Option<Arc<str>>,
+    /// Which of theirs, from 1.
+    pub effect: u64,
+}
+
+/// Where in an agent's conversation a model call or a tool call belongs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, derive_new::new)]
+#[non_exhaustive]
+pub struct Place {
+    /// The turn, from 1.
+    pub turn: u32,
+    /// The model call within the turn, from 1.
+    pub step: u32,
+    /// For a tool call, its position in that step's reply, from 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call: Option<u32>,
+}
+
+/// Something that happened in a run.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Event {
+    /// A pool was opened.
+    RunStarted(RunStarted),
+    /// A stopped run went on.
+    Resumed(Resumed),
+    /// An agent joined the pool, or changed its model.
+    AgentAdded(AgentAdded),
+    /// An agent was sent a message.
+    TurnStarted(TurnStarted),
+    /// An agent needs a reply from its model.
+    ModelRequested(ModelRequested),
+    /// The call's hold has to wait for others to settle.
+    BudgetWaited(BudgetWaited),
+    /// A request is about to be sent.
+    AttemptStarted(AttemptStarted),
+    /// A request brought no reply.
+    AttemptFailed(AttemptFailed),
+    /// The model replied.
+    ModelReplied(ModelReplied),
+    /// No attempt succeeded, or the budget refused the call.
+    ModelFailed(ModelFailed),
+    /// A tool is about to run.
+    ToolStarted(ToolStarted),
+    /// A tool gave its result.
+    ToolFinished(ToolFinished),
+    /// A typed answer was sent back to be mended.
+    RepairAsked(RepairAsked),
+    /// A turn ended.
+    TurnFinished(TurnFinished),
+    /// The channel or the store is about to be used.
+    SharedRequested(SharedRequested),
+    /// The channel or the store answered.
+    SharedFinished(SharedFinished),
+    /// The orchestrating code left a remark.
+    Note(Note),
+    /// The pool was closed.
+    RunFinished(RunFinished),
+    /// An event from a later version. Readers skip it.
+    #[serde(other)]
+    Unknown,
+}
+
+impl Event {
+    /// The counter of the effect that this event is part of.
+    pub fn effect(&self) -> Option<u64> {
+        match self {
+            Self::ModelRequested(ModelRequested { effect, .. })
+            | Self::BudgetWaited(BudgetWaited { effect, .. })
+            | Self::AttemptStarted(AttemptStarted { effect, .. })
+            | Self::AttemptFailed(AttemptFailed { effect, .. })
+            | Self::ModelReplied(ModelReplied { effect, .. })
+            | Self::ModelFailed(ModelFailed { effect, .. })
+            | Self::ToolStarted(ToolStarted { effect, .. })
+            | Self::ToolFinished(ToolFinished { effect, .. })
+            | Self::SharedRequested(SharedRequested { effect, .. })
+            | Self::SharedFinished(SharedFinished { effect, .. }) => Some(*effect),
+            _ => None,
+        }
+    }
+
+    /// Whether this event is the outcome of its effect.
+    pub fn is_outcome(&self) -> bool {
+        matches!(
+            self,
+            Self::ModelReplied(_)
+                | Self::ModelFailed(_)
+                | Self::ToolFinished(_)
+                | Self::SharedFinished(_)
+        )
+    }
+
+    /// The place and digest of a model call or tool call, if this event is its intent.
+    pub fn intent(&self) -> Option<(Place, &str)> {
+        match self {
+            Self::ModelRequested(ModelRequested { place, digest, .. })
+            | Self::ToolStarted(ToolStarted { place, digest, .. }) => Some((*place, digest)),
+            _ => None,
+        }
+    }
+
+    /// What this event charged to the budget.
+    pub fn charge(&self) -> Option<Spend> {
+        match self {
+            Self::AttemptFailed(AttemptFailed { charge, .. })
+            | Self::ModelReplied(ModelReplied { charge, .. }) => Some(*charge),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Putting a request together again from the journal.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::{AgentAdded, Event};
+use crate::model::OutputSchema;
+use crate::{Message, Part, Role, ToolSpec};
+
+/// The whole of an agent's latest request. Give it that agent's events in order.
+///
+/// It displays as text with a heading for each part, which is also what diffs are made of.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Prompt {
+    /// The model that is tried first.
+    pub model: String,
+    /// The temperature that the agent asks for.
+    pub temperature: Option<f64>,
+    /// The output limit that the agent asks for.
+    pub max_output_tokens: Option<u64>,
+    /// The system prompt.
+    pub system: Arc<str>,
+    /// The tools.
+    pub tools: Arc<[ToolSpec]>,
+    /// The conversation.
+    pub messages: Vec<Message>,
+    /// The shape that the answer is constrained to.
+    pub schema: Option<OutputSchema>,
+}
+
+impl Prompt {
+    /// The prompt of `agent` before it has been sent anything.
+    pub fn of(agent: &AgentAdded) -> Self {
+        Self {
+            model: agent.models.first().cloned().unwrap_or_default(),
+            temperature: agent.temperature,
+            max_output_tokens: agent.max_output_tokens,
+            system: Arc::clone(&agent.system),
+            tools: Arc::clone(&agent.tools),
+            ..Self::default()
+        }
+    }
+
+    /// Takes in the next event. Those that do not shape a prompt are ignored.
+    pub fn apply(&mut self, event: &Event) {
+        match event {
+            Event::AgentAdded(agent) => {
+                *self = Self { messages: std::mem::take(&mut self.messages), ..Self::of(agent) };
+            }
+            Event::ModelRequested(request) => {
+                self.model.clone_from(&request.model);
+                self.messages.truncate(request.kept);
+                self.messages.extend_from_slice(&request.added);
+                self.schema.clone_from(&request.schema);
+            }
+            _ => {}
+        }
+    }
+}
+
+impl fmt::Display for Prompt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "[model] {}", self.model)?;
+        if let Some(temperature) = self.temperature {
+            writeln!(f, "[temperature] {temperature}")?;
+        }
+        if let Some(limit) = self.max_output_tokens {
+            writeln!(f, "[max_output_tokens] {limit}")?;
+        }
+        if !self.system.is_empty() {
+            writeln!(f, "[system]\n{}", self.system)?;
+        }
+        for tool in self.tools.iter() {
+            writeln!(f, "[tool {}] {}\n{}", tool.name, tool.description, tool.parameters)?;
+        }
+        for message in &self.messages {
+            let speaker = if message.role() == Role::User { "user" } else { "assistant" };
+            for part in message.parts() {
+                match part {
+                    Part::Text(text) => writeln!(f, "[{speaker}]\n{text}")?,
+                    Part::Reasoning(text) => writeln!(f, "[reasoning]\n{text}")?,
+                    Part::Refusal(text) => writeln!(f, "[refusal]\n{text}")?,
+                    Part::ToolCall(call) => writeln!(f, "[call {}] {}", call.name, call.arguments)?,
+                    Part::ToolResult(result) => {
+                        let label = if result.is_error { "error" } else { "result" };
+                        writeln!(f, "[{label} {}]\n{}", result.name, result.content)?;
+                    }
+                }
+            }
+        }
+        match &self.schema {
+            Some(output) => writeln!(f, "[schema {}] {}", output.name, output.schema),
+            None => Ok(()),
+        }
+    }
+}

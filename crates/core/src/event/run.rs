@@ -1,0 +1,210 @@
+//! Events that frame a run and its turns.
+
+use std::fmt;
+use std::sync::Arc;
+
+use derive_new::new;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Budget, Error, Message, Spend, ToolSpec};
+
+/// See [`Event::RunStarted`](super::Event::RunStarted).
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, new)]
+#[non_exhaustive]
+pub struct RunStarted {
+    /// The run's id.
+    pub run_id: String,
+    /// A name for people.
+    pub name: Option<String>,
+    /// The caps.
+    pub budget: Budget,
+    /// The model of agents that name none.
+    pub model: Option<String>,
+    /// The run that this one was forked from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<Parent>,
+    /// Whatever the orchestrating code needs to start again, such as a team and its request.
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub input: Value,
+}
+
+/// Where a fork came from.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, new)]
+#[non_exhaustive]
+pub struct Parent {
+    /// The run that was forked.
+    pub run_id: String,
+    /// The first step that was not reused, from 1.
+    pub step: u32,
+}
+
+/// See [`Event::Resumed`](super::Event::Resumed).
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, new)]
+#[non_exhaustive]
+pub struct Resumed {
+    /// The last record that still stands. Those between it and this one are superseded.
+    pub kept: u64,
+    /// The caps from here on.
+    pub budget: Budget,
+    /// The model of agents that name none, from here on.
+    pub model: Option<String>,
+    /// Spend that the standing records do not show: superseded calls, and calls left in doubt.
+    pub carried: Vec<Carried>,
+    /// What takes the place of [`RunStarted::input`], if it changed.
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub input: Value,
+}
+
+/// One agent's share of [`Resumed::carried`].
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, new)]
+#[non_exhaustive]
+pub struct Carried {
+    /// The agent.
+    pub agent: Arc<str>,
+    /// The amount.
+    pub spend: Spend,
+}
+
+/// See [`Event::AgentAdded`](super::Event::AgentAdded).
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, new)]
+#[non_exhaustive]
+pub struct AgentAdded {
+    /// Its model, then the fallbacks.
+    pub models: Vec<String>,
+    /// Its system prompt.
+    pub system: Arc<str>,
+    /// Its tools.
+    pub tools: Arc<[ToolSpec]>,
+    /// The temperature that it asks for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub temperature: Option<f64>,
+    /// The output limit that it asks for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_output_tokens: Option<u64>,
+}
+
+/// See [`Event::TurnStarted`](super::Event::TurnStarted).
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, new)]
+#[non_exhaustive]
+pub struct TurnStarted {
+    /// Which of the agent's turns, from 1.
+    pub turn: u32,
+    /// What it was sent.
+    pub input: Message,
+}
+
+/// See [`Event::RepairAsked`](super::Event::RepairAsked).
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, new)]
+#[non_exhaustive]
+pub struct RepairAsked {
+    /// What the model was told.
+    pub message: Message,
+}
+
+/// See [`Event::TurnFinished`](super::Event::TurnFinished).
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, new)]
+#[non_exhaustive]
+pub struct TurnFinished {
+    /// Which of the agent's turns.
+    pub turn: u32,
+    /// How it ended.
+    pub ending: Ending,
+}
+
+/// How a turn ended.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Ending {
+    /// Its last reply is the answer.
+    Answered,
+    /// It ran into this error.
+    Failed(Error),
+    /// It was cut off from outside: the pool was cancelled, or its time ran out.
+    Interrupted(Error),
+    /// The caller dropped it, as `select!` does with the slower branch.
+    Abandoned,
+}
+
+impl Ending {
+    /// The error that the caller got.
+    pub fn error(&self) -> Option<&Error> {
+        match self {
+            Self::Failed(error) | Self::Interrupted(error) => Some(error),
+            Self::Answered | Self::Abandoned => None,
+        }
+    }
+
+    /// The ending as a status.
+    pub fn status(&self) -> Status {
+        match self {
+            Self::Answered => Status::Completed,
+            Self::Failed(error) | Self::Interrupted(error) => Status::of(error),
+            Self::Abandoned => Status::Cancelled,
+        }
+    }
+}
+
+/// See [`Event::Note`](super::Event::Note).
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, new)]
+#[non_exhaustive]
+pub struct Note {
+    /// What it is about, such as `route`.
+    pub kind: String,
+    /// Its content.
+    pub data: Value,
+}
+
+/// See [`Event::RunFinished`](super::Event::RunFinished).
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, new)]
+#[non_exhaustive]
+pub struct RunFinished {
+    /// How the run ended.
+    pub status: Status,
+    /// Its result, whole or partial, if the orchestrating code gave one.
+    pub output: Option<String>,
+    /// Why it did not complete.
+    pub error: Option<String>,
+    /// All that it was charged, across resumes.
+    pub spend: Spend,
+}
+
+/// How a run or a step ended.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Status {
+    /// It did what it was asked.
+    #[default]
+    Completed,
+    /// A cap stopped it.
+    BudgetExhausted,
+    /// It was stopped from outside.
+    Cancelled,
+    /// An error stopped it.
+    #[serde(other)]
+    Failed,
+}
+
+impl Status {
+    /// The status of work that ended in `error`.
+    pub fn of(error: &Error) -> Self {
+        match error {
+            Error::Budget(_) => Self::BudgetExhausted,
+            Error::Cancelled => Self::Cancelled,
+            _ => Self::Failed,
+        }
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Completed => "completed",
+            Self::BudgetExhausted => "budget_exhausted",
+            Self::Cancelled => "cancelled",
+            Self::Failed => "failed",
+        })
+    }
+}
