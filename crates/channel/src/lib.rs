@@ -1,0 +1,10 @@
+//! Back ends for a pool's [`Channel`](folkmoot_core::Channel) and
+//! [`Store`](folkmoot_core::Store).
+
+#![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod memory_channel;
+mod memory_store;
+
+pub use memory_channel::MemoryChannel;
+pub use memory_store::MemoryStore;
