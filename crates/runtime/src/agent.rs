@@ -1,0 +1,181 @@
+//! The description of an agent.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::sync::Arc;
+
+use folkmoot_core::{Budget, Error, Result, Tool};
+
+use crate::Account;
+
+/// An agent before it joins a pool: its name, prompt, model and tools.
+#[derive(Clone)]
+#[must_use]
+pub struct Agent {
+    pub(crate) name: Arc<str>,
+    pub(crate) system: Arc<str>,
+    pub(crate) model: Option<String>,
+    pub(crate) fallbacks: Vec<String>,
+    pub(crate) tools: Vec<Arc<dyn Tool>>,
+    pub(crate) temperature: Option<f64>,
+    pub(crate) max_output_tokens: Option<u64>,
+    pub(crate) max_steps: u32,
+    pub(crate) retries: Option<u32>,
+    pub(crate) repairs: u32,
+    pub(crate) account: Option<Account>,
+    pub(crate) budget: Option<Budget>,
+}
+
+impl Agent {
+    /// An agent called `name`, which is free text and must be unique in its pool.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into().into(),
+            system: Arc::default(),
+            model: None,
+            fallbacks: Vec::new(),
+            tools: Vec::new(),
+            temperature: None,
+            max_output_tokens: None,
+            max_steps: 25,
+            retries: None,
+            repairs: 2,
+            account: None,
+            budget: None,
+        }
+    }
+
+    /// Sets the system prompt.
+    pub fn system(mut self, prompt: impl AsRef<str>) -> Self {
+        self.system = prompt.as_ref().trim().into();
+        self
+    }
+
+    /// Sets the model, as `provider/model`. The default is the pool's.
+    pub fn model(mut self, model: impl Into<String>) -> Self {
+        self.model = Some(model.into());
+        self
+    }
+
+    /// Adds a model to try when those before it have failed. Each call starts at the first again.
+    pub fn fallback(mut self, model: impl Into<String>) -> Self {
+        self.fallbacks.push(model.into());
+        self
+    }
+
+    /// Adds a tool.
+    pub fn tool(mut self, tool: impl Tool) -> Self {
+        self.tools.push(Arc::new(tool));
+        self
+    }
+
+    /// Sets the sampling temperature. The default is the model's own.
+    pub fn temperature(mut self, temperature: f64) -> Self {
+        self.temperature = Some(temperature);
+        self
+    }
+
+    /// Sets the output limit of each call. The default is 8,192 tokens. Every call holds its
+    /// whole limit, so a lower one lets more calls run at once under a small cap.
+    pub fn max_output_tokens(mut self, tokens: u64) -> Self {
+        self.max_output_tokens = Some(tokens);
+        self
+    }
+
+    /// Sets how many model calls one send may make while the model calls tools. The default is 25.
+    pub fn max_steps(mut self, steps: u32) -> Self {
+        self.max_steps = steps;
+        self
+    }
+
+    /// Sets how often a call is tried again on each model after a transient error.
+    ///
+    /// The default is 8, of which at most 3 for a server that is unreachable or silent, and 2 on
+    /// a model that has a fallback.
+    pub fn retries(mut self, retries: u32) -> Self {
+        self.retries = Some(retries);
+        self
+    }
+
+    /// Sets how often a typed answer that cannot be read is sent back. The default is 2.
+    pub fn repairs(mut self, repairs: u32) -> Self {
+        self.repairs = repairs;
+        self
+    }
+
+    /// Charges the agent to `account`, which must be carved from its pool's.
+    pub fn account(mut self, account: Account) -> Self {
+        self.account = Some(account);
+        self
+    }
+
+    /// Gives the agent caps of its own, within those of its account.
+    pub fn budget(mut self, budget: Budget) -> Self {
+        self.budget = Some(budget);
+        self
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The most requests that one [`send`](crate::Session::send) can make, as
+    /// `(without failures, with every retry and fallback)`.
+    pub fn most_calls_per_send(&self) -> (u64, u64) {
+        self.most_calls(0)
+    }
+
+    /// The same for one [`extract`](crate::Session::extract), repairs included.
+    pub fn most_calls_per_extract(&self) -> (u64, u64) {
+        self.most_calls(self.repairs)
+    }
+
+    fn most_calls(&self, repairs: u32) -> (u64, u64) {
+        let calls = u64::from(self.step_limit()) + u64::from(repairs);
+        let attempts = crate::retry::most_attempts(self.retries, self.fallbacks.len());
+        (calls, calls.saturating_mul(attempts))
+    }
+
+    /// An agent with no tools needs one step. It gets two more, to recover from calling a tool
+    /// that it does not have.
+    pub(crate) fn step_limit(&self) -> u32 {
+        if self.tools.is_empty() { self.max_steps.min(3) } else { self.max_steps }
+    }
+
+    pub(crate) fn validate(&self) -> Result<()> {
+        let invalid =
+            |problem: &str| Err(Error::Invalid(format!("agent `{}` {problem}", self.name)));
+        if self.name.trim().is_empty() {
+            return Err(Error::Invalid("an agent's name is blank; give it one".to_owned()));
+        }
+        if self.max_steps == 0 {
+            return invalid("has `max_steps` 0; allow at least 1");
+        }
+        if self.max_output_tokens == Some(0) {
+            return invalid("has `max_output_tokens` 0; allow at least 1");
+        }
+        if self.temperature.is_some_and(|temperature| !(0.0..=2.0).contains(&temperature)) {
+            return invalid("has a temperature that no model takes; use 0 to 2");
+        }
+        let mut names = HashSet::new();
+        for name in self.tools.iter().map(|tool| tool.spec().name) {
+            if name.trim().is_empty() {
+                return invalid("has a tool whose name is blank; give it one");
+            }
+            if let Some(name) = names.replace(name) {
+                return invalid(&format!("has two tools called `{name}`; rename or remove one"));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Agent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Agent")
+            .field("name", &self.name)
+            .field("model", &self.model)
+            .finish_non_exhaustive()
+    }
+}

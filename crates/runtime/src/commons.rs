@@ -1,0 +1,90 @@
+//! What a pool and its sessions have in common.
+
+use std::sync::{Arc, Mutex};
+
+use folkmoot_core::event::Ending;
+use folkmoot_core::{Error, Ledger, Model, Result, Status};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tracing::Span;
+
+use crate::seam::Seam;
+use crate::shared::Backends;
+use crate::{Account, Runtime, lock};
+
+pub(crate) struct Commons {
+    pub(crate) runtime: Runtime,
+    pub(crate) account: Account,
+    pub(crate) default_model: Option<String>,
+    pub(crate) seam: Seam,
+    pub(crate) backends: Backends,
+    pub(crate) cancel: CancellationToken,
+    /// Replaced at the end of the run, so that the span closes though sessions live on.
+    pub(crate) span: Mutex<Span>,
+    pub(crate) activity: watch::Sender<Activity>,
+}
+
+/// How the pool's turns are going.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Activity {
+    pub(crate) running: usize,
+    pub(crate) last_was_abandoned: bool,
+    pub(crate) status: Status,
+}
+
+impl Commons {
+    pub(crate) fn span(&self) -> Span {
+        lock(&self.span).clone()
+    }
+
+    pub(crate) fn turn_started(&self) {
+        self.activity.send_modify(|activity| activity.running += 1);
+    }
+
+    pub(crate) fn turn_ended(&self, ending: &Ending) {
+        self.activity.send_modify(|activity| {
+            activity.running -= 1;
+            activity.last_was_abandoned = *ending == Ending::Abandoned;
+            if !activity.last_was_abandoned && activity.status != Status::BudgetExhausted {
+                activity.status = ending.status();
+            }
+        });
+    }
+
+    /// Resolves when work on `ledger` must stop, with the reason.
+    pub(crate) async fn interruption(&self, ledger: &dyn Ledger) -> Error {
+        // A replay runs out of time where its recording did, not by the clock.
+        let deadline = ledger.deadline().filter(|_| !self.seam.is_replay());
+        let out_of_time = async {
+            let Some((at, error)) = deadline else { return std::future::pending().await };
+            tokio::time::sleep_until(at).await;
+            Error::Budget(error)
+        };
+        self.cancel.run_until_cancelled(out_of_time).await.unwrap_or(Error::Cancelled)
+    }
+
+    /// The models called `ids`, if `ledger` can keep its caps on them. A replay needs none.
+    pub(crate) fn models(
+        &self,
+        ids: &[String],
+        ledger: &dyn Ledger,
+    ) -> Result<Vec<Arc<dyn Model>>> {
+        if self.seam.is_replay() {
+            return Ok(Vec::new());
+        }
+        let has_dollar_cap = ledger.budget().max_cost().is_some();
+        let resolve = |id: &String| {
+            let model = self.runtime.model(id)?;
+            if has_dollar_cap && model.info().price.is_none() && !model.info().meters_own_cost {
+                let provider = id.split('/').next().unwrap_or_default();
+                return Err(Error::Invalid(format!(
+                    "a dollar cap cannot be kept on `{id}`, whose price is unknown; set \
+                     `price = {{ input = …, output = … }}` (US dollars per million tokens) under \
+                     [providers.{provider}], or cap tokens instead"
+                )));
+            }
+            Ok(model)
+        };
+        ids.iter().map(resolve).collect()
+    }
+}

@@ -1,0 +1,201 @@
+//! Setting up a pool.
+
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use folkmoot_channel::{MemoryChannel, MemoryStore};
+use folkmoot_core::budget::MemoryLedger;
+use folkmoot_core::event::{Resumed, RunStarted};
+use folkmoot_core::journal::Mode;
+use folkmoot_core::{Budget, Channel, Error, Event, Ledger, Observer, Result, Store, Tape};
+use serde_json::Value;
+
+use crate::commons::Commons;
+use crate::seam::Seam;
+use crate::shared::Backends;
+use crate::{Account, Pool, Runtime, spans};
+
+/// Sets up a [`Pool`]. [`Runtime::collaborate`] makes one.
+#[must_use]
+pub struct PoolBuilder {
+    runtime: Runtime,
+    name: Option<String>,
+    input: Value,
+    budget: Option<Budget>,
+    parent: Option<Arc<dyn Ledger>>,
+    model: Option<String>,
+    channel: Option<Arc<dyn Channel>>,
+    store: Option<Arc<dyn Store>>,
+    tape: Tape,
+    observers: Vec<Arc<dyn Observer>>,
+}
+
+impl PoolBuilder {
+    pub(crate) fn new(runtime: Runtime) -> Self {
+        Self {
+            runtime,
+            name: None,
+            input: Value::Null,
+            budget: None,
+            parent: None,
+            model: None,
+            channel: None,
+            store: None,
+            tape: Tape::default(),
+            observers: Vec::new(),
+        }
+    }
+
+    /// Names the run in its trace.
+    pub fn name(self, name: impl Into<String>) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    /// Stores in the trace whatever your code needs to start this run again.
+    pub fn input(self, input: Value) -> Self {
+        Self { input, ..self }
+    }
+
+    /// Sets the caps. The default is none, or on a recording those that it ended with.
+    pub fn budget(self, budget: Budget) -> Self {
+        Self { budget: Some(budget), ..self }
+    }
+
+    /// Carves the pool's budget from another pool's, so that its spend counts there too.
+    pub fn within(self, parent: &Account) -> Self {
+        self.within_ledger(Arc::clone(&parent.ledger))
+    }
+
+    /// Carves the pool's budget from a ledger of your own.
+    pub fn within_ledger(self, parent: Arc<dyn Ledger>) -> Self {
+        Self { parent: Some(parent), ..self }
+    }
+
+    /// Sets the model of agents that name none. The default is the runtime's, or on a recording
+    /// the one that it ended with.
+    pub fn model(self, model: impl Into<String>) -> Self {
+        Self { model: Some(model.into()), ..self }
+    }
+
+    /// Sets the channel's back end. The default is in memory.
+    pub fn channel(self, channel: impl Channel) -> Self {
+        Self { channel: Some(Arc::new(channel)), ..self }
+    }
+
+    /// Uses a channel in memory that keeps only the latest `messages` in its history.
+    pub fn history_limit(self, messages: usize) -> Self {
+        self.channel(MemoryChannel::new().history_limit(messages))
+    }
+
+    /// Sets the store's back end. The default is in memory.
+    pub fn store(self, store: impl Store) -> Self {
+        Self { store: Some(Arc::new(store)), ..self }
+    }
+
+    /// Records to this tape, or replays, resumes or forks what is on it.
+    pub fn tape(self, tape: Tape) -> Self {
+        Self { tape, ..self }
+    }
+
+    /// Adds something that is told of every record, and of text as it arrives.
+    pub fn observer(mut self, observer: Arc<dyn Observer>) -> Self {
+        self.observers.push(observer);
+        self
+    }
+
+    /// Opens the pool and starts its trace. Its wall time starts now.
+    ///
+    /// # Errors
+    /// When the journal cannot be created.
+    pub fn open(mut self) -> Result<Pool> {
+        let recorded = Recorded::on(&self.tape)?;
+        let run_id = recorded.run_id.unwrap_or_else(new_run_id);
+        let budget = self.budget.or(recorded.budget).unwrap_or_default();
+        let model = self.model.or(recorded.model).or_else(|| self.runtime.0.default_model.clone());
+        let account = Account::root(match &self.parent {
+            Some(parent) => parent.carve(budget),
+            None => Arc::new(MemoryLedger::new(budget)),
+        });
+
+        let started = |parent, input| {
+            let (name, model) = (self.name.clone(), model.clone());
+            Event::RunStarted(RunStarted::new(run_id.clone(), name, budget, model, parent, input))
+        };
+        let opening = match &self.tape.mode {
+            Mode::Replay => None,
+            Mode::Resume(from) => {
+                let kept = self.tape.timeline.last().map_or(0, |record| record.seq);
+                let carried = from.carried.clone();
+                Some(Event::Resumed(Resumed::new(kept, budget, model.clone(), carried, self.input)))
+            }
+            Mode::Fork(parent) => Some(started(Some(parent.clone()), self.input)),
+            _ => Some(started(None, self.input)),
+        };
+        if let (None, Some(Event::RunStarted(_)), Some(recorder)) =
+            (&self.tape.journal, &opening, &self.runtime.0.recorder)
+        {
+            self.tape.journal = Some(recorder.start(&run_id)?);
+        }
+
+        let span = spans::run(&run_id, self.name.as_deref());
+        let seam = Seam::new(run_id, self.tape, self.observers, &account.ledger, opening);
+        let backends = Backends::new(
+            self.channel.unwrap_or_else(|| Arc::new(MemoryChannel::new())),
+            self.store.unwrap_or_else(|| Arc::new(MemoryStore::new())),
+            seam.has_timeline(),
+        );
+        Ok(Pool::new(Commons {
+            runtime: self.runtime,
+            account,
+            default_model: model,
+            seam,
+            backends,
+            cancel: Default::default(),
+            span: Mutex::new(span),
+            activity: Default::default(),
+        }))
+    }
+}
+
+/// The settings that a recording ended with.
+#[derive(Default)]
+struct Recorded {
+    run_id: Option<String>,
+    budget: Option<Budget>,
+    model: Option<String>,
+}
+
+impl Recorded {
+    fn on(tape: &Tape) -> Result<Self> {
+        let mut recorded = Self::default();
+        for record in &tape.timeline {
+            let (budget, model) = match &record.event {
+                Event::RunStarted(started) => {
+                    recorded.run_id = Some(started.run_id.clone());
+                    (started.budget, &started.model)
+                }
+                Event::Resumed(resumed) => (resumed.budget, &resumed.model),
+                _ => continue,
+            };
+            (recorded.budget, recorded.model) = (Some(budget), model.clone());
+        }
+        if let Mode::Resume(from) = &tape.mode {
+            recorded.budget = Some(from.budget);
+        }
+        if recorded.run_id.is_none() && matches!(tape.mode, Mode::Replay | Mode::Resume(_)) {
+            return Err(Error::Invalid("the recording holds no run; start a new one".to_owned()));
+        }
+        Ok(recorded)
+    }
+}
+
+/// Random from the first character, so that a short prefix is unique.
+fn new_run_id() -> String {
+    format!("{:012x}", fastrand::u64(..1 << 48))
+}
+
+impl fmt::Debug for PoolBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PoolBuilder").field("budget", &self.budget).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,194 @@
+//! Carrying out an operation on the channel or the store, and recording it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use folkmoot_core::event::{SharedFinished, SharedOp, SharedOutcome, SharedRequested};
+use folkmoot_core::{Channel, ChannelMessage, Event, Record, Result, Store};
+use tokio::sync::OnceCell;
+
+use crate::commons::Commons;
+use crate::lock;
+use crate::seam::{Actor, Seam, SharedCue, damaged, unix_ms};
+
+pub(crate) struct Backends {
+    channel: Arc<dyn Channel>,
+    store: Arc<dyn Store>,
+    /// Held over an operation on a back end in memory and its record, so that the journal's order
+    /// is the true one and the content can be rebuilt from it.
+    order: tokio::sync::Mutex<()>,
+    /// Agents that wait to be registered until the channel has been refilled.
+    unregistered: Mutex<Option<Vec<String>>>,
+    refilled: OnceCell<()>,
+}
+
+impl Backends {
+    pub(crate) fn new(
+        channel: Arc<dyn Channel>,
+        store: Arc<dyn Store>,
+        needs_refill: bool,
+    ) -> Self {
+        let unregistered = Mutex::new((needs_refill && !channel.is_durable()).then(Vec::new));
+        Self { channel, store, order: Default::default(), unregistered, refilled: OnceCell::new() }
+    }
+
+    pub(crate) fn register(&self, name: &str) {
+        match &mut *lock(&self.unregistered) {
+            Some(later) => later.push(name.to_owned()),
+            None => self.channel.register(name),
+        }
+    }
+
+    fn is_durable(&self, op: &SharedOp) -> bool {
+        match op {
+            SharedOp::Send { .. } | SharedOp::Receive { .. } | SharedOp::History => {
+                self.channel.is_durable()
+            }
+            _ => self.store.is_durable(),
+        }
+    }
+
+    /// Brings back ends in memory to where `timeline` left them.
+    async fn refill(&self, timeline: &[Record]) -> Result<()> {
+        let mut ops = HashMap::new();
+        for record in timeline {
+            match (&record.event, &record.agent) {
+                (Event::AgentAdded(_), Some(name)) => self.channel.register(name),
+                (Event::SharedRequested(requested), _) if !self.is_durable(&requested.op) => {
+                    ops.insert(record.effect_id(), &requested.op);
+                }
+                (Event::SharedFinished(finished), _) => {
+                    match (ops.remove(&record.effect_id()), &finished.outcome) {
+                        (None, _) | (_, SharedOutcome::Failed(_) | SharedOutcome::Abandoned) => {}
+                        (_, SharedOutcome::Sent(sent)) => self.channel.send(sent.clone()).await?,
+                        (Some(op), _) => drop(self.apply(op, String::new).await?),
+                    }
+                }
+                _ => {}
+            }
+        }
+        let later = lock(&self.unregistered).take();
+        later.iter().flatten().for_each(|name| self.channel.register(name));
+        Ok(())
+    }
+
+    async fn apply(
+        &self,
+        op: &SharedOp,
+        message_id: impl FnOnce() -> String,
+    ) -> Result<SharedOutcome> {
+        let Self { channel, store, .. } = self;
+        Ok(match op {
+            SharedOp::Send { draft } => {
+                let message = ChannelMessage::new(draft.clone(), message_id(), unix_ms());
+                channel.send(message.clone()).await?;
+                SharedOutcome::Sent(message)
+            }
+            SharedOp::Receive { name, .. } => SharedOutcome::Messages(channel.receive(name).await?),
+            SharedOp::History => SharedOutcome::Messages(channel.history().await?),
+            SharedOp::Get { key } => {
+                store.get(key).await?.map_or(SharedOutcome::Missing, SharedOutcome::Found)
+            }
+            SharedOp::Set { key, value } => {
+                store.set(key, value.clone()).await?;
+                SharedOutcome::Changed(true)
+            }
+            SharedOp::Delete { key } => SharedOutcome::Changed(store.delete(key).await?),
+            SharedOp::Keys => SharedOutcome::Keys(store.keys().await?),
+            SharedOp::CompareAndSwap { key, expected, value } => SharedOutcome::Changed(
+                store.compare_and_swap(key, expected.as_ref(), value.clone()).await?,
+            ),
+            _ => return Err(damaged()),
+        })
+    }
+}
+
+/// An operation whose intent is recorded. Dropped unfinished, it is recorded as abandoned.
+struct Pending<'a> {
+    seam: &'a Seam,
+    actor: &'a Actor,
+    effect: Option<u64>,
+}
+
+impl Pending<'_> {
+    fn finish(&mut self, outcome: &SharedOutcome) {
+        if let Some(effect) = self.effect.take() {
+            let finished = SharedFinished::new(effect, outcome.clone());
+            self.seam.record(self.actor, Event::SharedFinished(finished));
+        }
+    }
+}
+
+impl Drop for Pending<'_> {
+    fn drop(&mut self) {
+        self.finish(&SharedOutcome::Abandoned);
+    }
+}
+
+pub(super) async fn perform(
+    commons: &Commons,
+    agent: Option<Arc<str>>,
+    op: SharedOp,
+) -> Result<SharedOutcome> {
+    let seam = &commons.seam;
+    let actor = seam.actor(agent.as_ref());
+    let outcome = match seam.until(&commons.cancel, seam.claim_shared(&actor, &op)).await? {
+        SharedCue::Recorded(outcome) => outcome.clone(),
+        SharedCue::Live(effect) => perform_live(commons, &actor, &op, effect).await?,
+    };
+    match outcome {
+        SharedOutcome::Failed(error) => Err(error),
+        outcome => Ok(outcome),
+    }
+}
+
+async fn perform_live(
+    commons: &Commons,
+    actor: &Actor,
+    op: &SharedOp,
+    recorded_effect: Option<u64>,
+) -> Result<SharedOutcome> {
+    let Commons { seam, backends, .. } = commons;
+    backends.refilled.get_or_try_init(|| backends.refill(seam.timeline())).await?;
+    let effect = recorded_effect.unwrap_or_else(|| {
+        seam.intend(actor, |effect| {
+            Event::SharedRequested(SharedRequested::new(effect, op.clone()))
+        })
+    });
+    let mut pending = Pending { seam, actor, effect: Some(effect) };
+    let is_durable = backends.is_durable(op);
+    if is_durable {
+        seam.flush().await?;
+    }
+    loop {
+        let in_order = if is_durable { None } else { Some(backends.order.lock().await) };
+        let applied = backends.apply(op, || seam.unique_id()).await;
+        let mut outcome = applied.unwrap_or_else(SharedOutcome::Failed);
+        if let SharedOp::Receive { name, wait: true } = op
+            && matches!(&outcome, SharedOutcome::Messages(messages) if messages.is_empty())
+        {
+            drop(in_order);
+            outcome = SharedOutcome::Failed(tokio::select! {
+                biased;
+                error = commons.interruption(&*commons.account.ledger) => error,
+                readable = backends.channel.readable(name) => match readable {
+                    Ok(()) => continue,
+                    Err(error) => error.into(),
+                },
+            });
+        }
+        pending.finish(&outcome);
+        return Ok(outcome);
+    }
+}
+
+/// Repeats in memory what a tool did, when its result is reused and it does not run.
+pub(crate) async fn redo(commons: &Commons, ops: Vec<(Option<Arc<str>>, SharedOp)>) -> Result<()> {
+    for (agent, mut op) in ops.into_iter().filter(|(_, op)| !commons.backends.is_durable(op)) {
+        if let SharedOp::Receive { wait, .. } = &mut op {
+            *wait = false;
+        }
+        perform_live(commons, &commons.seam.actor(agent.as_ref()), &op, None).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,72 @@
+//! The worst case of a request.
+
+use folkmoot_core::budget::Ask;
+use folkmoot_core::model::MAX_REQUEST_BYTES;
+use folkmoot_core::text::{grouped, json_len};
+use folkmoot_core::{ModelError, ModelErrorKind, Request};
+
+use super::attempt::Attempt;
+
+/// What `request` must hold: a bound on its input, and the output limit that it will ask for.
+pub(super) async fn worst_case(
+    attempt: &Attempt<'_>,
+    request: &Request<'_>,
+) -> Result<Ask, ModelError> {
+    let Attempt { setting, conversation, id, model, .. } = *attempt;
+    let (member, info) = (setting.member, model.info());
+    let overflow = |problem: String| {
+        let message = format!("the conversation of `{}` {problem}", member.agent.name);
+        Err(ModelError::new(ModelErrorKind::ContextOverflow, message).unbilled())
+    };
+    if conversation.bytes(&member.preamble) > MAX_REQUEST_BYTES as u64 {
+        let limit = MAX_REQUEST_BYTES >> 20;
+        return overflow(format!("is over the limit of {limit} MiB for a request; send less"));
+    }
+
+    let (input_tokens, room) = match model.measure(request).await? {
+        Some(exact) => match exact.context_window.or(info.context_window) {
+            Some(window) if exact.input_tokens >= window => {
+                return overflow(format!(
+                    "has {} tokens, and the window of `{id}` holds {}; send less, or use a model \
+                     with a larger window",
+                    grouped(exact.input_tokens),
+                    grouped(window)
+                ));
+            }
+            window => (exact.input_tokens, window.map(|window| window - exact.input_tokens)),
+        },
+        None => {
+            let (reported, unseen) = conversation.input_bound(&member.preamble, id);
+            let unseen = unseen + request.schema.map_or(0, json_len) as u64;
+            let room = info.context_window.map(|window| room_in(window, reported, unseen));
+            (reported.saturating_add(unseen), room)
+        }
+    };
+    let wanted = member.agent.max_output_tokens.unwrap_or(Request::DEFAULT_MAX_OUTPUT_TOKENS);
+    let output_tokens = [info.max_output_tokens, room].into_iter().flatten().fold(wanted, u64::min);
+    Ok(Ask::new(input_tokens, output_tokens).price(info.price))
+}
+
+/// The output that fits beside an input of `reported` tokens and `unseen` bytes.
+///
+/// A token a byte is safe for money but would leave a prompt that fits with no room to answer. So
+/// up to a quarter of the window is granted on three bytes a token, and the provider has the last
+/// word.
+fn room_in(window: u64, reported: u64, unseen: u64) -> u64 {
+    let certain = window.saturating_sub(reported.saturating_add(unseen));
+    let likely = window.saturating_sub(reported.saturating_add(unseen / 3));
+    certain.max(likely.min(window / 4)).max(Ask::USEFUL_OUTPUT_TOKENS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::room_in;
+
+    #[test]
+    fn the_output_limit_shrinks_with_the_room_in_the_window() {
+        assert_eq!(room_in(4_096, 0, 600), 3_496);
+        assert_eq!(room_in(4_096, 0, 6_000), 1_024);
+        assert_eq!(room_in(4_096, 3_000, 900), 796);
+        assert_eq!(room_in(4_096, 5_000, 0), 64);
+    }
+}
