@@ -1,0 +1,127 @@
+//! The folder in which a user's traces are kept.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use folkmoot_core::journal::Recorder;
+use folkmoot_core::{BackendError, Journal};
+
+use crate::file_journal::{create_private_dir, private_options};
+use crate::{FileJournal, Listing, Trace, TraceError};
+
+/// A folder of traces, one `<run id>.jsonl` for each run. As a runtime's [`Recorder`] it records
+/// every pool.
+#[derive(Debug, Clone)]
+pub struct TraceDir {
+    path: PathBuf,
+}
+
+struct Entry {
+    run_id: String,
+    trace: PathBuf,
+    modified: SystemTime,
+    is_elsewhere: bool,
+}
+
+impl TraceDir {
+    /// The folder at `path`, which is made when the first run is recorded.
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into() }
+    }
+
+    /// Notes that the trace of `run_id` is at `trace`, outside the folder, so that its id and
+    /// `last` find it.
+    pub fn link(&self, run_id: &str, trace: &Path) -> Result<(), TraceError> {
+        let link = self.file(run_id, "link")?;
+        let write = || {
+            create_private_dir(&self.path)?;
+            let target = std::path::absolute(trace)?;
+            let mut file = private_options().create(true).truncate(true).open(&link)?;
+            file.write_all(target.to_string_lossy().as_bytes())
+        };
+        write().map_err(TraceError::io("write", &link))
+    }
+
+    /// The runs, latest first. A file that cannot be read is an error in its place.
+    pub fn list(&self) -> Result<Vec<Result<Listing, TraceError>>, TraceError> {
+        let entries = self.entries()?;
+        Ok(entries.iter().filter_map(|entry| entry.listing().transpose()).collect())
+    }
+
+    /// The trace that `run` names: a run's id, a unique prefix of one, `last`, or a file's path.
+    /// The last run is the one that was written to last.
+    pub fn find(&self, run: &str) -> Result<Trace, TraceError> {
+        let is_id = !run.is_empty() && run.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let is_last = run.eq_ignore_ascii_case("last");
+        if !is_last && (!is_id || Path::new(run).is_file()) && Path::new(run).exists() {
+            return Trace::open(run);
+        }
+        let prefix = run.to_ascii_lowercase();
+        let entries = self.entries()?;
+        let mut matches = entries
+            .iter()
+            .filter(|entry| is_last || (is_id && entry.run_id.starts_with(&prefix)))
+            .filter(|entry| !matches!(entry.listing(), Ok(None)));
+        let problem = match (matches.next(), if is_last { None } else { matches.next() }) {
+            (Some(entry), None) => return Trace::open(&entry.trace),
+            (Some(one), Some(other)) => format!(
+                "`{run}` is the start of several runs ({}, {}); give more of the id",
+                one.run_id, other.run_id
+            ),
+            (None, _) if is_last => format!("no run is recorded in {} yet", self.path.display()),
+            (None, _) => format!(
+                "no run or trace file is called `{run}`; `folkmoot trace list` shows the runs in {}",
+                self.path.display()
+            ),
+        };
+        Err(TraceError::NotFound(problem))
+    }
+
+    fn file(&self, run_id: &str, extension: &str) -> Result<PathBuf, TraceError> {
+        if run_id.is_empty() || !run_id.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+            return Err(TraceError::NotFound(format!("`{run_id}` is not a run's id")));
+        }
+        Ok(self.path.join(format!("{run_id}.{extension}")))
+    }
+
+    fn entries(&self) -> Result<Vec<Entry>, TraceError> {
+        let files = match fs::read_dir(&self.path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            other => other.map_err(TraceError::io("list the traces in", &self.path))?,
+        };
+        let mut entries: Vec<Entry> =
+            files.filter_map(|file| Entry::at(file.ok()?.path())).collect();
+        entries.sort_by(|one, other| {
+            (other.modified, &other.run_id).cmp(&(one.modified, &one.run_id))
+        });
+        Ok(entries)
+    }
+}
+
+impl Entry {
+    fn at(path: PathBuf) -> Option<Self> {
+        let run_id = path.file_stem()?.to_str()?.to_owned();
+        let (trace, is_elsewhere) = match path.extension()?.to_str()? {
+            "jsonl" => (path, false),
+            "link" => (fs::read_to_string(&path).ok()?.into(), true),
+            _ => return None,
+        };
+        let modified = fs::metadata(&trace).ok().filter(fs::Metadata::is_file)?.modified().ok()?;
+        Some(Self { run_id, trace, modified, is_elsewhere })
+    }
+
+    /// `None` if the file holds no run, or a later run has taken the linked file over.
+    fn listing(&self) -> Result<Option<Listing>, TraceError> {
+        let is_same_run = |listing: &Listing| !self.is_elsewhere || listing.run_id == self.run_id;
+        Ok(Listing::of(&self.trace)?.filter(is_same_run))
+    }
+}
+
+impl Recorder for TraceDir {
+    fn start(&self, run_id: &str) -> Result<Arc<dyn Journal>, BackendError> {
+        Ok(Arc::new(FileJournal::create(self.file(run_id, "jsonl")?)?))
+    }
+}

@@ -1,0 +1,240 @@
+//! The journal in a file.
+
+use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use folkmoot_core::journal::Mode;
+use folkmoot_core::{BackendError, Journal, Record, Tape, async_trait};
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+
+use crate::TraceError;
+use crate::format::{HEADER, Records};
+
+/// A [`Journal`] in a file that only its owner can read. A lock keeps other writers out.
+///
+/// Records are written on a blocking thread, as many at a time as have queued up.
+#[derive(Debug)]
+pub struct FileJournal(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    path: PathBuf,
+    queue: Mutex<Queue>,
+    /// Held while writing, so that batches stay in order. `None` once closed.
+    output: Mutex<Option<Output>>,
+    /// How many records are written, or why no more will be.
+    written: watch::Sender<Result<u64, BackendError>>,
+}
+
+#[derive(Debug, Default)]
+struct Queue {
+    bytes: Vec<u8>,
+    records: u64,
+    is_being_drained: bool,
+}
+
+#[derive(Debug)]
+struct Output {
+    file: File,
+    /// Where a resumed journal must be cut before its first new record, to lose a torn line.
+    intact_len: Option<u64>,
+    is_dirty: bool,
+}
+
+impl FileJournal {
+    /// Starts a journal at `path`, making its folder if need be.
+    ///
+    /// # Errors
+    /// An earlier trace there is replaced, but any other file is left alone and refused, as is a
+    /// trace that is still being written.
+    pub fn create(path: impl AsRef<Path>) -> Result<Self, TraceError> {
+        let path = path.as_ref();
+        let failed = TraceError::io("write the trace", path);
+        path.parent().map_or(Ok(()), create_private_dir).map_err(&failed)?;
+        let mut file = private_options().create(true).open(path).map_err(&failed)?;
+        if file.metadata().map_err(&failed)?.is_file() {
+            take_lock(&file, path)?;
+            Records::open(path)?;
+            file.set_len(0).and_then(|()| make_private(&file)).map_err(&failed)?;
+        }
+        file.write_all(HEADER.as_bytes()).map_err(&failed)?;
+        Ok(Self::over(path, Output { file, intact_len: None, is_dirty: true }))
+    }
+
+    /// Locks an existing journal, to add to it once [`keep`](Self::keep) has said where.
+    pub(crate) fn reopen(path: &Path) -> Result<Self, TraceError> {
+        let failed = TraceError::io("write the trace", path);
+        let file = private_options().read(true).open(path).map_err(failed)?;
+        take_lock(&file, path)?;
+        Ok(Self::over(path, Output { file, intact_len: None, is_dirty: false }))
+    }
+
+    pub(crate) fn keep(&self, intact_len: u64) {
+        if let Some(output) = &mut *lock(&self.0.output) {
+            output.intact_len = Some(intact_len);
+        }
+    }
+
+    fn over(path: &Path, output: Output) -> Self {
+        Self(Arc::new(Shared {
+            path: std::path::absolute(path).unwrap_or_else(|_| path.to_owned()),
+            queue: Mutex::default(),
+            output: Mutex::new(Some(output)),
+            written: watch::Sender::new(Ok(0)),
+        }))
+    }
+
+    /// A blank tape that records here.
+    pub fn tape(self) -> Tape {
+        Tape::new(Mode::Record).journal(Arc::new(self))
+    }
+}
+
+impl Shared {
+    /// Writes until the queue is empty, and then to the disk itself if `sync` is set.
+    fn drain(&self, sync: bool) -> Result<(), BackendError> {
+        let mut output = lock(&self.output);
+        loop {
+            let mut queue = lock(&self.queue);
+            let (bytes, records) = (std::mem::take(&mut queue.bytes), queue.records);
+            queue.is_being_drained = !bytes.is_empty();
+            drop(queue);
+
+            self.written.borrow().clone()?;
+            let done = match output.as_mut() {
+                Some(output) if !bytes.is_empty() => output.write(&bytes),
+                Some(output) if sync => output.sync(),
+                _ => Ok(()),
+            };
+            let done =
+                done.map_err(|cause| TraceError::io("write the trace", &self.path)(cause).into());
+            drop(self.written.send_replace(done.clone().map(|()| records)));
+            if done.is_err() || bytes.is_empty() {
+                return done;
+            }
+        }
+    }
+}
+
+impl Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        if let Some(intact_len) = self.intact_len.take() {
+            self.file.set_len(intact_len)?;
+            self.file.seek(SeekFrom::End(-1))?;
+            let mut last = [0];
+            self.file.read_exact(&mut last)?;
+            if last != *b"\n" {
+                self.file.write_all(b"\n")?;
+            }
+        }
+        self.is_dirty = true;
+        self.file.write_all(bytes)
+    }
+
+    fn sync(&mut self) -> io::Result<()> {
+        if std::mem::take(&mut self.is_dirty) && self.file.metadata()?.is_file() {
+            self.file.sync_data()?;
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Journal for FileJournal {
+    fn append(&self, record: &Record) {
+        let mut queue = lock(&self.0.queue);
+        let start = queue.bytes.len();
+        if let Err(error) = serde_json::to_writer(&mut queue.bytes, record) {
+            queue.bytes.truncate(start);
+            let failure = BackendError::Failed(format!("cannot record an event: {error}"));
+            return drop(self.0.written.send_replace(Err(failure)));
+        }
+        queue.bytes.push(b'\n');
+        queue.records += 1;
+        if std::mem::replace(&mut queue.is_being_drained, true) {
+            return;
+        }
+        drop(queue);
+        let shared = Arc::clone(&self.0);
+        // A failure stays in `written`, for the next flush to report.
+        let drain = move || drop(shared.drain(false));
+        match Handle::try_current() {
+            Ok(runtime) => drop(runtime.spawn_blocking(drain)),
+            Err(_) => drain(),
+        }
+    }
+
+    async fn flush(&self) -> Result<(), BackendError> {
+        let wanted = lock(&self.0.queue).records;
+        let mut written = self.0.written.subscribe();
+        let reached =
+            written.wait_for(|it| it.as_ref().map_or(true, |count| *count >= wanted)).await;
+        reached.map_or(Ok(()), |written| written.clone().map(drop))
+    }
+
+    async fn sync(&self) -> Result<(), BackendError> {
+        let shared = Arc::clone(&self.0);
+        let synced = tokio::task::spawn_blocking(move || shared.drain(true)).await;
+        synced.map_err(|error| BackendError::Failed(format!("cannot write the trace: {error}")))?
+    }
+
+    fn close(&self) -> Result<(), BackendError> {
+        let drained = self.0.drain(true);
+        if let Some(output) = lock(&self.0.output).take() {
+            // Closing alone may not do it: a child that is being started shares the descriptor.
+            let _ = output.file.unlock();
+        }
+        drained
+    }
+
+    fn path(&self) -> Option<&Path> {
+        Some(&self.0.path)
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A listing holds the lock for an instant, to see whether the run is going. So try a few times.
+fn take_lock(file: &File, path: &Path) -> Result<(), TraceError> {
+    for _ in 0..5 {
+        match file.try_lock() {
+            Ok(()) => return Ok(()),
+            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(5)),
+            Err(TryLockError::Error(cause)) => {
+                return Err(TraceError::io("lock the trace", path)(cause));
+            }
+        }
+    }
+    Err(TraceError::InUse(path.to_owned()))
+}
+
+pub(crate) fn private_options() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.write(true);
+    options
+}
+
+pub(crate) fn create_private_dir(path: &Path) -> io::Result<()> {
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path)
+}
+
+#[cfg(unix)]
+fn make_private(file: &File) -> io::Result<()> {
+    file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600))
+}
+
+#[cfg(not(unix))]
+fn make_private(_: &File) -> io::Result<()> {
+    Ok(())
+}

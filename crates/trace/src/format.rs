@@ -1,0 +1,147 @@
+//! The stored form: a header, then one JSON record a line.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use folkmoot_core::{Event, Record};
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::TraceError;
+
+pub(crate) const HEADER: &str = "{\"format\":\"folkmoot-trace\",\"version\":\"1.0\"}\n";
+const MAJOR: u32 = 1;
+const MAX_HEADER_BYTES: u64 = 4 << 10;
+/// Above the largest request with every byte escaped.
+pub(crate) const MAX_LINE_BYTES: u64 = 256 << 20;
+
+#[derive(Deserialize)]
+struct Header {
+    format: String,
+    version: String,
+}
+
+/// The records of a trace file, read one at a time.
+///
+/// A torn last line and events of a later version are skipped. Any other line that is no record
+/// is an error, which ends the iteration.
+#[derive(Debug)]
+pub struct Records {
+    path: PathBuf,
+    reader: BufReader<File>,
+    line: Vec<u8>,
+    line_number: u64,
+    offset: u64,
+    /// The end of the last line that was whole.
+    intact_len: u64,
+    has_ended: bool,
+}
+
+impl Records {
+    pub(crate) fn open(path: &Path) -> Result<Self, TraceError> {
+        let file = File::open(path).map_err(TraceError::io("open the trace", path))?;
+        let mut records = Self {
+            path: path.to_owned(),
+            reader: BufReader::with_capacity(64 << 10, file),
+            line: Vec::new(),
+            line_number: 0,
+            offset: 0,
+            intact_len: 0,
+            has_ended: false,
+        };
+        records.read_header()?;
+        Ok(records)
+    }
+
+    pub(crate) fn intact_len(&self) -> u64 {
+        self.intact_len
+    }
+
+    fn read_header(&mut self) -> Result<(), TraceError> {
+        self.read_line(MAX_HEADER_BYTES)?;
+        let line = self.line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.line);
+        match serde_json::from_slice::<Header>(line) {
+            Ok(Header { format, version }) if format == "folkmoot-trace" => {
+                let major = version.split('.').next().and_then(|major| major.parse().ok());
+                if major != Some(MAJOR) {
+                    return Err(TraceError::TooNew { path: self.path.clone(), version });
+                }
+                self.intact_len = self.offset;
+                Ok(())
+            }
+            _ if HEADER.as_bytes().starts_with(line) => Ok(()),
+            _ => Err(TraceError::NotATrace(self.path.clone())),
+        }
+    }
+
+    /// Reads the next line, and says whether there was one.
+    fn read_line(&mut self, limit: u64) -> Result<bool, TraceError> {
+        self.line.clear();
+        let read = (&mut self.reader).take(limit).read_until(b'\n', &mut self.line);
+        let length = read.map_err(TraceError::io("read the trace", &self.path))?;
+        self.offset += length as u64;
+        self.line_number += 1;
+        Ok(length > 0)
+    }
+
+    fn read_record(&mut self) -> Result<Option<Record>, TraceError> {
+        while self.read_line(MAX_LINE_BYTES)? {
+            let parsed = match self.line.trim_ascii() {
+                [] => Ok(None),
+                line => parse(line),
+            };
+            match parsed {
+                Ok(record) => {
+                    self.intact_len = self.offset;
+                    if record.is_some() {
+                        return Ok(record);
+                    }
+                }
+                Err(error) => {
+                    let (path, line) = (self.path.clone(), self.line_number);
+                    // A live writer may complete the line meanwhile, so its own end decides first.
+                    let is_torn =
+                        !self.line.ends_with(b"\n") && (self.line.len() as u64) < MAX_LINE_BYTES;
+                    if is_torn || (!error.is_data() && !self.read_line(1)?) {
+                        return Ok(None);
+                    }
+                    let problem = error.to_string().replace(" at line 1 column", " at column");
+                    return Err(TraceError::Damaged { path, line, problem });
+                }
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// The record on a line; `None` for an event of a later version.
+pub(crate) fn parse(line: &[u8]) -> Result<Option<Record>, serde_json::Error> {
+    #[derive(Deserialize)]
+    struct Typed {
+        r#type: String,
+    }
+    let is_unknown = || {
+        let typed = serde_json::from_slice::<Typed>(line).ok()?;
+        serde_json::from_value::<Event>(json!({"type": typed.r#type}))
+            .ok()
+            .filter(|event| *event == Event::Unknown)
+    };
+    match serde_json::from_slice::<Record>(line) {
+        Ok(record) => Ok(Some(record).filter(|record| record.event != Event::Unknown)),
+        Err(error) => is_unknown().map(|_| None).ok_or(error),
+    }
+}
+
+impl Iterator for Records {
+    type Item = Result<Record, TraceError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.has_ended {
+            return None;
+        }
+        let next = self.read_record().transpose();
+        self.has_ended = !matches!(next, Some(Ok(_)));
+        next
+    }
+}

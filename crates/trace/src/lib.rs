@@ -1,0 +1,35 @@
+//! Every run is a recording. This crate writes it, and reads it back.
+//!
+//! | to | use |
+//! |---|---|
+//! | record every run of a runtime | [`TraceDir`] |
+//! | record one run | [`FileJournal`], [`MemoryJournal`] |
+//! | inspect, replay, resume or fork a run | [`Trace`] |
+//! | record once and replay in tests | [`Cassette`], [`Snapshot`] |
+//!
+//! Reading blocks, so in async code call it before the work starts or on a blocking thread.
+
+#![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod cassette;
+mod dir;
+mod error;
+mod file_journal;
+mod format;
+mod listing;
+mod memory_journal;
+mod overview;
+mod snapshot;
+mod tapes;
+mod trace;
+
+pub use cassette::Cassette;
+pub use dir::TraceDir;
+pub use error::TraceError;
+pub use file_journal::FileJournal;
+pub use format::Records;
+pub use listing::{Listing, RunState};
+pub use memory_journal::MemoryJournal;
+pub use overview::{AgentOverview, Overview};
+pub use snapshot::Snapshot;
+pub use trace::Trace;

@@ -1,0 +1,65 @@
+//! Finding where a run stopped.
+
+use std::collections::HashMap;
+
+use folkmoot_core::event::{Ending, SharedOutcome};
+use folkmoot_core::{Error, Event, Record, Status};
+
+/// The number of the first record that a resume takes back; `None` if all of them stand.
+///
+/// That is the first refusal or cancellation. Failures and dropped sends count only if the run
+/// got no further after them: one that the code went on from is part of the run's story, and
+/// trying it again would change all that followed.
+pub(super) fn find(timeline: &[&Record]) -> Option<u64> {
+    let end = timeline.last().and_then(|record| match &record.event {
+        Event::RunFinished(finished) => Some((record.seq, finished.status)),
+        _ => None,
+    });
+    if let Some((seq, Status::Completed)) = end {
+        return Some(seq);
+    }
+
+    let own = || timeline.iter().filter(|record| record.within.is_none());
+    let (mut starts, mut progress) = (HashMap::new(), 0);
+    let mut last_failures = HashMap::new();
+    for record in own() {
+        match &record.event {
+            Event::TurnStarted(_) => drop(starts.insert(&record.agent, record.seq)),
+            Event::TurnFinished(finished) if finished.ending == Ending::Answered => {
+                progress = progress.max(starts.get(&record.agent).copied().unwrap_or(0));
+                last_failures.remove(&record.agent);
+            }
+            Event::ModelFailed(_) => drop(last_failures.insert(&record.agent, record.seq)),
+            _ => {}
+        }
+    }
+    let stops = |record: &&&Record| {
+        is_stop(&record.event) || (is_setback(&record.event) && record.seq > progress)
+    };
+    // Tasks that run side by side may start turns after the failure that sinks the run.
+    let has_failed = end.is_some_and(|(_, status)| status == Status::Failed);
+    let unrecovered = last_failures.into_values().min().filter(|_| has_failed);
+    own().find(stops).map(|record| record.seq).or(unrecovered).or(end.map(|(seq, _)| seq))
+}
+
+fn is_stop(event: &Event) -> bool {
+    match event {
+        Event::ModelFailed(failed) => !matches!(failed.error, Error::Model(_)),
+        Event::TurnFinished(finished) => matches!(finished.ending, Ending::Interrupted(_)),
+        Event::SharedFinished(finished) => {
+            matches!(finished.outcome, SharedOutcome::Failed(Error::Cancelled | Error::Budget(_)))
+        }
+        _ => false,
+    }
+}
+
+fn is_setback(event: &Event) -> bool {
+    match event {
+        Event::ModelFailed(_) => true,
+        Event::TurnFinished(finished) => finished.ending != Ending::Answered,
+        Event::SharedFinished(finished) => {
+            matches!(finished.outcome, SharedOutcome::Failed(_) | SharedOutcome::Abandoned)
+        }
+        _ => false,
+    }
+}
