@@ -1,0 +1,1 @@
+//! Pins, recall and compression: what goes into the context window.

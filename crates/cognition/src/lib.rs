@@ -1,0 +1,5 @@
+//! What an agent keeps in mind.
+
+#![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+pub mod context;
