@@ -49,9 +49,9 @@ impl Failure {
         let advice = advice(cli, kind).map(|advice| format!("; {advice}")).unwrap_or_default();
         let error = ModelError::new(kind, format!("`{}` failed: {said}{advice}", cli.program));
 
-        // Running it again would repeat whatever its tools have changed.
-        let is_repeatable = cli.access == Access::ReadOnly || !report.has_used_tools;
-        let is_transient = error.is_transient() && is_repeatable;
+        // Another run would repeat what this one has changed, and the events do not show all of
+        // that: `codex` leaves out a command that its sandbox stopped halfway.
+        let is_transient = error.is_transient() && cli.access == Access::ReadOnly;
         let error = error.with_transient(is_transient);
 
         let was_turned_away = !report.has_begun || matches!(kind, Kind::Auth | Kind::Unreachable);

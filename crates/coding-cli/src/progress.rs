@@ -49,7 +49,6 @@ pub(crate) struct Report {
     pub(crate) has_begun: bool,
     /// Whether a model has produced anything.
     pub(crate) has_output: bool,
-    pub(crate) has_used_tools: bool,
 }
 
 /// A [`Report`] being filled in, and passed on to the caller as it grows.
@@ -102,7 +101,7 @@ impl<'a> Progress<'a> {
     pub(crate) fn tool(&mut self, name: &str, arguments: &Value) {
         const TELLING: [&str; 8] =
             ["command", "pattern", "query", "url", "file_path", "dir_path", "path", "tool"];
-        (self.report.has_output, self.report.has_used_tools) = (true, true);
+        self.report.has_output = true;
         self.end_message();
         let subject = TELLING.iter().find_map(|field| arguments[field].as_str());
         self.activity(&format!("{name} {}", subject.unwrap_or_default()));

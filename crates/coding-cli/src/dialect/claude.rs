@@ -160,7 +160,7 @@ impl Events {
                 "max_tokens" => Ok(Finish::Truncated),
                 _ => Err(Failure::saying(
                     "it spent the dollars held for this call before it had an answer; raise the \
-                     dollar cap or the agent's `max_output_tokens`, or narrow the task",
+                     dollar cap, or narrow the task",
                 )),
             };
         }

@@ -84,7 +84,6 @@ impl Reader for Events {
             ("item.started", "command_execution") => progress.tool("run", item),
             ("item.started", "mcp_tool_call" | "collab_tool_call") => progress.tool("call", item),
             ("item.completed", "web_search") => progress.tool("search", item),
-            ("item.started", "file_change") => progress.report.has_used_tools = true,
             ("item.completed", "file_change") => {
                 list(&item["changes"]).iter().for_each(|change| progress.tool("edit", change));
             }
