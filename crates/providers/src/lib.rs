@@ -2,5 +2,7 @@
 
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+#[cfg(feature = "http")]
+pub mod http;
 #[cfg(feature = "mock")]
 pub mod mock;

@@ -1,0 +1,82 @@
+//! One HTTP client for each provider, built when it is first needed.
+
+use std::error::Error;
+use std::sync::Arc;
+use std::time::Duration;
+
+use folkmoot_core::ModelError;
+use reqwest::Client;
+use reqwest::redirect::Policy;
+use rustls::{ClientConfig, RootCertStore};
+use rustls_platform_verifier::BuilderVerifierExt;
+use tokio::sync::OnceCell;
+
+use super::endpoint::Endpoint;
+use super::proxy::Proxy;
+
+type AnyError = Box<dyn Error + Send + Sync>;
+
+pub(super) struct LazyClient {
+    client: OnceCell<Client>,
+    uses_tls: bool,
+    pub proxy: Option<Proxy>,
+    pub connect_timeout: Duration,
+}
+
+impl LazyClient {
+    pub(super) fn new(
+        endpoint: &Endpoint,
+        proxy: Option<Proxy>,
+        connect_timeout: Duration,
+    ) -> Self {
+        let uses_tls = endpoint.url().scheme() == "https"
+            || proxy.as_ref().is_some_and(|proxy| proxy.url.scheme() == "https");
+        Self { client: OnceCell::new(), uses_tls, proxy, connect_timeout }
+    }
+
+    /// Safe to cancel.
+    pub(super) async fn get(&self) -> Result<&Client, ModelError> {
+        // Boxed, or every call in flight would carry the room that the first one needs.
+        self.client.get_or_try_init(|| Box::pin(self.build())).await.map_err(|error| {
+            ModelError::setup(format!(
+                "no HTTP client could be set up ({error}); check that the system's root \
+                 certificates are installed"
+            ))
+        })
+    }
+
+    async fn build(&self) -> Result<Client, AnyError> {
+        // Reading the system's roots blocks, and costs more than the rest of a plain-HTTP call.
+        let tls = if self.uses_tls {
+            tokio::task::spawn_blocking(|| tls_config(true)).await??
+        } else {
+            tls_config(false)?
+        };
+        let mut builder = Client::builder()
+            .tls_backend_preconfigured(tls)
+            // A redirect would carry the key's header to wherever it points.
+            .redirect(Policy::none())
+            .connect_timeout(self.connect_timeout)
+            .no_proxy();
+        if let Some(proxy) = &self.proxy {
+            builder = builder.proxy(proxy.to_reqwest().map_err(reqwest::Error::without_url)?);
+        }
+        Ok(builder.build()?)
+    }
+}
+
+/// Names its cryptography outright, which leaves the process-wide default to the program.
+fn tls_config(with_system_roots: bool) -> Result<ClientConfig, rustls::Error> {
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds anywhere")]
+    let ring = Arc::new(rustls::crypto::ring::default_provider());
+    let builder =
+        ClientConfig::builder_with_provider(ring).with_safe_default_protocol_versions()?;
+    let builder = if with_system_roots {
+        builder.with_platform_verifier()?
+    } else {
+        builder.with_root_certificates(RootCertStore::empty())
+    };
+    let mut config = builder.with_no_client_auth();
+    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    Ok(config)
+}

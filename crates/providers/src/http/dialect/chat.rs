@@ -1,0 +1,22 @@
+//! OpenAI's Chat Completions, and the many servers that follow it more or less.
+
+mod reply;
+mod request;
+
+use super::{Call, Decoder, Dialect, Quirks, Route};
+
+pub(super) struct Chat;
+
+impl Dialect for Chat {
+    fn route(&self, _: &str, _: bool) -> Route {
+        Route::to(&["chat", "completions"])
+    }
+
+    fn encode(&self, call: &Call<'_>, body: &mut Vec<u8>) -> serde_json::Result<()> {
+        serde_json::to_writer(body, &request::Body::new(call))
+    }
+
+    fn decoder(&self, quirks: &Quirks) -> Box<dyn Decoder> {
+        Box::new(reply::Reader::new(*quirks))
+    }
+}

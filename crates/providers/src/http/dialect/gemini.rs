@@ -1,0 +1,31 @@
+//! Google's `generateContent`.
+
+mod reply;
+mod request;
+
+use super::{Call, Decoder, Dialect, Quirks, Route};
+
+pub(super) struct Gemini;
+
+impl Dialect for Gemini {
+    fn route(&self, model: &str, stream: bool) -> Route {
+        let model = model.trim_start_matches("models/");
+        let method = if stream { "streamGenerateContent" } else { "generateContent" };
+        Route {
+            query: stream.then_some(("alt", "sse")),
+            ..Route::to(&["models", &format!("{model}:{method}")])
+        }
+    }
+
+    fn key_header(&self) -> (&'static str, &'static str) {
+        ("x-goog-api-key", "")
+    }
+
+    fn encode(&self, call: &Call<'_>, body: &mut Vec<u8>) -> serde_json::Result<()> {
+        serde_json::to_writer(body, &request::Body::new(call))
+    }
+
+    fn decoder(&self, _: &Quirks) -> Box<dyn Decoder> {
+        Box::new(reply::Reader)
+    }
+}

@@ -1,0 +1,22 @@
+//! OpenAI's Responses, with nothing stored on the server.
+
+mod reply;
+mod request;
+
+use super::{Call, Decoder, Dialect, Quirks, Route};
+
+pub(super) struct Responses;
+
+impl Dialect for Responses {
+    fn route(&self, _: &str, _: bool) -> Route {
+        Route::to(&["responses"])
+    }
+
+    fn encode(&self, call: &Call<'_>, body: &mut Vec<u8>) -> serde_json::Result<()> {
+        serde_json::to_writer(body, &request::Body::new(call))
+    }
+
+    fn decoder(&self, _: &Quirks) -> Box<dyn Decoder> {
+        Box::new(reply::Reader::default())
+    }
+}

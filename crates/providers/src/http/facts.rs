@@ -1,0 +1,123 @@
+//! Prices, context windows and output limits.
+
+use folkmoot_core::model::ModelInfo;
+use folkmoot_core::{Money, Price};
+
+/// Its head gives the columns, the sources and the date.
+const TABLE: &str = include_str!("../../data/models.tsv");
+
+/// What is known of a model. What is left unset comes from its provider's settings, or else from
+/// the built-in table.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct ModelFacts {
+    price: Option<Price>,
+    context_window: Option<u64>,
+    max_output_tokens: Option<u64>,
+}
+
+impl ModelFacts {
+    /// Sets the price.
+    #[must_use]
+    pub fn price(self, price: Price) -> Self {
+        Self { price: Some(price), ..self }
+    }
+
+    /// Sets the most tokens of input plus output in one call.
+    #[must_use]
+    pub fn context_window(self, tokens: u64) -> Self {
+        Self { context_window: Some(tokens), ..self }
+    }
+
+    /// Sets the highest output limit that the model accepts.
+    #[must_use]
+    pub fn max_output_tokens(self, tokens: u64) -> Self {
+        Self { max_output_tokens: Some(tokens), ..self }
+    }
+
+    /// The table's row for exactly this name. Similar names often differ in price.
+    pub(super) fn listed(provider: &str, model: &str) -> Self {
+        let row = TABLE.lines().find_map(|line| {
+            line.strip_prefix(provider)?.strip_prefix('/')?.strip_prefix(model)?.strip_prefix('\t')
+        });
+        row.and_then(parse).unwrap_or_default()
+    }
+
+    /// These facts, with the gaps filled from `other`.
+    pub(super) fn or(self, other: Self) -> Self {
+        Self {
+            price: self.price.or(other.price),
+            context_window: self.context_window.or(other.context_window),
+            max_output_tokens: self.max_output_tokens.or(other.max_output_tokens),
+        }
+    }
+
+    /// The name of a setting that is zero and must not be.
+    pub(super) fn zero_setting(&self) -> Option<&'static str> {
+        [("context_window", self.context_window), ("max_output_tokens", self.max_output_tokens)]
+            .into_iter()
+            .find_map(|(name, value)| (value == Some(0)).then_some(name))
+    }
+
+    pub(super) fn describe(self, id: String) -> ModelInfo {
+        ModelInfo::new(id)
+            .price(self.price)
+            .context_window(self.context_window)
+            .max_output_tokens(self.max_output_tokens)
+    }
+}
+
+fn parse(row: &str) -> Option<ModelFacts> {
+    let cells: Vec<&str> = row.split('\t').collect();
+    let [window, max_output, rates @ ..] = cells.as_slice() else { return None };
+    let price = match rates.split_at_checked(4)? {
+        (base, []) => parse_rates(base)?,
+        (base, [above, long @ ..]) => {
+            parse_rates(base)?.above(above.parse().ok()?, parse_rates(long)?)
+        }
+    };
+    Some(ModelFacts {
+        price: Some(price),
+        context_window: window.parse().ok(),
+        max_output_tokens: max_output.parse().ok(),
+    })
+}
+
+fn parse_rates(cells: &[&str]) -> Option<Price> {
+    let [input, cached, write, output] = cells else { return None };
+    let input: Money = input.parse().ok()?;
+    let or_input = |cell: &str| if cell == "-" { Some(input) } else { cell.parse().ok() };
+    let price = Price::new(input, output.parse().ok()?);
+    Some(price.cached_input(or_input(cached)?).cache_write(or_input(write)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use folkmoot_core::Usage;
+
+    use super::*;
+
+    #[test]
+    fn every_row_has_a_price_and_no_zero_limit() {
+        for line in TABLE.lines().filter(|line| !line.starts_with('#')) {
+            let facts = parse(line.split_once('\t').unwrap().1).expect(line);
+            assert_eq!(facts.zero_setting(), None, "{line}");
+        }
+    }
+
+    #[test]
+    fn a_row_gives_cache_and_long_context_rates() {
+        let facts = parse("2000\t-\t1\t0.1\t-\t5\t1000\t2\t0.2\t2.5\t10").unwrap();
+        let cost = |usage: Usage| facts.price.unwrap().cost(&usage).nanos();
+        assert_eq!(cost(Usage::new(1_000, 10).cached(500).cache_written(100)), 600_000);
+        assert_eq!(cost(Usage::new(2_000, 10).cache_written(1_000)), 4_600_000);
+        assert_eq!((facts.context_window, facts.max_output_tokens), (Some(2_000), None));
+    }
+
+    #[test]
+    fn no_price_is_guessed_from_a_similar_name() {
+        assert!(ModelFacts::listed("openai", "gpt-5.4-mini-2026-03-17").price.is_some());
+        for model in ["gpt-5.4-min", "gpt-5.4-mini-2099-01-01", "gpt-5.4-mini-pro", ""] {
+            assert_eq!(ModelFacts::listed("openai", model), ModelFacts::default(), "{model}");
+        }
+    }
+}

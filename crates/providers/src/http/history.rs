@@ -1,0 +1,181 @@
+//! A conversation as every dialect sends it, and the verbatim data that goes back with it.
+//!
+//! That data is `{"version": 1, "message": FIELDS, "texts": [NOTE], "calls": [NOTE]}`, with a note
+//! `{"before": [BLOCK], "fields": FIELDS}` for each text and each call, and empty members left out.
+//! Notes go by position, so they outlive a change of call ids.
+
+use std::borrow::Cow;
+
+use folkmoot_core::{Message, Part, Role, ToolCall, ToolResult};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+const VERSION: u64 = 1;
+
+/// Stands in for a message with nothing to send, which the APIs refuse.
+const NO_TEXT: &str = "(no text)";
+
+/// What goes back with one text or call.
+pub(super) struct Note {
+    pub before: Vec<Value>,
+    pub fields: Map<String, Value>,
+}
+
+/// The verbatim data of a reply, if it has any.
+pub(super) fn verbatim(
+    fields: Map<String, Value>,
+    texts: Vec<Note>,
+    calls: Vec<Note>,
+) -> Option<Value> {
+    let list = |mut notes: Vec<Note>| {
+        while notes.pop_if(|note| note.before.is_empty() && note.fields.is_empty()).is_some() {}
+        let note =
+            |note: Note| filled([("before", note.before.into()), ("fields", note.fields.into())]);
+        notes.into_iter().map(note).collect::<Value>()
+    };
+    let mut data =
+        filled([("message", fields.into()), ("texts", list(texts)), ("calls", list(calls))]);
+    (!data.is_empty()).then(|| {
+        data.insert("version".to_owned(), VERSION.into());
+        data.into()
+    })
+}
+
+fn filled<const N: usize>(members: [(&str, Value); N]) -> Map<String, Value> {
+    let is_empty = |value: &Value| {
+        value.as_array().is_some_and(Vec::is_empty) || value.as_object().is_some_and(Map::is_empty)
+    };
+    let members = members.into_iter().filter(|(_, value)| !is_empty(value));
+    members.map(|(name, value)| (name.to_owned(), value)).collect()
+}
+
+/// Neighbouring messages of one side: the model, or the user and the tools.
+#[derive(Clone, Copy)]
+pub(super) struct Turn<'a> {
+    messages: &'a [Message],
+    origin: &'a str,
+}
+
+/// The turns of a conversation. They alternate between the sides.
+pub(super) fn turns<'a>(
+    messages: &'a [Message],
+    origin: &'a str,
+) -> impl Iterator<Item = Turn<'a>> {
+    let same_side = |a: &Message, b: &Message| is_model(a) == is_model(b);
+    messages.chunk_by(same_side).map(move |messages| Turn { messages, origin })
+}
+
+fn is_model(message: &Message) -> bool {
+    message.role() == Role::Assistant
+}
+
+/// Something to send, with what the model asked to have back with it.
+pub(super) struct Item<'a> {
+    pub content: Content<'a>,
+    pub before: &'a [Value],
+    pub fields: Option<&'a Map<String, Value>>,
+}
+
+pub(super) enum Content<'a> {
+    Text(&'a str),
+    Call(&'a ToolCall),
+    Result(&'a ToolResult),
+}
+
+impl<'a> Turn<'a> {
+    pub(super) fn is_model(self) -> bool {
+        self.messages.iter().any(is_model)
+    }
+
+    /// What to send, in order: at least one item, and no blank text. Readable reasoning stays out.
+    pub(super) fn items(self) -> impl Iterator<Item = Item<'a>> {
+        let mut items = self.messages.iter().flat_map(move |message| self.items_of(message));
+        let placeholder = Item { content: Content::Text(NO_TEXT), before: &[], fields: None };
+        std::iter::once(items.next().unwrap_or(placeholder)).chain(items)
+    }
+
+    /// The fields that go back on the message as a whole.
+    pub(super) fn fields(self) -> Option<&'a Map<String, Value>> {
+        self.kept(self.messages.last()?)?.get("message")?.as_object()
+    }
+
+    fn kept(self, message: &'a Message) -> Option<&'a Value> {
+        message.verbatim_for(self.origin).filter(|data| data["version"] == VERSION)
+    }
+
+    fn items_of(self, message: &'a Message) -> impl Iterator<Item = Item<'a>> {
+        let kept = self.kept(message);
+        let notes = |kind| kept.and_then(|data| data.get(kind)?.as_array()).into_iter().flatten();
+        let (mut texts, mut calls) = (notes("texts"), notes("calls"));
+        message.parts().iter().filter_map(move |part| {
+            let (content, note) = match part {
+                Part::Text(text) => (Content::Text(text), texts.next()),
+                Part::Refusal(text) => (Content::Text(text), None),
+                Part::ToolCall(call) => (Content::Call(call), calls.next()),
+                Part::ToolResult(result) => (Content::Result(result), None),
+                _ => return None,
+            };
+            if matches!(content, Content::Text(text) if text.trim().is_empty()) {
+                return None;
+            }
+            let before = note.and_then(|note| note["before"].as_array());
+            let fields = note.and_then(|note| note["fields"].as_object());
+            Some(Item { content, before: before.map_or(&[], Vec::as_slice), fields })
+        })
+    }
+}
+
+/// A call's arguments as a JSON object. Cut-off ones become `{}`, since servers parse the history;
+/// the call's result tells the model what was wrong with them.
+pub(super) fn arguments(call: &ToolCall) -> &RawValue {
+    let whole = serde_json::from_str::<&RawValue>(&call.arguments).ok();
+    let object = whole.filter(|json| json.get().starts_with('{'));
+    object.or_else(|| serde_json::from_str("{}").ok()).unwrap_or(RawValue::NULL)
+}
+
+/// A result's text, which is never blank.
+pub(super) fn output(result: &ToolResult) -> &str {
+    if result.content.trim().is_empty() { "(no output)" } else { &result.content }
+}
+
+/// A result's text for an API that has no other way to say that the tool failed.
+pub(super) fn marked_output(result: &ToolResult) -> Cow<'_, str> {
+    let text = output(result);
+    let says_so = text.get(..5).is_some_and(|start| start.eq_ignore_ascii_case("error"));
+    if result.is_error && !says_so { format!("Error: {text}").into() } else { text.into() }
+}
+
+/// Texts that serialise as one string, with an empty line between each two.
+#[derive(Default)]
+pub(super) struct Joined<'a>(Vec<&'a str>);
+
+impl<'a> Joined<'a> {
+    pub(super) fn push(&mut self, text: &'a str) {
+        self.0.push(text);
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl<'a> From<&'a str> for Joined<'a> {
+    fn from(text: &'a str) -> Self {
+        Self(vec![text])
+    }
+}
+
+impl std::fmt::Display for Joined<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.iter().enumerate().try_for_each(|(index, text)| {
+            f.write_str(if index == 0 { "" } else { "\n\n" })?;
+            f.write_str(text)
+        })
+    }
+}
+
+impl serde::Serialize for Joined<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
