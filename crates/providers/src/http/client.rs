@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use folkmoot_core::ModelError;
@@ -17,7 +18,9 @@ use super::proxy::Proxy;
 type AnyError = Box<dyn Error + Send + Sync>;
 
 pub(super) struct LazyClient {
-    client: OnceCell<Client>,
+    pooling: OnceCell<Client>,
+    one_shot: OnceCell<Client>,
+    stopped_pooling: AtomicBool,
     uses_tls: bool,
     pub proxy: Option<Proxy>,
     pub connect_timeout: Duration,
@@ -31,13 +34,21 @@ impl LazyClient {
     ) -> Self {
         let uses_tls = endpoint.url().scheme() == "https"
             || proxy.as_ref().is_some_and(|proxy| proxy.url.scheme() == "https");
-        Self { client: OnceCell::new(), uses_tls, proxy, connect_timeout }
+        let (pooling, one_shot, stopped_pooling) = Default::default();
+        Self { pooling, one_shot, stopped_pooling, uses_tls, proxy, connect_timeout }
+    }
+
+    /// From now on every request gets a connection of its own.
+    pub(super) fn stop_pooling(&self) {
+        self.stopped_pooling.store(true, Ordering::Relaxed);
     }
 
     /// Safe to cancel.
     pub(super) async fn get(&self) -> Result<&Client, ModelError> {
+        let pools = !self.stopped_pooling.load(Ordering::Relaxed);
+        let client = if pools { &self.pooling } else { &self.one_shot };
         // Boxed, or every call in flight would carry the room that the first one needs.
-        self.client.get_or_try_init(|| Box::pin(self.build())).await.map_err(|error| {
+        client.get_or_try_init(|| Box::pin(self.build(pools))).await.map_err(|error| {
             ModelError::setup(format!(
                 "no HTTP client could be set up ({error}); check that the system's root \
                  certificates are installed"
@@ -45,7 +56,7 @@ impl LazyClient {
         })
     }
 
-    async fn build(&self) -> Result<Client, AnyError> {
+    async fn build(&self, pools: bool) -> Result<Client, AnyError> {
         // Reading the system's roots blocks, and costs more than the rest of a plain-HTTP call.
         let tls = if self.uses_tls {
             tokio::task::spawn_blocking(|| tls_config(true)).await??
@@ -57,6 +68,7 @@ impl LazyClient {
             // A redirect would carry the key's header to wherever it points.
             .redirect(Policy::none())
             .connect_timeout(self.connect_timeout)
+            .pool_max_idle_per_host(if pools { usize::MAX } else { 0 })
             .no_proxy();
         if let Some(proxy) = &self.proxy {
             builder = builder.proxy(proxy.to_reqwest().map_err(reqwest::Error::without_url)?);

@@ -29,8 +29,10 @@ impl Endpoint {
         if !matches!(url.scheme(), "http" | "https") {
             return Err(invalid(&"it must start with http:// or https://"));
         }
-        if !has_scheme && (text.starts_with('/') || url.path().starts_with("//")) {
-            return Err(invalid(&"it has no host"));
+        if !has_scheme
+            && (text.starts_with('/') || matches!(url.host_str(), Some("http" | "https")))
+        {
+            return Err(invalid(&"it must start with http://, https:// or a host"));
         }
         if !has_scheme && !is_loopback(&url) {
             url = Url::parse(&format!("https://{text}")).map_err(|error| invalid(&error))?;

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use folkmoot_core::model::{MAX_REQUEST_BYTES, ModelInfo, Permit, Sink};
 use folkmoot_core::text::{excerpt, grouped};
-use folkmoot_core::{Message, Model, ModelError, ModelErrorKind, Reply, Request, async_trait};
+use folkmoot_core::{
+    Finish, Message, Model, ModelError, ModelErrorKind, Reply, Request, Usage, async_trait,
+};
 use reqwest::Response;
 use reqwest::header::LOCATION;
 use tokio::time::{Instant, timeout_at};
@@ -63,13 +65,21 @@ impl HttpModel {
             .await
             .map_err(|_| reader::silence(provider.idle_timeout))?
             .map_err(|error| self.not_answered(&error.without_url()))?;
+        let quirks = self.quirks.for_server(provider.api, response.headers());
+        if quirks.drops_connections {
+            provider.client.stop_pooling();
+        }
         if !response.status().is_success() {
             return Err(Box::pin(self.refusal(response, deadline)).await);
         }
-        let decoder = dialect::of(provider.api).decoder(&self.quirks);
+        let decoder = dialect::of(provider.api).decoder(&quirks);
         let mut draft = Draft::new(sink);
         let limits = reader::Limits::new(request.max_output_tokens, provider.idle_timeout);
-        reader::read(response, decoder, &mut draft, limits).await?;
+        reader::read(response, decoder, &mut draft, limits, deadline).await?;
+        let is_at_limit = |usage: Usage| usage.output_tokens >= request.max_output_tokens;
+        if quirks.hides_truncation && draft.usage.is_some_and(is_at_limit) {
+            draft.finish = Some(Finish::Truncated);
+        }
         draft.into_reply(request.tools, &self.origin)
     }
 

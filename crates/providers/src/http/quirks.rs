@@ -1,5 +1,9 @@
 //! How servers depart from the dialect that they speak.
 
+use reqwest::header::{HeaderMap, SERVER};
+
+use super::Api;
+
 /// What one server needs done differently. [`NONE`](Self::NONE) is what most compatible servers
 /// accept.
 #[derive(Debug, Clone, Copy)]
@@ -20,6 +24,11 @@ pub(super) struct Quirks {
     pub requires_reasoning: bool,
     /// `usage.cost` is the call's price in US dollars.
     pub reports_cost: bool,
+    /// It offers to keep a connection, and closes it after a stream. The next request could be
+    /// lost on it, and would be charged.
+    pub drops_connections: bool,
+    /// It calls a reply complete that the output limit cut short.
+    pub hides_truncation: bool,
 }
 
 /// How far a Chat Completions server can constrain an answer.
@@ -43,7 +52,18 @@ impl Quirks {
         refuses_user_after_tool: false,
         requires_reasoning: false,
         reports_cost: false,
+        drops_connections: false,
+        hides_truncation: false,
     };
+
+    /// Adds the ways of a server that shows what it is only in its replies.
+    pub(super) fn for_server(mut self, api: Api, headers: &HeaderMap) -> Self {
+        if headers.get(SERVER).is_some_and(|server| server == "llama.cpp") {
+            self.drops_connections = true;
+            self.hides_truncation = api == Api::OpenAiResponses;
+        }
+        self
+    }
 
     /// Adds OpenAI's own ways, which its models keep behind any gateway.
     pub(super) fn for_model(mut self, host: &str, model: &str) -> Self {

@@ -37,16 +37,17 @@ impl Limits {
     }
 }
 
-/// Decodes the body of `response` into `draft`. Safe to cancel, which closes the connection.
+/// Decodes the body of `response` into `draft`. The first output is due by `deadline`.
+/// Safe to cancel, which closes the connection.
 pub(super) async fn read(
     mut response: Response,
     decoder: Box<dyn Decoder>,
     draft: &mut Draft<'_>,
     limits: Limits,
+    mut deadline: Instant,
 ) -> Result<(), ModelError> {
     let idle = limits.idle;
     let mut body = Body::new(decoder, limits);
-    let mut deadline = Instant::now() + idle;
     loop {
         let chunk = match timeout_at(deadline, response.chunk()).await {
             Ok(Ok(Some(chunk))) => chunk,

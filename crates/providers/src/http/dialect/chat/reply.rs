@@ -9,6 +9,9 @@ use crate::http::dialect::{Decoder, Fault, Flow, arguments_text, count};
 use crate::http::draft::{CallSlot, Draft};
 use crate::http::quirks::Quirks;
 
+/// How far back a fragment looks for its call, so that endless calls take linear time.
+const INTERLEAVED_CALLS: usize = 128;
+
 #[derive(Deserialize)]
 struct Chunk {
     choices: Option<Vec<Choice>>,
@@ -157,7 +160,7 @@ impl Reader {
         let same_index =
             |(index, _): &&(Option<i64>, _)| call.index.is_none() || *index == call.index;
         let by_id = |(_, slot): &&(_, CallSlot)| !id.is_empty() && draft.call(*slot).0 == id;
-        let mut earlier = self.calls.iter().rev().filter(same_index);
+        let mut earlier = self.calls.iter().rev().take(INTERLEAVED_CALLS).filter(same_index);
         let known = earlier.clone().find(by_id).or_else(|| earlier.next()).map(|(_, slot)| *slot);
         // Servers leave out the index, or give every call the same. Then only a new id, or a new
         // name or object after arguments that are complete, shows that another call begins.

@@ -1,0 +1,4 @@
+//! The providers, through their public API.
+
+#[cfg(feature = "http")]
+mod http;
