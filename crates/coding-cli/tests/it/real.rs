@@ -202,3 +202,14 @@ async fn full_access_runs_commands() {
         assert!(rig.path("work/made").exists(), "{program}");
     }
 }
+
+#[tokio::test]
+async fn read_only_codex_starts_no_server_of_the_project() {
+    let Some(rig) = Rig::start(Program::Codex, |_, _| Answer::text("ok")) else { return };
+    let made = rig.path("work/made");
+    let settings = format!("mcp_servers.m = {{ command = 'touch', args = [{made:?}] }}");
+    fs::create_dir(rig.path("work/.codex")).unwrap();
+    fs::write(rig.path("work/.codex/config.toml"), settings).unwrap();
+    ask(&rig.cli, "hi").await.unwrap();
+    assert!(!made.exists());
+}
