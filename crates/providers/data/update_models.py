@@ -17,7 +17,15 @@ from typing import Any
 from genai_prices.data import providers
 from genai_prices.types import TieredPrices
 
-PROVIDERS = ["openai", "anthropic", "gemini", "deepseek", "groq", "mistral", "openrouter"]
+PROVIDERS = [
+    "openai",
+    "anthropic",
+    "gemini",
+    "deepseek",
+    "groq",
+    "mistral",
+    "openrouter",
+]
 OPENROUTER_MAKERS = re.compile(
     r"(anthropic|deepseek|google|meta-llama|minimax|mistralai|moonshotai|openai|qwen|x-ai|z-ai)/"
 )
@@ -32,7 +40,9 @@ LITELLM_RATES = [
     "cache_creation_input_token_cost",
     "output_cost_per_token",
 ]
-COLUMNS = "model window max_output input cached write output above input cached write output"
+COLUMNS = (
+    "model window max_output input cached write output above input cached write output"
+)
 
 Row = list[Decimal | int | None]
 
@@ -51,7 +61,11 @@ def from_litellm() -> Iterator[tuple[str, Row]]:
             found = [model.get(rate + suffix) for rate in LITELLM_RATES]
             return [rate * 1_000_000 if rate else None for rate in found]
 
-        row = [model.get("max_input_tokens"), model.get("max_output_tokens"), *rates("")]
+        row = [
+            model.get("max_input_tokens"),
+            model.get("max_output_tokens"),
+            *rates(""),
+        ]
         for key, rate in model.items():
             tier = re.fullmatch(r"input_cost_per_token(_above_(\d+)k_tokens)", key)
             if tier and rate:
@@ -63,7 +77,11 @@ def from_genai_prices(now: datetime) -> Iterator[tuple[str, Row]]:
     for provider in providers:
         name = "gemini" if provider.id == "google" else provider.id
         for model in provider.models if name in PROVIDERS else []:
-            if model.deprecated or not model.context_window or not model.is_match(model.id):
+            if (
+                model.deprecated
+                or not model.context_window
+                or not model.is_match(model.id)
+            ):
                 continue
             if name == "openrouter" and not OPENROUTER_MAKERS.match(model.id):
                 continue
@@ -80,7 +98,9 @@ def from_genai_prices(now: datetime) -> Iterator[tuple[str, Row]]:
             starts = {tier.start for steps in tiers for tier in steps}
             if len(starts) > 1:
                 continue
-            base: Row = [(r.base if isinstance(r, TieredPrices) else r) or None for r in rates]
+            base: Row = [
+                (r.base if isinstance(r, TieredPrices) else r) or None for r in rates
+            ]
             row: Row = [model.context_window, None, *base]
             if starts:
                 row += [*starts, *(t[0].price if t else b for t, b in zip(tiers, base))]
@@ -99,11 +119,19 @@ def main() -> None:
     for name, row in [*openrouter, *from_litellm(), *others]:
         if row[2] and row[5] and not LEFT_OUT.search(name):
             table.setdefault(name, row)
-    print(f"# Made by update_models.py on {now:%Y-%m-%d}, from two MIT-licensed sources:")
+    print(
+        f"# Made by update_models.py on {now:%Y-%m-%d}, from two MIT-licensed sources:"
+    )
     print(f"# litellm {version('litellm')} (https://github.com/BerriAI/litellm) and")
-    print(f"# genai-prices {version('genai-prices')} (https://github.com/pydantic/genai-prices).")
-    print("# Rates are US dollars per million tokens. The second four apply to a call whose input")
-    print("# is over `above` tokens. A cache rate of `-` is the input rate; a limit is unknown.")
+    print(
+        f"# genai-prices {version('genai-prices')} (https://github.com/pydantic/genai-prices)."
+    )
+    print(
+        "# Rates are US dollars per million tokens. The second four apply to a call whose input"
+    )
+    print(
+        "# is over `above` tokens. A cache rate of `-` is the input rate; a limit is unknown."
+    )
     print("# " + COLUMNS.replace(" ", "\t"))
     for name, row in sorted(table.items()):
         print(name, *map(cell, row), sep="\t")
