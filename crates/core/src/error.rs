@@ -39,6 +39,14 @@ pub enum Error {
     Diverged(#[from] Box<Divergence>),
 }
 
+impl Error {
+    /// Whether only this agent's turn has failed, so that others can carry on. The rest, such as
+    /// an exhausted budget or a cancellation, should stop the run.
+    pub fn is_agents_own(&self) -> bool {
+        matches!(self, Self::Model(_) | Self::StepLimit(_) | Self::Malformed(_))
+    }
+}
+
 /// A turn that reached its step limit, with the work so far.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error, derive_new::new)]
 #[error(

@@ -134,7 +134,7 @@ impl Bill {
         match (&record.event, record.agent.clone().zip(record.event.effect())) {
             (Event::Resumed(_), _) => self.charge_open_holds(),
             (Event::AttemptStarted(started), Some(call)) => {
-                drop(self.open.insert(call, started.hold))
+                self.open.insert(call, started.hold);
             }
             (event, Some(call)) => {
                 if let Some(charge) = event.charge() {

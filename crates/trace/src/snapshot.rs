@@ -78,7 +78,7 @@ impl Sections {
                 self.add_to_turn(record, field("user", &started.input.text()));
             }
             Event::RepairAsked(repair) => {
-                drop(self.add_to_turn(record, field("repair", &repair.message.text())))
+                self.add_to_turn(record, field("repair", &repair.message.text()));
             }
             Event::ModelReplied(replied) => {
                 let (label, text) = match (replied.finish, replied.message.refusal()) {

@@ -1,0 +1,58 @@
+//! Participants answer at once, round after round, each seeing what the others said last.
+
+use serde_json::json;
+
+use super::run::Run;
+use super::synthesis;
+use super::transcript::{self, Entry};
+use crate::MemberRole;
+
+const TASK: &str = "Give your verdict on the request: say what you decide, and which arguments \
+    decided it.";
+
+pub(super) async fn run(run: &mut Run<'_>) -> Option<String> {
+    let seats = run.with_role(MemberRole::Participant);
+    let mut positions: Vec<Option<Entry>> = vec![None; seats.len()];
+    let mut debate = Vec::new();
+
+    for round in 1..=run.team.rounds {
+        run.pool.note("round", json!({"round": round, "of": run.team.rounds}));
+        let prompts = seats
+            .iter()
+            .enumerate()
+            .map(|(own, seat)| (seat, prompt(run.request, &positions, own)));
+        let outputs = run.ask_all(prompts.collect()).await;
+        for ((seat, position), output) in seats.iter().zip(&mut positions).zip(outputs) {
+            if let Some(output) = output {
+                debate.push(Entry::new(format!("{}, round {round}", seat.name()), &output));
+                *position = Some(Entry::new(seat.name(), output));
+            }
+        }
+        if run.is_halted() {
+            break;
+        }
+    }
+    synthesis::run(run, &debate, TASK)
+        .await
+        .or_else(|| transcript::join(positions.iter().flatten()))
+}
+
+/// A member's own earlier rounds are in its history, so each prompt only adds to the last one and
+/// the provider's cache keeps hitting.
+fn prompt(request: &str, positions: &[Option<Entry>], own: usize) -> String {
+    let others = positions.iter().enumerate().filter(|(seat, _)| *seat != own);
+    let others = transcript::join(others.filter_map(|(_, position)| position.as_ref()));
+    let has_spoken = positions.get(own).is_some_and(Option::is_some);
+    match (has_spoken, others) {
+        (false, None) => request.to_owned(),
+        (false, Some(others)) => {
+            format!("{request}\n\nThe others said:\n\n{others}\n\nGive your answer.")
+        }
+        (true, None) => {
+            "Nobody else has answered. Look again at your answer, and improve it.".to_owned()
+        }
+        (true, Some(others)) => format!(
+            "The others said:\n\n{others}\n\nAnswer their strongest points, and give your position now."
+        ),
+    }
+}

@@ -1,0 +1,57 @@
+//! Putting several members' words into one text.
+
+/// Something that a member said, under a heading.
+#[derive(Clone)]
+pub(super) struct Entry {
+    pub(super) heading: String,
+    pub(super) text: String,
+}
+
+impl Entry {
+    pub(super) fn new(heading: impl Into<String>, text: impl Into<String>) -> Self {
+        Self { heading: heading.into(), text: text.into() }
+    }
+}
+
+/// The entries under their headings; `None` if there are none.
+pub(super) fn join<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Option<String> {
+    let sections = entries.into_iter().map(|Entry { heading, text }| match text.trim() {
+        "" => format!("## {heading}\n(no answer)"),
+        text => format!("## {heading}\n{text}"),
+    });
+    sections.reduce(|joined, section| joined + "\n\n" + &section)
+}
+
+/// The latest `max_chars` characters of the entries' texts.
+pub(super) fn latest(entries: &[Entry], mut max_chars: usize) -> Vec<Entry> {
+    let mut kept = Vec::new();
+    for entry in entries.iter().rev() {
+        let chars = entry.text.chars().count();
+        if chars <= max_chars {
+            kept.push(entry.clone());
+            max_chars -= chars;
+            continue;
+        }
+        if max_chars > 0 {
+            let tail: String = entry.text.chars().skip(chars - max_chars).collect();
+            kept.push(Entry::new(format!("{} (start cut)", entry.heading), tail));
+        }
+        break;
+    }
+    kept.reverse();
+    kept
+}
+
+/// Cuts the longest entries at their ends until the texts fit in `max_bytes`, so that every
+/// speaker is still heard.
+pub(super) fn shorten(entries: &mut [Entry], mut max_bytes: usize) {
+    let mut by_length: Vec<&mut Entry> = entries.iter_mut().collect();
+    by_length.sort_by_key(|entry| entry.text.len());
+    for (others, entry) in (1..=by_length.len()).rev().zip(by_length) {
+        let end = entry.text.floor_char_boundary(max_bytes / others);
+        max_bytes -= end;
+        if end < entry.text.len() {
+            entry.text.replace_range(end.., "…");
+        }
+    }
+}
