@@ -1,0 +1,94 @@
+//! The HTTP client of the exporter's thread.
+
+use std::error::Error;
+use std::fmt;
+use std::io::Read;
+use std::net::IpAddr;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use folkmoot_core::async_trait;
+use opentelemetry_http::{Bytes, HttpClient, HttpError, Request, Response};
+use reqwest::blocking;
+use reqwest::redirect::Policy;
+use rustls::{ClientConfig, RootCertStore};
+use rustls_platform_verifier::BuilderVerifierExt;
+
+use crate::settings::Settings;
+
+const MAX_RESPONSE_BYTES: u64 = 1 << 20;
+
+/// Why the latest request got no response. The SDK keeps that to itself.
+pub(crate) type Failure = Arc<Mutex<Option<String>>>;
+
+pub(crate) struct Client {
+    settings: Settings,
+    /// Made at first use: a blocking client cannot be made on an async thread, and loading the
+    /// system's certificates takes time.
+    http: OnceLock<Result<blocking::Client, String>>,
+    failure: Failure,
+}
+
+impl Client {
+    pub(crate) fn new(settings: Settings, failure: Failure) -> Self {
+        Self { settings, http: OnceLock::new(), failure }
+    }
+
+    fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
+        let http = self.http.get_or_init(|| build(&self.settings).map_err(|error| cause(&*error)));
+        let (head, body) = request.into_parts();
+        let reply = (http.as_ref().map_err(String::clone)?)
+            .post(self.settings.url.clone())
+            .headers(head.headers)
+            .headers(self.settings.headers.clone())
+            .body(body)
+            .send()
+            .map_err(reqwest::Error::without_url)?;
+        let mut response = Response::new(Vec::new());
+        *response.status_mut() = reply.status();
+        *response.headers_mut() = reply.headers().clone();
+        reply.take(MAX_RESPONSE_BYTES).read_to_end(response.body_mut())?;
+        Ok(response.map(Bytes::from))
+    }
+}
+
+#[async_trait]
+impl HttpClient for Client {
+    async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
+        let result = self.send(request);
+        let failure = result.as_ref().err().map(|error| cause(&**error));
+        *self.failure.lock().unwrap_or_else(PoisonError::into_inner) = failure;
+        result
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").finish_non_exhaustive()
+    }
+}
+
+fn build(settings: &Settings) -> Result<blocking::Client, HttpError> {
+    // Naming the cryptography leaves the process-wide default to the program.
+    let ring = Arc::new(rustls::crypto::ring::default_provider());
+    let tls = ClientConfig::builder_with_provider(ring).with_safe_default_protocol_versions()?;
+    let tls = match &settings.roots {
+        Some(roots) => tls.with_root_certificates(roots.clone()),
+        None if settings.url.scheme() == "https" => tls.with_platform_verifier()?,
+        None => tls.with_root_certificates(RootCertStore::empty()),
+    };
+    let builder = blocking::Client::builder()
+        .tls_backend_preconfigured(tls.with_no_client_auth())
+        // A redirect would take the headers, which hold keys, to another host.
+        .redirect(Policy::none())
+        .timeout(settings.timeout);
+    let host = settings.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+    Ok(if is_local { builder.no_proxy() } else { builder }.build()?)
+}
+
+fn cause(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| (*error).source())
+        .last()
+        .unwrap_or(error)
+        .to_string()
+}
