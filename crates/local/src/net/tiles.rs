@@ -7,6 +7,7 @@ use std::arch::x86_64::__m256i;
 
 use bytemuck::cast;
 use half::f16;
+use pulp::NullaryFnOnce;
 use pulp::x86::V3;
 use rayon::prelude::*;
 
@@ -26,7 +27,6 @@ struct Block {
 }
 
 impl Block {
-    #[inline(always)]
     fn quantize(floats: &[f32; BLOCK]) -> Self {
         // Adding 1.5 * 2^23 leaves the rounded value in the low bits. Like comparing magnitudes by
         // their bits, it vectorises where the obvious code does not.
@@ -109,24 +109,12 @@ impl Tiles {
 
     pub(super) fn apply(&self, inputs: &[f32]) -> Vec<f32> {
         let (simd, width) = (self.simd, self.blocks_per_row);
-        let mut blocks = Vec::with_capacity(inputs.len() / BLOCK);
-        simd.vectorize(
-            #[inline(always)]
-            || {
-                for floats in inputs.as_chunks().0 {
-                    blocks.push(Block::quantize(floats));
-                }
-            },
-        );
-
+        let blocks: Vec<_> = inputs.as_chunks().0.iter().map(Block::quantize).collect();
         let tokens = blocks.len() / width;
         let mut sums = vec![[0.0; ROWS]; self.rows.div_ceil(ROWS) * tokens];
         let bands = sums.par_chunks_mut(tokens).zip(self.tiles.par_chunks(width));
         bands.with_min_len(TASK.div_ceil(width * tokens)).for_each(|(sums, band)| {
-            simd.vectorize(
-                #[inline(always)]
-                || multiply_band(simd, band, &blocks, sums),
-            );
+            simd.vectorize(BandProduct { simd, band, inputs: &blocks, sums });
         });
 
         let mut outputs = Vec::with_capacity(tokens * self.rows + ROWS);
@@ -141,15 +129,31 @@ impl Tiles {
     }
 }
 
-#[inline(always)]
-fn multiply_band(simd: V3, band: &[Tile], inputs: &[Block], sums: &mut [[f32; ROWS]]) {
-    let (groups, rest) = sums.as_chunks_mut::<TOKENS>();
-    let (grouped, single) = inputs.split_at(groups.len() * TOKENS * band.len());
-    for (sums, inputs) in groups.iter_mut().zip(grouped.chunks_exact(TOKENS * band.len())) {
-        *sums = multiply(simd, band, inputs);
-    }
-    for (sums, inputs) in rest.iter_mut().zip(single.chunks_exact(band.len())) {
-        [*sums] = multiply(simd, band, inputs);
+/// One band times every token.
+///
+/// It is no closure because it must be inlined into the function that has AVX2 turned on, which a
+/// closure's call is not certain to be. Otherwise every instruction becomes a function call.
+struct BandProduct<'a> {
+    simd: V3,
+    band: &'a [Tile],
+    inputs: &'a [Block],
+    sums: &'a mut [[f32; ROWS]],
+}
+
+impl NullaryFnOnce for BandProduct<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn call(self) {
+        let Self { simd, band, inputs, sums } = self;
+        let (groups, rest) = sums.as_chunks_mut::<TOKENS>();
+        let (grouped, single) = inputs.split_at(groups.len() * TOKENS * band.len());
+        for (sums, inputs) in groups.iter_mut().zip(grouped.chunks_exact(TOKENS * band.len())) {
+            *sums = multiply(simd, band, inputs);
+        }
+        for (sums, inputs) in rest.iter_mut().zip(single.chunks_exact(band.len())) {
+            [*sums] = multiply(simd, band, inputs);
+        }
     }
 }
 

@@ -28,7 +28,6 @@ fn path_in(variable: &str) -> Option<PathBuf> {
     path
 }
 
-/// The text and the counts are those of llama-server with the same model.
 async fn assert_knows_the_capital(model: &dyn Model) {
     let messages = [Message::user("What is the capital of France?")];
     let request = Request::new(&messages);
@@ -136,7 +135,7 @@ async fn a_router_s_answer_has_its_shape() {
 }
 
 #[tokio::test]
-async fn a_tool_s_result_reaches_the_model() {
+async fn a_tool_s_result_is_read_and_a_call_is_parsed() {
     let Some(gguf) = path_in(GGUF) else { return };
     let tools = [ToolSpec::new("weather", "The weather in Paris.", json!({"type": "object"}))];
     let call = ToolCall::new("k1", "weather", "{}");
@@ -146,7 +145,11 @@ async fn a_tool_s_result_reaches_the_model() {
         Message::new(Role::Assistant, [Part::ToolCall(call)]),
         Message::results([result]),
     ];
-    let request = Request::new(&messages).tools(&tools).max_output_tokens(40);
-    let reply = generate(&*model_at(&gguf), request).await.unwrap();
+    let (model, request) = (model_at(&gguf), Request::new(&messages).max_output_tokens(40));
+    let reply = generate(&*model, request).await.unwrap();
     assert!(reply.message.text().contains("17"), "{reply:?}");
+
+    // This model is too small to stop calling a tool that it has.
+    let reply = generate(&*model, request.tools(&tools)).await.unwrap();
+    assert_eq!(reply.message.parts(), [Part::ToolCall(ToolCall::new("", "weather", "{}"))]);
 }
