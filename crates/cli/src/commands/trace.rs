@@ -1,0 +1,181 @@
+//! `folkmoot trace`.
+
+mod show;
+
+use folkmoot::Spend;
+use folkmoot::app::{AppError, UsageReport};
+use folkmoot::text::grouped;
+use folkmoot::trace::{Listing, Overview, Trace, TraceDir};
+use serde_json::{Value, json};
+
+use crate::args::{Format, TraceCommand};
+use crate::output::{self, Out, tell};
+
+pub(super) fn print(
+    traces: &TraceDir,
+    command: TraceCommand,
+    format: Format,
+) -> Result<(), AppError> {
+    Out::with(|out| match command {
+        TraceCommand::List => list(out, traces, format),
+        TraceCommand::Show { run, agent, cognitive } => {
+            show::print(out, &traces.find(&run.run)?, agent.as_deref(), cognitive, format)
+        }
+        TraceCommand::PoolReplay(run) => pool_replay(out, &traces.find(&run.run)?, format),
+        TraceCommand::Replay { run, agent, turn } => {
+            prompts(out, &traces.find(&run.run)?, &agent, turn, format)
+        }
+        TraceCommand::Diff { left, right } => {
+            diff(out, [&traces.find(&left)?, &traces.find(&right)?], format)
+        }
+    })
+}
+
+fn list(out: &mut Out, traces: &TraceDir, format: Format) -> Result<(), AppError> {
+    let readable = |listing: Result<Listing, _>| {
+        listing.inspect_err(|error| output::error(&format!("{error}"))).ok()
+    };
+    let runs: Vec<Listing> = traces.list()?.into_iter().filter_map(readable).collect();
+    if format.json {
+        return out.json(&Value::from_iter(runs.iter().map(|run| {
+            json!({
+                "run_id": run.run_id,
+                "name": run.name,
+                "status": run.state.to_string(),
+                "started": timestamp(run.started_unix_ms).to_string(),
+                "parent": run.parent,
+                "usage": run.spend.map(UsageReport::from),
+                "trace": run.path.to_string_lossy(),
+            })
+        })));
+    }
+    if runs.is_empty() {
+        tell("No run is recorded yet.");
+        return Ok(());
+    }
+    let zone = jiff::tz::TimeZone::system();
+    let mut rows = vec![["RUN", "STARTED", "STATUS", "TOKENS", "COST", "NAME"].map(String::from)];
+    rows.extend(runs.into_iter().map(|run| {
+        let fork = run
+            .parent
+            .map(|parent| format!(" (fork of {} at step {})", parent.run_id, parent.step));
+        [
+            run.run_id,
+            jiff::Zoned::new(timestamp(run.started_unix_ms), zone.clone()).strftime("%F %T").to_string(),
+            run.state.to_string(),
+            run.spend.map_or_else(|| "-".to_owned(), |spend| grouped(spend.total_tokens())),
+            run.spend.map_or_else(|| "-".to_owned(), cost),
+            run.name.unwrap_or_default() + &fork.unwrap_or_default(),
+        ]
+    }));
+    out.table(&rows)
+}
+
+fn pool_replay(out: &mut Out, trace: &Trace, format: Format) -> Result<(), AppError> {
+    let (run, status) = (trace.overview()?, status(trace)?);
+    if format.json {
+        let agents = run.agents.iter().map(|agent| {
+            json!({
+                "name": agent.name,
+                "model": agent.model,
+                "events": agent.events,
+                "turns": agent.turns,
+                "tool_calls": agent.tool_calls,
+                "usage": UsageReport::from(agent.spend),
+            })
+        });
+        let mut json = headline(&run, &status);
+        json["agents"] = agents.collect();
+        return out.json(&json);
+    }
+    let seconds = run.updated_unix_ms.saturating_sub(run.started_unix_ms) as f64 / 1e3;
+    let name = run.started.name.as_deref().unwrap_or("unnamed");
+    out.line(&format!(
+        "Run {} ({name}): {status}, {} events in {seconds:.1} s",
+        run.started.run_id, run.events
+    ))?;
+    if let Some(parent) = &run.started.parent {
+        out.line(&format!("Forked from {} at step {}", parent.run_id, parent.step))?;
+    }
+    out.line(&format!("Spent {} of a budget of {}\n", run.spend, run.started.budget))?;
+    let mut rows = vec![
+        ["AGENT", "MODEL", "EVENTS", "TURNS", "CALLS", "TOOLS", "INPUT", "OUTPUT", "COST"]
+            .map(String::from),
+    ];
+    rows.extend(run.agents.into_iter().map(|agent| {
+        let (spend, usage) = (agent.spend, agent.spend.usage);
+        let [events, turns, calls, tools, input, output] = [
+            agent.events,
+            agent.turns,
+            spend.calls,
+            agent.tool_calls,
+            usage.input_tokens,
+            usage.output_tokens,
+        ]
+        .map(grouped);
+        [agent.name, agent.model, events, turns, calls, tools, input, output, cost(spend)]
+    }));
+    out.table(&rows)
+}
+
+fn prompts(
+    out: &mut Out,
+    trace: &Trace,
+    agent: &str,
+    turn: u32,
+    format: Format,
+) -> Result<(), AppError> {
+    let prompts = trace.prompts(agent, turn)?;
+    if format.json {
+        return out.json(&json!({"agent": agent, "turn": turn, "prompts": prompts}));
+    }
+    if prompts.is_empty() {
+        tell("That turn ended before it asked the model.");
+    }
+    for (call, prompt) in (1..).zip(&prompts) {
+        out.line(&format!(
+            "=== {agent}, turn {turn}, call {call} of {} ===\n{prompt}",
+            prompts.len()
+        ))?;
+    }
+    Ok(())
+}
+
+fn diff(out: &mut Out, [left, right]: [&Trace; 2], format: Format) -> Result<(), AppError> {
+    let diff = left.snapshot()?.diff(&right.snapshot()?);
+    let side = |trace: &Trace| Ok::<_, AppError>((trace.overview()?, status(trace)?));
+    let [left, right] = [side(left)?, side(right)?];
+    if format.json {
+        let [left, right] = [left, right].map(|(run, status)| headline(&run, &status));
+        return out
+            .json(&json!({"same": diff.is_empty(), "left": left, "right": right, "diff": diff}));
+    }
+    for (mark, (run, status)) in [("---", left), ("+++", right)] {
+        out.line(&format!("{mark} {} ({status}, {})", run.started.run_id, run.spend))?;
+    }
+    out.line(if diff.is_empty() { "The agents said and did the same." } else { &diff })
+}
+
+fn headline(run: &Overview, status: &str) -> Value {
+    json!({
+        "run_id": run.started.run_id,
+        "name": run.started.name,
+        "status": status,
+        "parent": run.started.parent,
+        "events": run.events,
+        "resumes": run.resumes,
+        "usage": UsageReport::from(run.spend),
+    })
+}
+
+fn status(trace: &Trace) -> Result<String, AppError> {
+    Ok(Listing::of(trace.path())?.map(|run| run.state.to_string()).unwrap_or_default())
+}
+
+fn cost(spend: Spend) -> String {
+    spend.cost().map_or_else(|| "-".to_owned(), |cost| cost.to_string())
+}
+
+fn timestamp(unix_ms: u64) -> jiff::Timestamp {
+    jiff::Timestamp::from_millisecond(unix_ms.cast_signed()).unwrap_or_default()
+}

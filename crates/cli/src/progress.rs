@@ -1,0 +1,106 @@
+//! Live progress on stderr. A thread of its own draws it, so a slow terminal never slows a run.
+
+mod board;
+mod screen;
+
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Mutex, PoisonError};
+use std::thread::JoinHandle;
+
+use folkmoot::app::{Config, Plan};
+use folkmoot::model::Delta;
+use folkmoot::{Observer, Record};
+
+use self::board::Board;
+
+enum Update {
+    Record(Box<Record>),
+    Text {
+        agent: String,
+        text: String,
+    },
+    Activity {
+        agent: String,
+        text: String,
+    },
+    #[cfg(feature = "local")]
+    Local(folkmoot::local::Progress),
+    End {
+        output: String,
+    },
+}
+
+pub(crate) struct Progress {
+    /// `None` under `--quiet`.
+    updates: Option<Sender<Update>>,
+    stage: Mutex<Stage>,
+}
+
+enum Stage {
+    /// Updates queue up until the run has been announced.
+    Waiting(Receiver<Update>),
+    Drawing(JoinHandle<()>),
+    Over,
+}
+
+impl Progress {
+    pub(crate) fn new(is_quiet: bool) -> Self {
+        let (sender, receiver) = mpsc::channel();
+        let stage = if is_quiet { Stage::Over } else { Stage::Waiting(receiver) };
+        Self { updates: (!is_quiet).then_some(sender), stage: Mutex::new(stage) }
+    }
+
+    pub(crate) fn watch_downloads(&self, config: Config) -> Config {
+        #[cfg(feature = "local")]
+        if let Some(updates) = self.updates.clone() {
+            return config
+                .on_local_progress(move |progress| drop(updates.send(Update::Local(progress))));
+        }
+        config
+    }
+
+    pub(crate) fn start(&self, plan: &Plan) {
+        if let Stage::Waiting(updates) = self.enter(Stage::Over) {
+            let budget = plan.budget;
+            self.enter(Stage::Drawing(std::thread::spawn(move || {
+                Board::new(budget).follow(&updates)
+            })));
+        }
+    }
+
+    /// Draws what is left and clears the live lines. `output` is about to be printed.
+    pub(crate) fn finish(&self, output: &str) {
+        self.send(|| Update::End { output: output.to_owned() });
+        if let Stage::Drawing(thread) = self.enter(Stage::Over) {
+            let _ = thread.join();
+        }
+    }
+
+    fn enter(&self, stage: Stage) -> Stage {
+        std::mem::replace(&mut self.stage.lock().unwrap_or_else(PoisonError::into_inner), stage)
+    }
+
+    fn send(&self, update: impl FnOnce() -> Update) {
+        if let Some(updates) = &self.updates {
+            let _ = updates.send(update());
+        }
+    }
+}
+
+impl Observer for Progress {
+    fn record(&self, record: &Record) {
+        self.send(|| Update::Record(Box::new(record.clone())));
+    }
+
+    fn delta(&self, agent: &str, delta: Delta<'_>) {
+        match delta {
+            Delta::Text(text) => {
+                self.send(|| Update::Text { agent: agent.into(), text: text.into() })
+            }
+            Delta::Activity(text) => {
+                self.send(|| Update::Activity { agent: agent.into(), text: text.into() })
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! What to say about each event of a run.
+
+use std::sync::mpsc::Receiver;
+
+use folkmoot::event::{Ending, Note};
+use folkmoot::text::grouped;
+use folkmoot::{Budget, Event, Finish, Record, Spend};
+
+use super::Update;
+use super::screen::Screen;
+use crate::output::one_line;
+
+pub(super) struct Board {
+    screen: Screen,
+    budget: Budget,
+    spent: Spend,
+}
+
+impl Board {
+    pub(super) fn new(budget: Budget) -> Self {
+        Self { screen: Screen::new(), budget, spent: Spend::default() }
+    }
+
+    pub(super) fn follow(mut self, updates: &Receiver<Update>) {
+        for update in updates {
+            match update {
+                Update::Record(record) => self.take_in(&record),
+                Update::Text { agent, text } => self.screen.stream(&agent, &text),
+                Update::Activity { agent, text } => self.screen.say(&agent, &one_line(&text, 160)),
+                #[cfg(feature = "local")]
+                Update::Local(progress) => self.screen.local_model(progress),
+                Update::End { output } => return self.screen.end(&output),
+            }
+        }
+    }
+
+    fn take_in(&mut self, record: &Record) {
+        let agent = record.agent.as_deref().unwrap_or_default();
+        let screen = &mut self.screen;
+        match &record.event {
+            Event::Resumed(resumed) => {
+                self.spent += resumed.carried.iter().map(|carried| carried.spend).sum();
+                screen.say("", "resumed");
+            }
+            Event::TurnStarted(_) => screen.begin_turn(agent),
+            Event::BudgetWaited(wait) => {
+                screen.say(
+                    agent,
+                    &format!(
+                        "waits for room in the budget to hold {} tokens",
+                        grouped(wait.tokens)
+                    ),
+                );
+            }
+            Event::AttemptFailed(failed) => {
+                screen.end_text(agent);
+                if let (Some(error), Some(wait)) = (&failed.error, failed.retry_in_ms) {
+                    let restart =
+                        if failed.partial.is_empty() { "" } else { ", and the text restarts" };
+                    let error = one_line(error.message(), 300);
+                    screen.say(
+                        agent,
+                        &format!("{error}; next attempt in {:.1} s{restart}", wait as f64 / 1e3),
+                    );
+                }
+            }
+            Event::ModelReplied(replied) => {
+                screen.end_text(agent);
+                if replied.finish == Finish::Truncated {
+                    screen.say(agent, "was cut off by the output limit");
+                }
+                if replied.charge.overruns > 0 {
+                    screen.say(agent, "was billed past its hold");
+                }
+            }
+            Event::ToolStarted(started) => {
+                screen.say(
+                    agent,
+                    &one_line(&format!("{} {}", started.tool.name, started.tool.arguments), 160),
+                );
+            }
+            Event::ToolFinished(finished) if finished.result.is_error => {
+                screen.say(
+                    agent,
+                    &one_line(
+                        &format!("{} failed: {}", finished.result.name, finished.result.content),
+                        200,
+                    ),
+                );
+            }
+            Event::TurnFinished(finished) => {
+                let state = if finished.ending == Ending::Answered {
+                    "done".into()
+                } else {
+                    finished.ending.status().to_string()
+                };
+                screen.end_turn(agent, &format!("{state}; so far {}", self.spent));
+            }
+            Event::Note(note) => {
+                describe(note).iter().for_each(|text| screen.say(agent, &one_line(text, 300)))
+            }
+            _ => {}
+        }
+        self.spent += record.event.charge().unwrap_or_default();
+        self.screen.footer(format!("spent {} · budget {}", self.spent, self.budget));
+    }
+}
+
+fn describe(note: &Note) -> Option<String> {
+    let text = |key: &str| note.data[key].as_str().unwrap_or_default();
+    match note.kind.as_str() {
+        "round" => Some(format!("round {} of {}", note.data["round"], note.data["of"])),
+        "route" => Some(format!("routes to {}: {}", text("specialist"), text("reason"))),
+        "member_failed" if note.data["optional"] == true => {
+            Some(format!("failed, and is optional: {}", text("reason")))
+        }
+        _ => None,
+    }
+}

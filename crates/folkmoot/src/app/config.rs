@@ -1,0 +1,254 @@
+//! The settings folder and the environment.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use etcetera::BaseStrategy;
+use folkmoot_core::{Env, ModelError, Secret};
+use folkmoot_providers::http::{HttpProvider, HttpProviderBuilder, named_providers};
+use folkmoot_providers::mock::Mock;
+use folkmoot_runtime::{Runtime, RuntimeBuilder};
+use folkmoot_trace::TraceDir;
+use serde::Deserialize;
+
+use super::document::{Document, Fault};
+use super::providers::{ProviderTables, Unusable};
+use super::{AppError, Launcher, Profiles};
+
+pub(super) const EMBEDDED_MODEL: &str = "local/default";
+
+/// What a user has set up: the environment, and `FOLKMOOT_HOME` with its `config.toml`, profiles
+/// and traces.
+#[derive(Clone)]
+pub struct Config {
+    env: Env,
+    home: PathBuf,
+    providers: ProviderTables,
+    #[cfg(feature = "local")]
+    on_local_progress: Option<std::sync::Arc<dyn Fn(folkmoot_local::Progress) + Send + Sync>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct ConfigFile {
+    version: Option<u32>,
+    providers: ProviderTables,
+}
+
+/// Refuses a file that says it needs a later release. A file with no `version` is of the first.
+pub(super) fn check_version(version: Option<u32>) -> Result<(), Fault> {
+    match version {
+        None | Some(1) => Ok(()),
+        Some(other) => Err(Fault::at(
+            "version",
+            format!("this release reads `version = 1`, not {other}; upgrade folkmoot"),
+        )),
+    }
+}
+
+impl Config {
+    /// Reads `config.toml` in `FOLKMOOT_HOME`, if there is one. The home defaults to `folkmoot` in
+    /// the platform's data folder.
+    ///
+    /// # Errors
+    /// When that file is wrong, or there is no home.
+    pub fn load(env: Env) -> Result<Self, AppError> {
+        let home = match env.get("FOLKMOOT_HOME") {
+            Some(home) => PathBuf::from(home),
+            None => etcetera::base_strategy::choose_native_strategy()
+                .map_err(|_| {
+                    AppError::BadInput("this user has no home folder; set FOLKMOOT_HOME".into())
+                })?
+                .data_dir()
+                .join("folkmoot"),
+        };
+        let mut config = Self {
+            env,
+            home: std::path::absolute(&home).unwrap_or(home),
+            providers: ProviderTables::new(),
+            #[cfg(feature = "local")]
+            on_local_progress: None,
+        };
+        let path = config.home.join("config.toml");
+        if path.exists() {
+            let document = Document::read(&path)?;
+            let file: ConfigFile = document.parse()?;
+            let checked =
+                check_version(file.version).and_then(|()| config.check_providers(&file.providers));
+            checked.map_err(|fault| document.locate(fault))?;
+            config.providers = file.providers;
+        }
+        Ok(config)
+    }
+
+    /// Sets what is told of the embedded model's download and loading.
+    #[cfg(feature = "local")]
+    #[must_use]
+    pub fn on_local_progress(
+        mut self,
+        report: impl Fn(folkmoot_local::Progress) + Send + Sync + 'static,
+    ) -> Self {
+        self.on_local_progress = Some(std::sync::Arc::new(report));
+        self
+    }
+
+    /// The settings folder.
+    pub fn home(&self) -> &Path {
+        &self.home
+    }
+
+    pub(super) fn env(&self) -> &Env {
+        &self.env
+    }
+
+    /// Where runs are recorded.
+    pub fn traces(&self) -> TraceDir {
+        TraceDir::new(self.home.join("traces"))
+    }
+
+    /// The user's profiles.
+    pub fn profiles(&self) -> Profiles {
+        Profiles::new(self.home.join("profiles"))
+    }
+
+    /// The model of agents that name none: `FOLKMOOT_MODEL`, else that of the first provider whose
+    /// usual key variable is set, else the embedded one. Nothing is probed.
+    pub fn default_model(&self) -> String {
+        let keyed = || {
+            let has_key = |variables: &[&str]| {
+                variables.iter().any(|variable| self.env.get(variable).is_some())
+            };
+            let provider =
+                named_providers().iter().find(|provider| has_key(provider.key_variables()))?;
+            Some(format!("{}/{}", provider.name(), provider.default_model()))
+        };
+        self.env
+            .get("FOLKMOOT_MODEL")
+            .map(str::to_owned)
+            .or_else(keyed)
+            .unwrap_or_else(|| EMBEDDED_MODEL.to_owned())
+    }
+
+    /// A runtime with every provider and the default model, which records each run in the home.
+    pub fn runtime(&self) -> RuntimeBuilder {
+        self.runtime_with(&ProviderTables::new(), Path::new(""))
+    }
+
+    /// Starts to set up a run of a team file or of a recording.
+    pub fn launcher(&self) -> Launcher {
+        Launcher::new(self.clone())
+    }
+
+    /// The same with a team's own providers, and its folder for the paths of local models.
+    pub(super) fn runtime_with(&self, own: &ProviderTables, dir: &Path) -> RuntimeBuilder {
+        let mut runtime = Runtime::builder()
+            .default_model(self.default_model())
+            .recorder(self.traces())
+            .provider("mock", Mock::new().keep_requests(false))
+            .provider("local", self.local_provider(dir));
+        for name in self.provider_names(own) {
+            runtime = match self.http_provider(name, own).and_then(HttpProviderBuilder::build) {
+                Ok(provider) => runtime.provider(name, provider),
+                Err(error) => runtime.provider(name, Unusable(error)),
+            };
+        }
+        // Keys that this run does not use are keys all the same.
+        let usual = named_providers()
+            .iter()
+            .flat_map(|provider| provider.key_variables())
+            .map(|it| (*it).to_owned());
+        let variables = usual.chain(["HF_TOKEN".to_owned()]).chain(self.profiles().key_variables());
+        variables
+            .filter_map(|variable| self.env.get(&variable))
+            .map(Secret::new)
+            .fold(runtime, RuntimeBuilder::secret)
+    }
+
+    pub(super) fn provider_names<'a>(&'a self, own: &'a ProviderTables) -> Vec<&'a str> {
+        let declared = self.providers.keys().chain(own.keys()).map(String::as_str);
+        let mut seen = BTreeSet::new();
+        named_providers()
+            .iter()
+            .map(|it| it.name())
+            .chain(declared)
+            .filter(|name| seen.insert(*name))
+            .collect()
+    }
+
+    /// What `name` means: the provider known by it, then `config.toml`, then the team's table.
+    pub(super) fn http_provider(
+        &self,
+        name: &str,
+        own: &ProviderTables,
+    ) -> Result<HttpProviderBuilder, ModelError> {
+        let tables = || [self.providers.get(name), own.get(name)].into_iter().flatten();
+        if let Some(variable) = tables().find_map(|table| table.unset_header(&self.env)) {
+            return Err(ModelError::setup(format!(
+                "the provider `{name}` takes a header from {variable}; set that variable"
+            )));
+        }
+        match self.layered(name, own) {
+            Ok(Some(builder)) => Ok(builder),
+            Ok(None) => Err(ModelError::setup(format!(
+                "`{name}` is no provider that takes a key; declare it under [providers.{name}]"
+            ))),
+            Err(fault) => Err(ModelError::setup(AppError::from(fault).to_string())),
+        }
+    }
+
+    fn layered(
+        &self,
+        name: &str,
+        own: &ProviderTables,
+    ) -> Result<Option<HttpProviderBuilder>, Fault> {
+        let mut tables = [&self.providers, own]
+            .into_iter()
+            .filter_map(|tables: &BTreeMap<_, _>| tables.get(name));
+        tables.try_fold(HttpProvider::named(name, &self.env), |base, table| {
+            table.apply(name, base, &self.env).map(Some)
+        })
+    }
+
+    pub(super) fn check_providers(&self, own: &ProviderTables) -> Result<(), Fault> {
+        for name in own.keys() {
+            let fault = |message: String| Fault::at(name, message).under("providers");
+            if matches!(name.as_str(), "local" | "mock")
+                || name.is_empty()
+                || name.contains(['/', '@'])
+            {
+                return Err(fault(format!(
+                    "a provider cannot be called `{name}`; choose another name, without / or @"
+                )));
+            }
+            let builder =
+                self.layered(name, own).map_err(|fault| fault.under(name).under("providers"))?;
+            builder
+                .map(HttpProviderBuilder::build)
+                .transpose()
+                .map_err(|error| fault(error.to_string()))?;
+        }
+        Ok(())
+    }
+
+    #[cfg(feature = "local")]
+    fn local_provider(&self, dir: &Path) -> folkmoot_local::LocalProvider {
+        let provider = folkmoot_local::LocalProvider::new(&self.env).base_dir(dir);
+        super::providers::with(provider, self.on_local_progress.clone(), |provider, report| {
+            provider.on_progress(move |progress| report(progress))
+        })
+    }
+
+    #[cfg(not(feature = "local"))]
+    fn local_provider(&self, _: &Path) -> Unusable {
+        Unusable(ModelError::setup(
+            "this build has no embedded model; name another model, set a provider's key, or build with the `local` feature",
+        ))
+    }
+}
+
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Config").field("home", &self.home).finish_non_exhaustive()
+    }
+}

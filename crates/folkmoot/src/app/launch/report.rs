@@ -1,0 +1,97 @@
+//! The result of a run, in the form that `--json` prints.
+
+use std::path::PathBuf;
+
+use folkmoot_core::{Money, Spend, Status};
+use folkmoot_patterns::Step;
+use serde::{Serialize, Serializer};
+
+use crate::app::AppError;
+
+/// The result of a run, whole or partial.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct RunReport {
+    /// The run's id; `None` if it never started.
+    pub run_id: Option<String>,
+    /// How it ended.
+    pub status: Status,
+    /// The answer, or the best that there was.
+    pub output: String,
+    /// Why it did not complete.
+    pub error: Option<String>,
+    /// Its trace.
+    #[serde(serialize_with = "lossy")]
+    pub trace: Option<PathBuf>,
+    /// Each turn of a member.
+    pub steps: Vec<StepReport>,
+    /// All that it was charged, across resumes.
+    pub usage: UsageReport,
+}
+
+fn lossy<S: Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
+    path.as_ref().map(|path| path.to_string_lossy()).serialize(serializer)
+}
+
+/// The report of a run that could not start.
+impl From<&AppError> for RunReport {
+    fn from(error: &AppError) -> Self {
+        Self { status: Status::Failed, error: Some(error.to_string()), ..Self::default() }
+    }
+}
+
+/// One turn of one member.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct StepReport {
+    /// The member.
+    pub agent: String,
+    /// How its turn ended.
+    pub status: Status,
+    /// What it answered.
+    pub output: String,
+    /// Why it did not complete.
+    pub error: Option<String>,
+    /// Whether the output limit cut the answer short.
+    pub truncated: bool,
+}
+
+impl From<&Step> for StepReport {
+    fn from(step: &Step) -> Self {
+        let Step { agent, status, output, error, truncated, .. } = step.clone();
+        Self { agent, status, output, error, truncated }
+    }
+}
+
+/// A [`Spend`] with its totals worked out, and its cost in dollars.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct UsageReport(Spend);
+
+impl UsageReport {
+    /// The figures.
+    pub fn spend(&self) -> Spend {
+        self.0
+    }
+}
+
+impl From<Spend> for UsageReport {
+    fn from(spend: Spend) -> Self {
+        Self(spend)
+    }
+}
+
+impl Serialize for UsageReport {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self(spend) = self;
+        serde_json::json!({
+            "input_tokens": spend.usage.input_tokens,
+            "cached_input_tokens": spend.usage.cached_input_tokens,
+            "output_tokens": spend.usage.output_tokens,
+            "total_tokens": spend.total_tokens(),
+            "cost_usd": spend.cost().filter(|_| spend.calls > 0).map(Money::usd),
+            "calls": spend.calls,
+            "estimated": spend.is_estimated(),
+        })
+        .serialize(serializer)
+    }
+}

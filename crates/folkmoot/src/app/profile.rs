@@ -1,0 +1,209 @@
+//! Named agent identities.
+
+mod store;
+
+use std::fmt;
+use std::path::Path;
+
+use folkmoot_coding_cli::{Access, Auth, CodingCli, Program};
+use folkmoot_core::{Enforcement, ModelError};
+use folkmoot_runtime::RuntimeBuilder;
+use serde::{Deserialize, Serialize};
+
+pub use self::store::Profiles;
+use super::config::check_version;
+use super::document::Fault;
+use super::providers::{PriceTable, ProviderTables, Unusable, seconds, variable_name, with};
+use super::words::{Vocabulary, Word};
+use super::{AppError, Config};
+
+/// A named identity for agents: a model or a coding CLI, how it signs in, and how strictly its
+/// hooks apply. It displays as the `profile.toml` that stores it, and never holds a key.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[must_use]
+pub struct Profile {
+    version: Option<u32>,
+    tool: Option<Word<Program>>,
+    model: Option<String>,
+    auth: Option<Word<SignIn>>,
+    key_env: Option<String>,
+    access: Option<Word<Access>>,
+    timeout_seconds: Option<f64>,
+    price: Option<PriceTable>,
+    pub(super) enforcement: Option<Word<Enforcement>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum SignIn {
+    ApiKey,
+    OAuth,
+}
+
+impl Vocabulary for SignIn {
+    const ALL: &[Self] = &[Self::ApiKey, Self::OAuth];
+}
+
+impl fmt::Display for SignIn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Self::ApiKey { "api-key" } else { "oauth" })
+    }
+}
+
+impl Profile {
+    /// A profile that has yet to be given a model or a tool.
+    pub fn new() -> Self {
+        Self { version: Some(1), ..Self::default() }
+    }
+
+    /// Sets the model: `provider/model`, or beside a tool the name that the tool knows it by.
+    pub fn model(self, model: impl Into<String>) -> Self {
+        Self { model: Some(model.into()), ..self }
+    }
+
+    /// Makes it a coding CLI.
+    pub fn tool(self, tool: Program) -> Self {
+        Self { tool: Some(Word(tool)), ..self }
+    }
+
+    /// Signs in with a key from the environment. That is the default for a model.
+    pub fn api_key(self) -> Self {
+        Self { auth: Some(Word(SignIn::ApiKey)), ..self }
+    }
+
+    /// Signs in with the tool's own login, kept in the profile's folder. That is the default for a
+    /// tool with no [`key_env`](Self::key_env).
+    pub fn oauth(self) -> Self {
+        Self { auth: Some(Word(SignIn::OAuth)), ..self }
+    }
+
+    /// Names the variable that holds the key, in place of the usual one.
+    pub fn key_env(self, variable: impl Into<String>) -> Self {
+        Self { key_env: Some(variable.into()), ..self }
+    }
+
+    /// Sets what a tool may do. The default is to read only.
+    pub fn access(self, access: Access) -> Self {
+        Self { access: Some(Word(access)), ..self }
+    }
+
+    /// Sets what follows from a hook's objection.
+    pub fn enforcement(self, enforcement: Enforcement) -> Self {
+        Self { enforcement: Some(Word(enforcement)), ..self }
+    }
+
+    /// The model or tool, in a few words.
+    pub fn summary(&self) -> String {
+        let model = self.model.as_deref();
+        let Some(Word(tool)) = self.tool else { return model.unwrap_or_default().to_owned() };
+        let access = self.access.unwrap_or_default().0;
+        format!("{tool} ({}, {}, {access})", model.unwrap_or("its default model"), self.sign_in())
+    }
+
+    fn sign_in(&self) -> SignIn {
+        let has_login = self.tool.is_some() && self.key_env.is_none();
+        self.auth.map_or(if has_login { SignIn::OAuth } else { SignIn::ApiKey }, |auth| auth.0)
+    }
+
+    pub(super) fn is_tool(&self) -> bool {
+        self.tool.is_some()
+    }
+
+    fn validate(&self) -> Result<(), Fault> {
+        check_version(self.version)?;
+        self.key_env.iter().try_for_each(|name| variable_name("key_env", name))?;
+        seconds("timeout_seconds", self.timeout_seconds)?;
+        self.price.map(PriceTable::price).transpose()?;
+        let for_tools = [
+            ("auth", self.sign_in() == SignIn::OAuth),
+            ("access", self.access.is_some()),
+            ("timeout_seconds", self.timeout_seconds.is_some()),
+            ("price", self.price.is_some()),
+        ];
+        match (self.tool, &self.model, for_tools.iter().find(|(_, is_set)| *is_set)) {
+            (None, None, _) => {
+                Err(Fault::at("model", "a profile needs a model or a tool; give it one"))
+            }
+            (None, _, Some((key, _))) => Err(Fault::at(
+                key,
+                format!("this `{key}` is for a profile with a tool; add one, or leave it out"),
+            )),
+            (None, Some(model), _) if !model.trim_matches('/').contains('/') => Err(Fault::at(
+                "model",
+                format!("`{model}` is not a model; write it as provider/model"),
+            )),
+            _ if self.sign_in() == SignIn::OAuth && self.key_env.is_some() => Err(Fault::at(
+                "key_env",
+                "a profile that signs in with `oauth` takes no key; leave one of them out",
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// The id of its model. A tool or a key of its own makes it a provider of its own.
+    pub(super) fn model_id(&self, name: &str) -> String {
+        let model = self.model.as_deref().unwrap_or("default");
+        match (self.tool, model.split_once('/')) {
+            (Some(Word(tool)), _) => format!("{tool}@{name}/{model}"),
+            (None, Some((provider, model))) if self.key_env.is_some() => {
+                format!("{provider}@{name}/{model}")
+            }
+            _ => model.to_owned(),
+        }
+    }
+
+    /// Adds the provider that [`model_id`](Self::model_id) names, if it is the profile's own.
+    pub(super) fn install(
+        &self,
+        name: &str,
+        config: &Config,
+        own: &ProviderTables,
+        workdir: &Path,
+        runtime: RuntimeBuilder,
+    ) -> Result<RuntimeBuilder, AppError> {
+        let id = self.model_id(name);
+        let provider = id.split('/').next().unwrap_or_default();
+        let unusable =
+            |error: ModelError| Unusable(ModelError::setup(format!("profile `{name}`: {error}")));
+        if let Some(cli) = self.coding_cli(name, config)? {
+            return Ok(match cli.check() {
+                Ok(()) => runtime.provider(provider, cli.workdir(workdir)),
+                Err(error) => runtime.provider(provider, unusable(error)),
+            });
+        }
+        let (Some(variable), Some((base, _))) = (&self.key_env, provider.split_once('@')) else {
+            return Ok(runtime);
+        };
+        Ok(
+            match config
+                .http_provider(base, own)
+                .and_then(|it| it.api_key_env(variable, config.env()).build())
+            {
+                Ok(keyed) => runtime.provider(provider, keyed),
+                Err(error) => runtime.provider(provider, unusable(error)),
+            },
+        )
+    }
+
+    fn coding_cli(&self, name: &str, config: &Config) -> Result<Option<CodingCli>, AppError> {
+        let Some(Word(tool)) = self.tool else { return Ok(None) };
+        let auth = match self.sign_in() {
+            SignIn::OAuth => Auth::OAuth,
+            SignIn::ApiKey => Auth::ApiKey {
+                variable: self.key_env.clone().unwrap_or_else(|| tool.key_variable().into()),
+            },
+        };
+        let cli = CodingCli::new(tool, config.env())
+            .config_dir(config.profiles().dir(name)?.join("config"))
+            .auth(auth)
+            .access(self.access.unwrap_or_default().0);
+        let cli = with(cli, seconds("timeout_seconds", self.timeout_seconds)?, CodingCli::timeout);
+        Ok(Some(with(cli, self.price.map(PriceTable::price).transpose()?, CodingCli::price)))
+    }
+}
+
+impl fmt::Display for Profile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&toml::to_string(self).map_err(|_| fmt::Error)?)
+    }
+}

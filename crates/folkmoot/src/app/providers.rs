@@ -1,0 +1,241 @@
+//! `[providers.NAME]` tables, and the providers that they set up.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use folkmoot_core::{Env, Model, ModelError, Money, Price, Provider, Secret};
+use folkmoot_providers::http::{Api, HttpProvider, HttpProviderBuilder, ModelFacts};
+use serde::{Deserialize, Serialize};
+
+use super::document::Fault;
+use super::words::Word;
+
+pub(super) type ProviderTables = BTreeMap<String, ProviderTable>;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct ProviderTable {
+    api: Option<Word<Api>>,
+    base_url: Option<String>,
+    api_key_env: Option<String>,
+    context_window: Option<u64>,
+    stream: Option<bool>,
+    price: Option<PriceTable>,
+    headers: BTreeMap<String, String>,
+    headers_env: BTreeMap<String, String>,
+    proxy: Option<String>,
+    prompt_caching: Option<bool>,
+    connect_timeout_seconds: Option<f64>,
+    idle_timeout_seconds: Option<f64>,
+    max_concurrency: Option<u32>,
+    requests_per_minute: Option<u32>,
+    tokens_per_minute: Option<u32>,
+    models: BTreeMap<String, ModelTable>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct ModelTable {
+    price: Option<PriceTable>,
+    context_window: Option<u64>,
+    max_output_tokens: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct PriceTable {
+    input: f64,
+    output: f64,
+    cached_input: Option<f64>,
+    cache_write: Option<f64>,
+}
+
+impl PriceTable {
+    pub(super) fn price(self) -> Result<Price, Fault> {
+        let rate =
+            |key, usd| Money::from_usd(usd).map_err(|error| Fault::at(key, error).under("price"));
+        Ok(Price::new(rate("input", self.input)?, rate("output", self.output)?)
+            .cached_input(rate("cached_input", self.cached_input.unwrap_or(self.input))?)
+            .cache_write(rate("cache_write", self.cache_write.unwrap_or(self.input))?))
+    }
+}
+
+/// `builder` with `set` applied, if there is a value.
+pub(super) fn with<B, T>(builder: B, value: Option<T>, set: impl FnOnce(B, T) -> B) -> B {
+    match value {
+        Some(value) => set(builder, value),
+        None => builder,
+    }
+}
+
+pub(super) fn seconds(key: &str, value: Option<f64>) -> Result<Option<Duration>, Fault> {
+    let convert =
+        |seconds| Duration::try_from_secs_f64(seconds).ok().filter(|time| !time.is_zero());
+    let fault = || Fault::at(key, format!("`{key}` must be a number of seconds above 0"));
+    value.map(|seconds| convert(seconds).ok_or_else(fault)).transpose()
+}
+
+pub(super) fn above_zero(key: &str, value: Option<impl Into<u64>>) -> Result<(), Fault> {
+    match value.map(Into::into) {
+        Some(0) => {
+            Err(Fault::at(key, format!("`{key}` is 0; make it at least 1, or leave it out")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Refuses what is likely a key that was pasted in place of its variable's name.
+pub(super) fn variable_name(key: &str, name: &str) -> Result<(), Fault> {
+    let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    let looks_random = name.len() > 24
+        && name.bytes().any(|byte| byte.is_ascii_lowercase())
+        && name.bytes().any(|byte| byte.is_ascii_digit());
+    if is_word && !name.is_empty() && !looks_random {
+        return Ok(());
+    }
+    Err(Fault::at(
+        key,
+        format!(
+            "`{key}` takes the name of an environment variable, such as LAB_KEY, and never the key itself"
+        ),
+    ))
+}
+
+/// Refuses a credential in a file that is copied into every trace.
+pub(super) fn no_secrets(
+    key: &str,
+    values: &BTreeMap<String, String>,
+    instead: &str,
+) -> Result<(), Fault> {
+    let is_secret = |name: &&String| {
+        let name = name.to_ascii_lowercase();
+        let words =
+            ["authorization", "auth", "key", "apikey", "token", "secret", "password", "cookie"];
+        name.split(['-', '_']).any(|word| words.contains(&word))
+    };
+    match values.keys().find(is_secret) {
+        Some(name) => Err(Fault::at(
+            name,
+            format!(
+                "`{name}` looks like a credential, and this file is copied into traces; {instead}"
+            ),
+        )
+        .under(key)),
+        None => Ok(()),
+    }
+}
+
+pub(super) fn no_secrets_in_url(key: &str, url: Option<&str>) -> Result<(), Fault> {
+    let rest =
+        url.map(|url| url.split_once("://").map_or(url, |(_, rest)| rest)).unwrap_or_default();
+    let has_login = rest.split(['/', '?']).next().is_some_and(|host| host.contains('@'));
+    let query =
+        rest.split_once('?').map(|(_, query)| query.to_ascii_lowercase()).unwrap_or_default();
+    if has_login || query.contains("key=") || query.contains("token=") {
+        return Err(Fault::at(
+            key,
+            format!(
+                "`{key}` holds a credential, and this file is copied into traces; give it through an environment variable"
+            ),
+        ));
+    }
+    Ok(())
+}
+
+impl ProviderTable {
+    /// Lays this table over `base`, which is what the name means so far, if anything.
+    pub(super) fn apply(
+        &self,
+        name: &str,
+        base: Option<HttpProviderBuilder>,
+        env: &Env,
+    ) -> Result<HttpProviderBuilder, Fault> {
+        use HttpProviderBuilder as Builder;
+        self.validate()?;
+        let mut builder = match (base, &self.base_url) {
+            (Some(base), url) => with(base, url.as_ref(), Builder::base_url),
+            (None, Some(url)) => HttpProvider::builder(name, Api::OpenAiChat, url).env(env),
+            (None, None) => {
+                return Err(Fault::at(
+                    "base_url",
+                    format!("the provider `{name}` needs a `base_url`; add it"),
+                ));
+            }
+        };
+        builder = with(builder, self.api.map(|api| api.0), Builder::api);
+        builder =
+            with(builder, self.api_key_env.as_ref(), |it, variable| it.api_key_env(variable, env));
+        builder = with(builder, self.context_window, Builder::context_window);
+        builder = with(builder, self.stream, Builder::stream);
+        builder = with(builder, self.price.map(PriceTable::price).transpose()?, Builder::price);
+        builder = with(builder, self.proxy.as_ref(), Builder::proxy);
+        builder = with(builder, self.prompt_caching, Builder::prompt_caching);
+        builder = with(
+            builder,
+            seconds("connect_timeout_seconds", self.connect_timeout_seconds)?,
+            Builder::connect_timeout,
+        );
+        builder = with(
+            builder,
+            seconds("idle_timeout_seconds", self.idle_timeout_seconds)?,
+            Builder::idle_timeout,
+        );
+        builder = with(builder, self.max_concurrency, Builder::max_concurrency);
+        builder = with(builder, self.requests_per_minute, Builder::requests_per_minute);
+        builder = with(builder, self.tokens_per_minute, Builder::tokens_per_minute);
+        for (header, value) in &self.headers {
+            builder = builder.header(header, value);
+        }
+        for (header, variable) in &self.headers_env {
+            builder = with(builder, env.get(variable), |it, value| {
+                it.secret_header(header, Secret::new(value))
+            });
+        }
+        for (model, table) in &self.models {
+            builder = builder
+                .model(model, table.facts().map_err(|fault| fault.under(model).under("models"))?);
+        }
+        Ok(builder)
+    }
+
+    /// The first variable in `headers_env` that is not set.
+    pub(super) fn unset_header(&self, env: &Env) -> Option<&str> {
+        self.headers_env.values().map(String::as_str).find(|variable| env.get(variable).is_none())
+    }
+
+    fn validate(&self) -> Result<(), Fault> {
+        self.api_key_env.iter().try_for_each(|name| variable_name("api_key_env", name))?;
+        self.headers_env.values().try_for_each(|name| variable_name("headers_env", name))?;
+        no_secrets("headers", &self.headers, "name its variable under `headers_env`")?;
+        no_secrets_in_url("base_url", self.base_url.as_deref())?;
+        no_secrets_in_url("proxy", self.proxy.as_deref())?;
+        above_zero("context_window", self.context_window)?;
+        above_zero("max_concurrency", self.max_concurrency)?;
+        above_zero("requests_per_minute", self.requests_per_minute)?;
+        above_zero("tokens_per_minute", self.tokens_per_minute)
+    }
+}
+
+impl ModelTable {
+    fn facts(&self) -> Result<ModelFacts, Fault> {
+        above_zero("context_window", self.context_window)?;
+        above_zero("max_output_tokens", self.max_output_tokens)?;
+        let facts = with(
+            ModelFacts::default(),
+            self.price.map(PriceTable::price).transpose()?,
+            ModelFacts::price,
+        );
+        let facts = with(facts, self.context_window, ModelFacts::context_window);
+        Ok(with(facts, self.max_output_tokens, ModelFacts::max_output_tokens))
+    }
+}
+
+/// A provider that is not set up. It fails only for those who use it.
+pub(super) struct Unusable(pub(super) ModelError);
+
+impl Provider for Unusable {
+    fn model(&self, _: &str) -> Result<Arc<dyn Model>, ModelError> {
+        Err(self.0.clone())
+    }
+}
