@@ -55,8 +55,8 @@ impl Risk {
     /// - code for an interpreter, such as `python -c` or `awk`;
     /// - a command's name, or a path to write to, that is computed when the line runs;
     /// - setting a variable that changes what runs, such as `PATH` or `LD_PRELOAD`;
-    /// - a syntax error, a line of more than 128 KiB, and more than 16 commands that wrap each
-    ///   other.
+    /// - a syntax error, and rare syntax that the parser may read otherwise than a shell;
+    /// - a line of more than 128 KiB, and more than 16 commands that wrap each other.
     ///
     /// ```
     /// use folkmoot_hooks::Risk;

@@ -79,7 +79,7 @@ impl Reader {
         let (folder, name) = path.rsplit_once('/').unwrap_or(("/bin", path));
         let is_known = self.program(name, arguments, words);
         let is_usual = listed(PROGRAM_FOLDERS, folder) || listed(BUILD_WRAPPERS, path);
-        if !(is_known && is_usual) && !self.functions.contains(path) {
+        if !(self.functions.contains(path) || (is_known && is_usual)) {
             self.doubt(format!("{} is not a known program", quoted(path)));
         }
     }

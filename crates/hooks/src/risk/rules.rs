@@ -95,11 +95,14 @@ impl<'a> Call<'a> {
         call
     }
 
-    fn matches(&self, pattern: &str) -> bool {
+    /// With `at_worst`, an operand that starts with an expansion is taken for any option.
+    fn matches(&self, pattern: &str, at_worst: bool) -> bool {
+        let is_open = |word: &&Word| word.computed && word.text.starts_with(['$', '`']);
         let mut operands = self.operands.iter();
         pattern.split_ascii_whitespace().all(|wanted| {
             if wanted.starts_with('-') {
-                return self.options.iter().any(|given| after(wanted, given).is_some());
+                return self.options.iter().any(|given| after(wanted, given).is_some())
+                    || (at_worst && self.operands.iter().any(is_open));
             }
             if let Some(text) = wanted.strip_prefix('~') {
                 return self.operands.iter().any(|operand| operand.text.contains(text));
@@ -134,9 +137,12 @@ impl Reader {
         let call = Call::of(program, arguments);
         let mut is_known = false;
         for (effect, patterns) in program.rules {
-            if patterns.split(',').any(|pattern| call.matches(pattern)) {
+            let matches = |at_worst| patterns.split(',').any(|one| call.matches(one, at_worst));
+            if matches(false) {
                 is_known = true;
                 self.take_effect(*effect, &call.operands, words);
+            } else if matches!(effect, Effect::Is(Risk::Destructive)) && matches(true) {
+                self.has_unknown_arguments(words);
             }
         }
         if !is_known || call.is_unclear {

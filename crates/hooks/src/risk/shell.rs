@@ -46,6 +46,8 @@ pub(super) struct Reader {
     worst: Option<Assessment>,
     doubt: Option<String>,
     depth: usize,
+    /// Code for `sh -c` or `eval` is parsed again at each level.
+    parsed_bytes: usize,
     /// Where `cd` has led, relative to the start.
     folder: String,
     /// The functions that are certain to be defined by now.
@@ -112,7 +114,9 @@ impl Reader {
     }
 
     pub(super) fn line(&mut self, line: &str) {
-        let Some(tree) = syntax::parse(line) else {
+        self.parsed_bytes += line.len();
+        let is_affordable = self.parsed_bytes <= 2 * MAX_BYTES;
+        let Some(tree) = is_affordable.then(|| syntax::parse(line)).flatten() else {
             return self.doubt("the line is too intricate to read");
         };
         let root = tree.root_node();

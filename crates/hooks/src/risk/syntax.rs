@@ -79,6 +79,8 @@ pub(super) fn is_misread(node: Node<'_>, line: &str) -> bool {
         "command" | "file_redirect" | "declaration_command" | "unset_command" => {
             gaps(node, line).any(|gap| gap.replace("\\\n", "").contains('\n'))
         }
+        // Between single brackets `>` redirects, and does not compare.
+        "test_command" => !text.starts_with("[[") && text.replace("\\>", "").contains('>'),
         "heredoc_redirect" => is_heredoc_misread(node, line),
         _ => false,
     }
