@@ -69,6 +69,7 @@ impl fmt::Debug for Client {
 
 fn build(settings: &Settings) -> Result<blocking::Client, HttpError> {
     // Naming the cryptography leaves the process-wide default to the program.
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds anywhere")]
     let ring = Arc::new(rustls::crypto::ring::default_provider());
     let tls = ClientConfig::builder_with_provider(ring).with_safe_default_protocol_versions()?;
     let tls = match &settings.roots {
