@@ -142,6 +142,7 @@ impl NoteFile {
     fn replace(&self, lines: &Lines) -> io::Result<()> {
         let bytes = lines.lines.iter().flat_map(|(line, _)| [line.as_slice(), b"\n"]);
         let mut draft = create_private(&self.draft())?;
+        draft.set_len(0)?;
         draft.write_all(&bytes.collect::<Vec<_>>().concat())?;
         draft.sync_all()?;
         fs::rename(self.draft(), &self.path)
@@ -179,7 +180,7 @@ fn create_private(path: &Path) -> io::Result<File> {
     let mut options = File::options();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.write(true).create(true).truncate(true).open(path)
+    options.write(true).create(true).truncate(false).open(path)
 }
 
 /// Takes what is missing to be empty.
