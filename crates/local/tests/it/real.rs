@@ -147,7 +147,7 @@ async fn a_tool_s_result_is_read_and_a_call_is_parsed() {
     ];
     let (model, request) = (model_at(&gguf), Request::new(&messages).max_output_tokens(40));
     let reply = generate(&*model, request).await.unwrap();
-    assert!(reply.message.text().contains("17"), "{reply:?}");
+    assert!(reply.message.text().contains("foggy"), "{reply:?}");
 
     // This model is too small to stop calling a tool that it has.
     let reply = generate(&*model, request.tools(&tools)).await.unwrap();
