@@ -61,7 +61,10 @@ fn list(out: &mut Out, traces: &TraceDir, format: Format) -> Result<(), AppError
             .map(|parent| format!(" (fork of {} at step {})", parent.run_id, parent.step));
         [
             run.run_id,
-            jiff::Zoned::new(timestamp(run.started_unix_ms), zone.clone()).strftime("%F %T").to_string(),
+            timestamp(run.started_unix_ms)
+                .to_zoned_datetime(zone.clone())
+                .strftime("%F %T")
+                .to_string(),
             run.state.to_string(),
             run.spend.map_or_else(|| "-".to_owned(), |spend| grouped(spend.total_tokens())),
             run.spend.map_or_else(|| "-".to_owned(), cost),
