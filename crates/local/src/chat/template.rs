@@ -19,6 +19,11 @@ const NAME: &str = "chat_template";
 /// Template instructions for one prompt. A template is downloaded code, and has to end.
 const FUEL: u64 = 20_000_000;
 
+/// A small model ignores tools that open the system prompt, and without being told to answer it
+/// makes the same call again.
+const BEFORE_TOOLS: &str = "You are a helpful assistant.";
+const AFTER_RESULTS: &str = "Now answer my question in a plain sentence.";
+
 /// How much of a conversation the template is trusted to lay out.
 #[derive(Clone, Copy, PartialEq)]
 enum Layout {
@@ -104,7 +109,9 @@ fn messages(job: &Job, layout: Layout) -> Vec<Value> {
         return system.into_iter().chain(job.messages.iter().flat_map(native)).collect();
     }
     let system_role = if layout == Layout::Plain { "system" } else { "user" };
-    let preamble = [job.system.clone(), describe(&job.tools)].map(|text| (system_role, text));
+    let system =
+        if job.system.is_empty() && !job.tools.is_empty() { BEFORE_TOOLS } else { &job.system };
+    let preamble = [system.to_owned(), describe(&job.tools)].map(|text| (system_role, text));
     let mut turns: Vec<(&str, String)> = Vec::new();
     for (role, text) in preamble.into_iter().chain(job.messages.iter().map(plain)) {
         match turns.last_mut() {
@@ -146,10 +153,9 @@ fn plain(message: &Message) -> (&'static str, String) {
         .map(|call| format!("{CALL_OPEN}\n{}\n{CALL_CLOSE}", spaced(&function(call))));
     let results = message.tool_results().map(|result| {
         let outcome = if result.is_error { "failed" } else { "returned" };
-        format!("The function {} {outcome}: {}", result.name, result.content)
+        format!("The function {outcome}: {}", result.content)
     });
-    // Without this a small model makes the same call again.
-    let next_step = (message.role() == Role::Tool).then(|| "Now answer my question.".to_owned());
+    let next_step = (message.role() == Role::Tool).then(|| AFTER_RESULTS.to_owned());
     let lines: Vec<_> = text.into_iter().chain(calls).chain(results).chain(next_step).collect();
     (role(message), lines.join("\n"))
 }
@@ -267,7 +273,7 @@ mod tests {
         assert!(prompt.starts_with("[system]Be brief.\n\nThese functions"), "{prompt}");
         assert!(prompt.contains(r#""name": "look", "description": "Looks (s).""#), "{prompt}");
         assert!(prompt.contains("[assistant]<tool_call>\n{\"name\": \"look\", \"arguments\": {"));
-        assert!(prompt.contains("[user]The function look returned: found (s)"), "{prompt}");
+        assert!(prompt.contains("[user]The function returned: found (s)"), "{prompt}");
     }
 
     #[test]

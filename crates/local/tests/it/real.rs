@@ -4,8 +4,7 @@ use std::path::PathBuf;
 
 use folkmoot_core::model::{Delta, OutputSchema};
 use folkmoot_core::{
-    Env, Finish, Message, Model, Part, Provider, Request, Role, ToolCall, ToolResult, ToolSpec,
-    Usage,
+    Env, Finish, Message, Model, Part, Provider, Request, Role, ToolCall, ToolResult, Usage,
 };
 use folkmoot_local::LocalProvider;
 use futures::FutureExt;
@@ -135,9 +134,8 @@ async fn a_router_s_answer_has_its_shape() {
 }
 
 #[tokio::test]
-async fn a_tool_s_result_is_read_and_a_call_is_parsed() {
+async fn a_tool_s_result_reaches_the_model() {
     let Some(gguf) = path_in(GGUF) else { return };
-    let tools = [ToolSpec::new("weather", "The weather in Paris.", json!({"type": "object"}))];
     let call = ToolCall::new("k1", "weather", "{}");
     let result = ToolResult::ok(&call, "17 degrees and foggy");
     let messages = [
@@ -145,11 +143,7 @@ async fn a_tool_s_result_is_read_and_a_call_is_parsed() {
         Message::new(Role::Assistant, [Part::ToolCall(call)]),
         Message::results([result]),
     ];
-    let (model, request) = (model_at(&gguf), Request::new(&messages).max_output_tokens(40));
-    let reply = generate(&*model, request).await.unwrap();
+    let reply =
+        generate(&*model_at(&gguf), Request::new(&messages).max_output_tokens(40)).await.unwrap();
     assert!(reply.message.text().contains("foggy"), "{reply:?}");
-
-    // This model is too small to stop calling a tool that it has.
-    let reply = generate(&*model, request.tools(&tools)).await.unwrap();
-    assert_eq!(reply.message.parts(), [Part::ToolCall(ToolCall::new("", "weather", "{}"))]);
 }
