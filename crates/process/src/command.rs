@@ -7,7 +7,7 @@ use std::process::Stdio;
 use std::{fmt, io};
 
 use crate::group::Group;
-use crate::{Error, Process};
+use crate::{Error, Input, Process};
 
 /// A program with its arguments. No shell reads them, and the environment starts empty.
 ///
@@ -113,12 +113,28 @@ impl Command {
     /// # Panics
     /// Outside a Tokio runtime that has I/O enabled.
     pub fn spawn(&self, input: impl Into<Vec<u8>>) -> Result<Process, Error> {
+        Ok(Process::new(self.start()?, input.into(), self.output_limit))
+    }
+
+    /// Starts a program to talk to: its stdin stays open until the [`Input`] is dropped. The
+    /// output limit is then on what is waiting to be taken from stdout, which bounds a line.
+    ///
+    /// # Errors
+    /// As for [`spawn`](Self::spawn).
+    ///
+    /// # Panics
+    /// Outside a Tokio runtime that has I/O enabled.
+    pub fn spawn_interactive(&self) -> Result<(Process, Input), Error> {
+        Ok(Process::interactive(self.start()?, self.output_limit))
+    }
+
+    fn start(&self) -> Result<Group, Error> {
         let program = self.locate()?;
         let mut command = tokio::process::Command::new(&program);
         command.args(&self.args).current_dir(self.absolute_dir()?).env_clear().envs(&self.vars);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         match Group::spawn(command) {
-            Ok(group) => Ok(Process::new(group, input.into(), self.output_limit)),
+            Ok(group) => Ok(group),
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
                 Err(Error::NoInterpreter(program))
             }

@@ -30,8 +30,12 @@ mod error;
 #[cfg_attr(unix, path = "group/unix.rs")]
 #[cfg_attr(windows, path = "group/windows.rs")]
 mod group;
+mod input;
 mod process;
+mod stderr;
 
 pub use command::Command;
 pub use error::Error;
+pub use input::Input;
 pub use process::{Output, Process};
+pub use stderr::StderrTail;

@@ -10,11 +10,10 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::time::{Instant, sleep_until};
 
-use crate::Error;
 use crate::group::Group;
+use crate::{Error, Input, StderrTail};
 
 const READ_BYTES: usize = 16 << 10;
-const STDERR_KEPT_BYTES: usize = 16 << 10;
 /// How long an empty pipe is watched after the exit. Only a daemon can still hold it open by then.
 const PIPE_GRACE: Duration = Duration::from_secs(1);
 
@@ -28,9 +27,12 @@ pub struct Process {
     input: Cursor<Vec<u8>>,
     stdout: Pipe<ChildStdout>,
     stderr: Pipe<ChildStderr>,
+    stderr_tail: StderrTail,
     /// How much of the start of stdout's buffer is known to hold no line feed.
     searched: usize,
     limit: usize,
+    /// Such a program may run for days, so the limit is on a line and not on all of them.
+    is_interactive: bool,
     exit: Option<(ExitStatus, Instant)>,
 }
 
@@ -50,13 +52,33 @@ impl Process {
     pub(crate) fn new(mut group: Group, input: Vec<u8>, limit: usize) -> Self {
         let (stdin, stdout, stderr) = group.take_pipes();
         Self {
-            group,
             stdin: stdin.filter(|_| !input.is_empty()),
             input: Cursor::new(input),
+            ..Self::reading(group, stdout, stderr, limit)
+        }
+    }
+
+    pub(crate) fn interactive(mut group: Group, limit: usize) -> (Self, Input) {
+        let (stdin, stdout, stderr) = group.take_pipes();
+        (Self { is_interactive: true, ..Self::reading(group, stdout, stderr, limit) }, Input(stdin))
+    }
+
+    fn reading(
+        group: Group,
+        stdout: Option<ChildStdout>,
+        stderr: Option<ChildStderr>,
+        limit: usize,
+    ) -> Self {
+        Self {
+            group,
+            stdin: None,
+            input: Cursor::default(),
             stdout: Pipe::new(stdout),
             stderr: Pipe::new(stderr),
+            stderr_tail: StderrTail::new(),
             searched: 0,
             limit,
+            is_interactive: false,
             exit: None,
         }
     }
@@ -92,22 +114,48 @@ impl Process {
     /// # Errors
     /// When the program goes past its output limit, or cannot be read.
     pub async fn output(mut self) -> Result<Output, Error> {
+        let status = self.wait().await?;
+        Ok(Output { status, stdout: mem::take(&mut self.stdout.buffer), stderr: self.stderr() })
+    }
+
+    /// Waits for the program to end, and keeps its output for [`stdout`](Self::stdout) and
+    /// [`stderr`](Self::stderr).
+    ///
+    /// Safe to cancel: nothing is lost.
+    ///
+    /// # Errors
+    /// When the program goes past its output limit, or cannot be read.
+    pub async fn wait(&mut self) -> Result<ExitStatus, Error> {
         loop {
             if let Some(status) = self.advance().await? {
-                let stdout = mem::take(&mut self.stdout.buffer);
-                return Ok(Output { status, stdout, stderr: self.stderr() });
+                return Ok(status);
             }
         }
     }
 
+    /// What the program has written to stdout so far, less what was taken as lines.
+    pub fn stdout(&self) -> &[u8] {
+        &self.stdout.buffer
+    }
+
     /// The last 16 KiB that the program has written to stderr so far.
     pub fn stderr(&self) -> String {
-        String::from_utf8_lossy(&self.stderr.buffer).into_owned()
+        self.stderr_tail.text()
+    }
+
+    /// A view of stderr for use while the process is borrowed, or after it is gone.
+    pub fn stderr_tail(&self) -> StderrTail {
+        self.stderr_tail.clone()
     }
 
     /// Waits for one thing to happen. Gives the status once there is nothing left to wait for.
     async fn advance(&mut self) -> Result<Option<ExitStatus>, Error> {
-        if self.stdout.total.max(self.stderr.total) > self.limit {
+        let written = if self.is_interactive {
+            self.stdout.buffer.len()
+        } else {
+            self.stdout.total.max(self.stderr.total)
+        };
+        if written > self.limit {
             self.group.kill();
             return Err(Error::TooMuchOutput { limit: self.limit });
         }
@@ -132,8 +180,7 @@ impl Process {
             read = self.stdout.read() => read.map_err(Error::Io)?,
             read = self.stderr.read() => {
                 read.map_err(Error::Io)?;
-                let excess = self.stderr.buffer.len().saturating_sub(STDERR_KEPT_BYTES);
-                self.stderr.buffer.drain(..excess);
+                self.stderr_tail.append(&mut self.stderr.buffer);
             }
             () = grace_over => (self.stdout.end, self.stderr.end) = (None, None),
         }

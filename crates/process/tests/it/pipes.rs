@@ -48,3 +48,20 @@ async fn the_limit_is_exact() {
     assert!(run(4).await.is_ok());
     assert!(run(3).await.is_err());
 }
+
+#[tokio::test]
+async fn an_interactive_program_is_limited_by_the_line_and_ends_with_its_input() {
+    let (mut process, mut input) =
+        sh("cat; echo bye >&2").output_limit(8).spawn_interactive().unwrap();
+    let stderr = process.stderr_tail();
+    for _ in 0..5 {
+        input.write(b"hello\n").await.unwrap();
+        assert_eq!(process.next_line().await.unwrap().unwrap(), "hello");
+    }
+    drop(input);
+    assert!(process.output().await.unwrap().status.success());
+    assert_eq!((stderr.text().as_str(), stderr.was_cut()), ("bye\n", false));
+
+    let (mut process, _input) = sh("cat /dev/zero").output_limit(8).spawn_interactive().unwrap();
+    assert!(matches!(process.next_line().await, Err(Error::TooMuchOutput { .. })));
+}
