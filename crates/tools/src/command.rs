@@ -10,6 +10,7 @@ use folkmoot_process::{Command, Output};
 use serde_json::Value;
 
 use crate::arguments::ArgumentSchema;
+use crate::builtin::redacted;
 
 const DIAGNOSTIC_BYTES: usize = 2_000;
 
@@ -128,16 +129,12 @@ impl CommandTool {
     }
 
     fn result(&self, output: &Output, secrets: &[Secret]) -> Result<String, ToolError> {
-        // Keys go before any cut, which could leave a part of one that no later pass would know.
-        let redacted = |text: &str| {
-            secrets.iter().fold(text.to_owned(), |text, key| key.redact(&text).into_owned())
-        };
-        let stdout = redacted(&String::from_utf8_lossy(&output.stdout));
+        let stdout = redacted(String::from_utf8_lossy(&output.stdout), secrets);
         let stdout = stdout.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
         if output.status.success() {
             return Ok(start_of(stdout, self.max_result_bytes));
         }
-        let stderr = redacted(output.stderr.trim());
+        let stderr = redacted(output.stderr.trim(), secrets);
         let said = end_of(if stderr.is_empty() { stdout } else { &stderr }, DIAGNOSTIC_BYTES);
         let failure = format!("The command failed ({}).\n{said}", output.status);
         Err(ToolError::new(failure.trim_end()))
