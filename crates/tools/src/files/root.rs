@@ -4,8 +4,9 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::path::{self, Component, Path, PathBuf};
 
 use cap_std::ambient_authority;
-use cap_std::fs::{Dir, Metadata, OpenOptions};
-use cap_tempfile::TempFile;
+use cap_std::fs::{Dir, File, Metadata, OpenOptions};
+#[cfg(unix)]
+use cap_std::fs::{MetadataExt, OpenOptionsExt};
 use folkmoot_core::ToolError;
 use folkmoot_core::text::{excerpt, grouped};
 
@@ -59,7 +60,6 @@ impl Root {
         let mut options = OpenOptions::new();
         #[cfg(unix)]
         {
-            use cap_std::fs::OpenOptionsExt;
             use rustix::fs::OFlags;
             options.custom_flags((OFlags::NONBLOCK | OFlags::NOCTTY).bits().cast_signed());
         }
@@ -93,21 +93,32 @@ impl Root {
         };
         self.dir.create_dir_all(folder)?;
         let folder = self.dir.open_dir(or_dot(folder))?;
-        let mut file = TempFile::new(&folder)?;
-        if let Some(old) = &old {
-            #[cfg(unix)]
-            {
-                use cap_std::fs::MetadataExt;
-                // Only a privileged user can give a file away, and an edit is worth having anyway.
-                let _ = std::os::unix::fs::fchown(file.as_file(), Some(old.uid()), Some(old.gid()));
-            }
-            file.as_file().set_permissions(old.permissions())?;
+        let draft = format!(".folkmoot-{:016x}.tmp", fastrand::u64(..));
+        let mut options = OpenOptions::new();
+        #[cfg(unix)]
+        if old.is_some() {
+            // The old file may be private, so nobody else gets to open its draft.
+            options.mode(0o600);
         }
-        file.write_all(bytes)?;
-        file.as_file().sync_all()?;
-        file.replace(name)?;
-        Ok(old.is_some())
+        let file = folder.open_with(&draft, options.write(true).create_new(true))?;
+        let replaced =
+            fill(file, bytes, old.as_ref()).and_then(|()| folder.rename(&draft, &folder, name));
+        if replaced.is_err() {
+            let _ = folder.remove_file(&draft);
+        }
+        replaced.map(|()| old.is_some())
     }
+}
+
+fn fill(mut file: File, bytes: &[u8], old: Option<&Metadata>) -> io::Result<()> {
+    file.write_all(bytes)?;
+    if let Some(old) = old {
+        // Only a privileged user can give a file away, and an edit is worth having anyway.
+        #[cfg(unix)]
+        let _ = std::os::unix::fs::fchown(&file, Some(old.uid()), Some(old.gid()));
+        file.set_permissions(old.permissions())?;
+    }
+    file.sync_all()
 }
 
 fn readable(metadata: &Metadata) -> io::Result<()> {
