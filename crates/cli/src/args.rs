@@ -81,6 +81,8 @@ pub(crate) enum Command {
     Resume {
         #[command(flatten)]
         run: RunName,
+        #[command(flatten)]
+        response: ResponseArgs,
         /// Use this team file, to mend an address or raise a cap
         #[arg(long, value_name = "TEAM.toml")]
         team: Option<PathBuf>,
@@ -107,6 +109,27 @@ pub(crate) enum Command {
         #[command(flatten)]
         format: Format,
     },
+    /// Serve teams as the tools of an MCP server, on stdin and stdout
+    Mcp {
+        /// The team files
+        #[arg(required = true, value_name = "TEAM.toml")]
+        teams: Vec<PathBuf>,
+        #[command(flatten)]
+        choice: Choice,
+        /// Approve every tool call that needs approval
+        #[arg(long, short)]
+        yes: bool,
+        /// Accepted as elsewhere; this command shows no progress of its own
+        #[arg(long, short)]
+        quiet: bool,
+    },
+    /// List or erase what agents remember across runs
+    Memory {
+        #[command(subcommand)]
+        command: MemoryCommand,
+        #[command(flatten)]
+        format: Format,
+    },
     /// Manage named agent identities
     Profile {
         #[command(subcommand)]
@@ -123,6 +146,20 @@ pub(crate) struct RequestArgs {
     /// Attach a text file (repeatable)
     #[arg(long = "file", value_name = "PATH")]
     pub(crate) files: Vec<PathBuf>,
+}
+
+#[derive(Debug, clap::Args)]
+#[group(multiple = false)]
+pub(crate) struct ResponseArgs {
+    /// Approve what the run waits for
+    #[arg(long)]
+    pub(crate) approve: bool,
+    /// Deny what the run waits for
+    #[arg(long)]
+    pub(crate) deny: bool,
+    /// Answer the question that the run waits for
+    #[arg(long, value_name = "TEXT")]
+    pub(crate) answer: Option<String>,
 }
 
 #[derive(Debug, clap::Args)]
@@ -216,6 +253,22 @@ pub(crate) enum TraceCommand {
         /// The second run
         #[arg(value_name = "RUN")]
         right: String,
+    },
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum MemoryCommand {
+    /// List the notes
+    List {
+        /// Only those of this memory
+        name: Option<String>,
+    },
+    /// Erase a memory, or one of its notes
+    Erase {
+        /// The memory
+        name: String,
+        /// The note
+        id: Option<String>,
     },
 }
 

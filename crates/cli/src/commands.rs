@@ -3,53 +3,43 @@
 mod check;
 mod doctor;
 mod init;
+mod mcp;
+mod memory;
 mod profile;
 mod run;
 mod trace;
 
-use std::path::PathBuf;
-
 use folkmoot::Env;
-use folkmoot::app::{AppError, Config, Launcher, TeamFile};
+use folkmoot::app::{AppError, Config, Launcher};
 
+use self::run::Source;
 use crate::args::{Choice, Command};
 use crate::exit::Exit;
 
-pub(crate) async fn dispatch(command: Command) -> Result<Exit, AppError> {
-    let load = |path: Option<PathBuf>| path.map(TeamFile::load).transpose();
+pub(crate) async fn dispatch(command: Command, content_in_spans: bool) -> Result<Exit, AppError> {
+    let execute = async |source, flags| run::execute(source, flags, content_in_spans).await;
     let printed = match command {
         Command::Run { team, request, flags } => {
-            let open = async |_: &Config, launcher: Launcher| {
-                launcher.start(TeamFile::load(team)?, run::request(request)?)
-            };
-            return run::execute(flags, open).await;
+            return execute(Source::Team { team, request }, flags).await;
         }
         Command::Ask { request, system, profile, flags } => {
-            let open = async |_: &Config, launcher: Launcher| {
-                launcher.start(TeamFile::solo(system, profile), run::request(request)?)
-            };
-            return run::execute(flags, open).await;
+            return execute(Source::Solo { request, system, profile }, flags).await;
         }
         Command::Replay { run, team, flags } => {
-            let open = async |config: &Config, launcher: Launcher| {
-                launcher.replay(&config.traces().find(&run.run)?, load(team)?)
-            };
-            return run::execute(flags, open).await;
+            return execute(Source::Replay { run, team }, flags).await;
         }
-        Command::Resume { run, team, flags } => {
-            let open = async |config: &Config, launcher: Launcher| {
-                launcher.resume(&config.traces().find(&run.run)?, load(team)?)
-            };
-            return run::execute(flags, open).await;
+        Command::Resume { run, response, team, flags } => {
+            return execute(Source::Resume { run, team, response }, flags).await;
         }
         Command::Fork { run, at, team, flags } => {
-            let open = async |config: &Config, launcher: Launcher| {
-                launcher.fork(&config.traces().find(&run.run)?, at, load(team)?)
-            };
-            return run::execute(flags, open).await;
+            return execute(Source::Fork { run, team, at }, flags).await;
         }
+        Command::Mcp { teams, choice, yes, .. } => {
+            return mcp::serve(&teams, &choice, yes, content_in_spans).await;
+        }
+        Command::Memory { command, format } => memory::apply(&config()?, command, format).await,
         Command::Init { pattern, output } => init::write(pattern, &output),
-        Command::Check { team, choice, format } => check::print(&team, &choice, format),
+        Command::Check { team, choice, format } => check::print(&team, &choice, format).await,
         Command::Doctor(format) => doctor::print(&config()?, format),
         Command::Trace { command, format } => trace::print(&config()?.traces(), command, format),
         Command::Profile { command, format } => profile::apply(&config()?, command, format),

@@ -9,6 +9,7 @@ pub(crate) enum Exit {
     Failed = 1,
     BadInput = 2,
     BudgetExhausted = 3,
+    Waiting = 4,
     Cancelled = 130,
 }
 
@@ -17,6 +18,7 @@ impl From<Status> for Exit {
         match status {
             Status::Completed => Self::Completed,
             Status::BudgetExhausted => Self::BudgetExhausted,
+            Status::Waiting => Self::Waiting,
             Status::Cancelled => Self::Cancelled,
             _ => Self::Failed,
         }

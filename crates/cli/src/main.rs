@@ -2,13 +2,16 @@
 
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod approver;
 mod args;
 mod commands;
 mod exit;
 mod output;
 mod progress;
+mod telemetry;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::Parser;
 use folkmoot::app::AppError;
@@ -17,14 +20,15 @@ use crate::exit::Exit;
 
 fn main() -> ExitCode {
     let args = args::Args::parse();
-    let result = tokio::runtime::Runtime::new()
-        .map_err(|error| AppError::System(format!("cannot start: {error}")))
-        .and_then(|runtime| {
-            let result = runtime.block_on(commands::dispatch(args.command));
-            // A cancelled download or a read of stdin must not keep the process alive.
-            runtime.shutdown_background();
-            result
-        });
+    let result = telemetry::around(|content_in_spans| {
+        let runtime = tokio::runtime::Runtime::new()
+            .map_err(|error| AppError::System(format!("cannot start: {error}")))?;
+        let result = runtime.block_on(commands::dispatch(args.command, content_in_spans));
+        // Long enough to drop the tasks, which ends their child processes. A cancelled download or
+        // a read of stdin must not keep the process alive.
+        runtime.shutdown_timeout(Duration::from_millis(200));
+        result
+    });
     let exit = result.unwrap_or_else(|error| {
         output::error(&error.to_string());
         Exit::from(&error)

@@ -11,6 +11,8 @@ use folkmoot::app::{Config, Plan};
 use folkmoot::model::Delta;
 use folkmoot::{Observer, Record};
 
+use tokio::sync::oneshot;
+
 use self::board::Board;
 
 enum Update {
@@ -25,6 +27,9 @@ enum Update {
     },
     #[cfg(feature = "local")]
     Local(folkmoot::local::Progress),
+    /// Clear the live lines and tell the sender, then print nothing until `Resume`.
+    Pause(oneshot::Sender<()>),
+    Resume,
     End {
         output: String,
     },
@@ -68,6 +73,14 @@ impl Progress {
         }
     }
 
+    /// Keeps the terminal clear for a prompt, until the result is dropped.
+    pub(crate) async fn pause(&self) -> Paused<'_> {
+        let (paused, (cleared, is_clear)) = (Paused(self), oneshot::channel());
+        self.send(|| Update::Pause(cleared));
+        let _ = is_clear.await;
+        paused
+    }
+
     /// Draws what is left and clears the live lines. `output` is about to be printed.
     pub(crate) fn finish(&self, output: &str) {
         self.send(|| Update::End { output: output.to_owned() });
@@ -84,6 +97,14 @@ impl Progress {
         if let Some(updates) = &self.updates {
             let _ = updates.send(update());
         }
+    }
+}
+
+pub(crate) struct Paused<'a>(&'a Progress);
+
+impl Drop for Paused<'_> {
+    fn drop(&mut self) {
+        self.0.send(|| Update::Resume);
     }
 }
 

@@ -1,1 +1,16 @@
-//! Pins, recall and compression: what goes into the context window.
+//! Pins, recall and compression: what goes into one agent's context window.
+//!
+//! Nothing here does I/O or looks at a clock. The same history always gives the same window, which
+//! is what lets a replay rebuild it.
+
+mod compress;
+mod pins;
+mod primitive;
+mod recall;
+mod window;
+
+pub use self::compress::{Limits, Plan, SUMMARISER};
+pub use self::pins::Pins;
+pub use self::primitive::{Primitive, PrimitiveCall};
+pub use self::recall::{Include, transcript};
+pub use self::window::{Window, bound_of};

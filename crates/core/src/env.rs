@@ -42,12 +42,14 @@ impl Env {
         self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
-    /// The variables that a child process may see: none that holds one of `secrets`, and none
-    /// whose name ends in `API_KEY`.
+    /// The variables that a child process may see: none that holds one of `secrets`, none whose
+    /// name ends in `API_KEY`, and not the headers for OpenTelemetry.
     #[must_use]
     pub fn without_keys(&self, secrets: &[Secret]) -> Self {
         let is_key = |name: &str, value: &str| {
-            name.to_ascii_uppercase().ends_with("API_KEY")
+            let name = name.to_ascii_uppercase();
+            name.ends_with("API_KEY")
+                || (name.starts_with("OTEL_") && name.ends_with("_HEADERS"))
                 || secrets.iter().any(|key| key.expose() == value.trim() || key.occurs_in(value))
         };
         self.iter().filter(|(name, value)| !is_key(name, value)).collect()

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::approval::Question;
 use crate::text::excerpt;
 use crate::{BudgetExhausted, Message, ModelError};
 
@@ -28,6 +29,15 @@ pub enum Error {
     /// The answer did not have the shape that was asked for, even after repairs.
     #[error(transparent)]
     Malformed(#[from] Box<Malformed>),
+    /// A hook stopped the agent's start, its input or its answer.
+    #[error(transparent)]
+    Blocked(#[from] Box<Blocked>),
+    /// Nobody was there to respond. A resume can bring the response.
+    #[error("waiting for a response: {0}")]
+    Waiting(Box<Question>),
+    /// Agents kept handing work to each other, and were stopped.
+    #[error("{0}")]
+    Runaway(String),
     /// The pool was cancelled or closed.
     #[error("the run was cancelled")]
     Cancelled,
@@ -43,7 +53,7 @@ impl Error {
     /// Whether only this agent's turn has failed, so that others can carry on. The rest, such as
     /// an exhausted budget or a cancellation, should stop the run.
     pub fn is_agents_own(&self) -> bool {
-        matches!(self, Self::Model(_) | Self::StepLimit(_) | Self::Malformed(_))
+        matches!(self, Self::Model(_) | Self::StepLimit(_) | Self::Malformed(_) | Self::Blocked(_))
     }
 }
 
@@ -80,6 +90,21 @@ pub struct Malformed {
     pub problem: String,
     /// The last reply, whole.
     pub reply: String,
+}
+
+/// Something that a hook stopped.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error, derive_new::new)]
+#[error("the hook `{hook}` blocked the {subject} of `{agent}`: {reason}")]
+#[non_exhaustive]
+pub struct Blocked {
+    /// The agent.
+    pub agent: String,
+    /// The hook.
+    pub hook: String,
+    /// What it stopped, such as `input` or `answer`.
+    pub subject: String,
+    /// Why.
+    pub reason: String,
 }
 
 /// The first point at which a replay differs from its recording.

@@ -3,7 +3,9 @@
 //! Every effect leaves its intent before it starts and its outcome after, tied together by the
 //! agent's name and a counter. `docs/journal.md` describes the stored form.
 
+mod cognition;
 mod effect;
+mod oversight;
 mod prompt;
 mod run;
 
@@ -11,10 +13,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::cognition::{Cognition, Compression, Pin, Summarised};
 pub use self::effect::{
     AttemptFailed, AttemptStarted, BudgetWaited, ModelFailed, ModelReplied, ModelRequested,
     SharedFinished, SharedOp, SharedOutcome, SharedRequested, ToolFinished, ToolStarted,
 };
+pub use self::oversight::{Asked, Consequence, HookDecided, Responded};
 pub use self::prompt::Prompt;
 pub use self::run::{
     AgentAdded, Carried, Ending, Note, Parent, RepairAsked, Resumed, RunFinished, RunStarted,
@@ -102,6 +106,14 @@ pub enum Event {
     ToolFinished(ToolFinished),
     /// A typed answer was sent back to be mended.
     RepairAsked(RepairAsked),
+    /// What is in an agent's context window changed.
+    Cognition(Cognition),
+    /// A hook gave its decision.
+    HookDecided(HookDecided),
+    /// An agent needs an approval or an answer.
+    Asked(Asked),
+    /// It got one.
+    Responded(Responded),
     /// A turn ended.
     TurnFinished(TurnFinished),
     /// The channel or the store is about to be used.

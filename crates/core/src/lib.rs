@@ -8,13 +8,14 @@
 //! | [`message`] | what a conversation is made of |
 //! | [`model`] | one attempt at one model call |
 //! | [`tool`] | what an agent can do |
-//! | [`hook`] | checks around what an agent does |
+//! | [`hook`], [`approval`] | checks around what an agent does |
 //! | [`budget`] | caps, holds and the ledger that enforces them |
 //! | [`shared`] | the channel and the key-value store of a pool |
 //! | [`event`], [`journal`] | what a run records, and where it goes |
 
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+pub mod approval;
 pub mod budget;
 mod env;
 mod error;
@@ -33,7 +34,7 @@ pub use async_trait::async_trait;
 
 pub use budget::{Budget, BudgetExhausted, Ledger, Spend};
 pub use env::{Env, Secret};
-pub use error::{BackendError, Divergence, Error, Malformed, Result, StepLimit};
+pub use error::{BackendError, Blocked, Divergence, Error, Malformed, Result, StepLimit};
 pub use event::{Event, Record, Status};
 pub use hook::{Enforcement, Hook};
 pub use journal::{Journal, Observer, Tape};

@@ -52,6 +52,11 @@ impl ChannelMessage {
         &self.0.draft.content
     }
 
+    /// See [`Draft::hops`].
+    pub fn hops(&self) -> u32 {
+        self.0.draft.hops
+    }
+
     /// When it was sent, in milliseconds since the Unix epoch.
     pub fn unix_ms(&self) -> u64 {
         self.0.unix_ms
@@ -75,6 +80,9 @@ pub struct Draft {
     pub kind: String,
     /// Its text.
     pub content: String,
+    /// Its place in a chain of agents' messages that answer each other; 0 if your code sends it.
+    #[serde(default)]
+    pub hops: u32,
 }
 
 impl Draft {
@@ -85,6 +93,7 @@ impl Draft {
             recipient: None,
             kind: "message".to_owned(),
             content: content.into(),
+            hops: 0,
         }
     }
 

@@ -8,7 +8,7 @@
 //!
 //! # async fn example() -> Result<(), folkmoot::app::AppError> {
 //! let config = Config::load(Env::from_process())?;
-//! let run = config.launcher().start(TeamFile::load("team.toml")?, "Do we ship on Friday?")?;
+//! let run = config.launcher().start(TeamFile::load("team.toml")?, "Do we ship on Friday?").await?;
 //! println!("{}", run.complete().await.output);
 //! # Ok(()) }
 //! ```
@@ -18,6 +18,7 @@ mod doctor;
 mod document;
 mod error;
 mod launch;
+mod mcp;
 mod profile;
 mod providers;
 mod team_file;

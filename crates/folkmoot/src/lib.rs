@@ -33,6 +33,10 @@
 //! | `local` | a model that runs inside the process | |
 //! | `coding-cli` | `claude`, `codex` and `gemini` as models | |
 //! | `tools` | built-in tools and external commands | |
+//! | `hooks` | risk, guardrails, routing and external hooks | |
+//! | `knowledge`, `memory` | search over files; notes that last across runs | |
+//! | `mcp` | MCP as a client and as a server | |
+//! | `otel` | span export over OTLP | |
 //! | `app` | team files, profiles and the settings folder, as the command uses them | |
 
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
@@ -43,9 +47,19 @@ pub mod app;
 pub use folkmoot_channel::{MemoryChannel, MemoryStore};
 #[cfg(feature = "coding-cli")]
 pub use folkmoot_coding_cli as coding_cli;
+#[cfg(feature = "knowledge")]
+pub use folkmoot_cognition::knowledge;
+#[cfg(feature = "memory")]
+pub use folkmoot_cognition::memory;
 pub use folkmoot_core::*;
+#[cfg(feature = "hooks")]
+pub use folkmoot_hooks as hooks;
 #[cfg(feature = "local")]
 pub use folkmoot_local as local;
+#[cfg(feature = "mcp")]
+pub use folkmoot_mcp as mcp;
+#[cfg(feature = "otel")]
+pub use folkmoot_otel as otel;
 #[cfg(feature = "patterns")]
 pub use folkmoot_patterns as patterns;
 #[cfg(feature = "http")]

@@ -14,7 +14,7 @@ use std::fmt;
 
 use folkmoot_core::text::suggest;
 use folkmoot_core::{Error, Result};
-use folkmoot_runtime::Pool;
+use folkmoot_runtime::{Agent, Pool};
 
 use self::run::Run;
 use crate::{Member, MemberRole, Report};
@@ -51,6 +51,7 @@ impl fmt::Display for Pattern {
 pub struct Team {
     pattern: Pattern,
     members: Vec<Member>,
+    subagents: Vec<Agent>,
     rounds: u32,
     pass_full_context: bool,
     context_char_budget: usize,
@@ -60,7 +61,7 @@ pub struct Team {
     max_members: usize,
 }
 
-/// The most model calls that a team can make.
+/// The most model calls that a team's members can make. Summaries and sub-agents come on top.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MostCalls {
@@ -83,6 +84,7 @@ impl Team {
         Self {
             pattern,
             members: Vec::new(),
+            subagents: Vec::new(),
             rounds: 2,
             pass_full_context: false,
             context_char_budget: 100_000,
@@ -96,6 +98,13 @@ impl Team {
     /// Adds a member. Their order is that of a sequence, and of joined answers.
     pub fn member(mut self, member: impl Into<Member>) -> Self {
         self.members.push(member.into());
+        self
+    }
+
+    /// Adds an agent that is no member, and runs only when a member calls it
+    /// [by name](Agent::subagent_named) or delegates to it.
+    pub fn subagent(mut self, agent: Agent) -> Self {
+        self.subagents.push(agent);
         self
     }
 

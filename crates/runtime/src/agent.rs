@@ -1,12 +1,13 @@
 //! The description of an agent.
 
-use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
-use folkmoot_core::{Budget, Error, Result, Tool};
+use folkmoot_cognition::context::Primitive;
+use folkmoot_core::{Budget, Enforcement, Error, Hook, Result, Tool};
 
-use crate::Account;
+use crate::ability::Ability;
+use crate::{Account, PoolTool};
 
 /// An agent before it joins a pool: its name, prompt, model and tools.
 #[derive(Clone)]
@@ -16,7 +17,14 @@ pub struct Agent {
     pub(crate) system: Arc<str>,
     pub(crate) model: Option<String>,
     pub(crate) fallbacks: Vec<String>,
-    pub(crate) tools: Vec<Arc<dyn Tool>>,
+    pub(crate) description: String,
+    pub(crate) abilities: Vec<Ability>,
+    pub(crate) cognition: Option<Vec<Primitive>>,
+    pub(crate) pin_budget_fraction: f64,
+    pub(crate) hooks: Vec<Arc<dyn Hook>>,
+    pub(crate) enforcement: Option<Enforcement>,
+    pub(crate) ask_before: Vec<String>,
+    pub(crate) asks_leader: bool,
     pub(crate) temperature: Option<f64>,
     pub(crate) max_output_tokens: Option<u64>,
     pub(crate) max_steps: u32,
@@ -34,7 +42,14 @@ impl Agent {
             system: Arc::default(),
             model: None,
             fallbacks: Vec::new(),
-            tools: Vec::new(),
+            description: String::new(),
+            abilities: Vec::new(),
+            cognition: None,
+            pin_budget_fraction: 0.5,
+            hooks: Vec::new(),
+            enforcement: None,
+            ask_before: Vec::new(),
+            asks_leader: false,
             temperature: None,
             max_output_tokens: None,
             max_steps: 25,
@@ -65,7 +80,75 @@ impl Agent {
 
     /// Adds a tool.
     pub fn tool(mut self, tool: impl Tool) -> Self {
-        self.tools.push(Arc::new(tool));
+        self.abilities.push(Ability::Tool(Arc::new(tool)));
+        self
+    }
+
+    /// Adds a tool that works on the pool itself.
+    pub fn pool_tool(mut self, tool: PoolTool) -> Self {
+        self.abilities.push(Ability::Pool(tool));
+        self
+    }
+
+    /// Adds `agent` as a tool under its name. Each call gives it a fresh transcript, its own tools
+    /// and no others, and this agent's budget and by default its model. Only its answer comes back.
+    pub fn subagent(mut self, agent: Self) -> Self {
+        self.abilities.push(Ability::Subagent(Arc::new(agent)));
+        self
+    }
+
+    /// Like [`subagent`](Self::subagent), for an agent that the pool knows by `name` when it is
+    /// called: one that was added, or [defined](crate::Pool::define).
+    pub fn subagent_named(
+        mut self,
+        name: impl Into<String>,
+        description: impl Into<String>,
+    ) -> Self {
+        self.abilities.push(Ability::Named { name: name.into(), description: description.into() });
+        self
+    }
+
+    /// Says what the agent is good for, to a leader that has it as a sub-agent.
+    pub fn description(mut self, description: impl Into<String>) -> Self {
+        self.description = description.into();
+        self
+    }
+
+    /// Sets what the model may do with its own context. An empty list turns all of it off; the
+    /// default is the pool's list.
+    pub fn cognition(mut self, primitives: impl IntoIterator<Item = Primitive>) -> Self {
+        self.cognition = Some(distinct(primitives));
+        self
+    }
+
+    /// Sets the share of the context window that pins may take. The default is 0.5.
+    pub fn pin_budget_fraction(mut self, fraction: f64) -> Self {
+        self.pin_budget_fraction = fraction;
+        self
+    }
+
+    /// Adds a hook, beside the pool's. It also guards the tool calls of this agent's sub-agents.
+    pub fn hook(mut self, hook: impl Hook) -> Self {
+        self.hooks.push(Arc::new(hook));
+        self
+    }
+
+    /// Sets what follows from a hook's objection. The default is its leader's mode, or the pool's.
+    pub fn enforcement(mut self, mode: Enforcement) -> Self {
+        self.enforcement = Some(mode);
+        self
+    }
+
+    /// Makes every call of the tool called `name` need approval.
+    pub fn ask_before(mut self, name: impl Into<String>) -> Self {
+        self.ask_before.push(name.into());
+        self
+    }
+
+    /// As a sub-agent, takes its approvals to its leader's model, which may pass them on to the
+    /// user. By default they all go to the user.
+    pub fn asks_leader(mut self, asks_leader: bool) -> Self {
+        self.asks_leader = asks_leader;
         self
     }
 
@@ -121,7 +204,7 @@ impl Agent {
     }
 
     /// The most requests that one [`send`](crate::Session::send) can make, as
-    /// `(without failures, with every retry and fallback)`.
+    /// `(without failures, with every retry and fallback)`. Summaries and sub-agents come on top.
     pub fn most_calls_per_send(&self) -> (u64, u64) {
         self.most_calls(0)
     }
@@ -132,15 +215,17 @@ impl Agent {
     }
 
     fn most_calls(&self, repairs: u32) -> (u64, u64) {
-        let calls = u64::from(self.step_limit()) + u64::from(repairs);
+        let has_tools =
+            !self.abilities.is_empty() || self.cognition.as_ref().is_none_or(|it| !it.is_empty());
+        let calls = u64::from(self.step_limit(has_tools)) + u64::from(repairs);
         let attempts = crate::retry::most_attempts(self.retries, self.fallbacks.len());
         (calls, calls.saturating_mul(attempts))
     }
 
     /// An agent with no tools needs one step. It gets two more, to recover from calling a tool
     /// that it does not have.
-    pub(crate) fn step_limit(&self) -> u32 {
-        if self.tools.is_empty() { self.max_steps.min(3) } else { self.max_steps }
+    pub(crate) fn step_limit(&self, has_tools: bool) -> u32 {
+        if has_tools { self.max_steps } else { self.max_steps.min(3) }
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
@@ -158,17 +243,18 @@ impl Agent {
         if self.temperature.is_some_and(|temperature| !(0.0..=2.0).contains(&temperature)) {
             return invalid("has a temperature that no model takes; use 0 to 2");
         }
-        let mut names = HashSet::new();
-        for name in self.tools.iter().map(|tool| tool.spec().name) {
-            if name.trim().is_empty() {
-                return invalid("has a tool whose name is blank; give it one");
-            }
-            if let Some(name) = names.replace(name) {
-                return invalid(&format!("has two tools called `{name}`; rename or remove one"));
-            }
+        if !(0.0..=1.0).contains(&self.pin_budget_fraction) {
+            return invalid("has a `pin_budget_fraction` that is no share; use 0 to 1");
         }
         Ok(())
     }
+}
+
+pub(crate) fn distinct(primitives: impl IntoIterator<Item = Primitive>) -> Vec<Primitive> {
+    primitives.into_iter().fold(Vec::new(), |mut all, primitive| {
+        all.extend(Some(primitive).filter(|primitive| !all.contains(primitive)));
+        all
+    })
 }
 
 impl fmt::Debug for Agent {

@@ -1,21 +1,25 @@
 //! What a pool and its sessions have in common.
 
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
+use folkmoot_core::approval::{Approver, Response};
 use folkmoot_core::event::Ending;
-use folkmoot_core::{Error, Ledger, Model, Result, Status};
+use folkmoot_core::{BackendError, Enforcement, Error, Hook, Ledger, Model, Result, Status};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tracing::Span;
 
 use crate::seam::Seam;
 use crate::shared::Backends;
-use crate::{Account, Runtime, lock};
+use crate::{Account, Agent, Primitive, Runtime, lock};
 
 pub(crate) struct Commons {
     pub(crate) runtime: Runtime,
     pub(crate) account: Account,
-    pub(crate) default_model: Option<String>,
+    pub(crate) defaults: Defaults,
+    /// The agents that can be called as sub-agents by name.
+    pub(crate) agents: Mutex<BTreeMap<Arc<str>, Arc<Agent>>>,
     pub(crate) seam: Seam,
     pub(crate) backends: Backends,
     pub(crate) cancel: CancellationToken,
@@ -24,12 +28,25 @@ pub(crate) struct Commons {
     pub(crate) activity: watch::Sender<Activity>,
 }
 
+/// What holds for all agents of a pool, unless they say otherwise.
+pub(crate) struct Defaults {
+    pub(crate) model: Option<String>,
+    pub(crate) cognition: Vec<Primitive>,
+    pub(crate) hooks: Vec<Arc<dyn Hook>>,
+    pub(crate) enforcement: Enforcement,
+    pub(crate) approver: Option<Arc<dyn Approver>>,
+    /// Responses that a resume brings, by the question's id.
+    pub(crate) responses: HashMap<String, Response>,
+    pub(crate) max_depth: u32,
+}
+
 /// How the pool's turns are going.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Activity {
     pub(crate) running: usize,
     pub(crate) last_was_abandoned: bool,
     pub(crate) status: Status,
+    setbacks: u64,
 }
 
 impl Commons {
@@ -37,15 +54,35 @@ impl Commons {
         lock(&self.span).clone()
     }
 
-    pub(crate) fn turn_started(&self) {
-        self.activity.send_modify(|activity| activity.running += 1);
+    pub(crate) fn agent(&self, name: &str) -> Result<Arc<Agent>> {
+        let agents = lock(&self.agents);
+        let unknown =
+            || BackendError::unknown_agent(name, agents.keys().map(|name| &**name)).into();
+        agents.get(name).cloned().ok_or_else(unknown)
     }
 
-    pub(crate) fn turn_ended(&self, ending: &Ending) {
+    /// Returns the setbacks so far, to be given back when the turn ends.
+    pub(crate) fn turn_started(&self) -> u64 {
+        let mut setbacks = 0;
+        self.activity.send_modify(|activity| {
+            activity.running += 1;
+            setbacks = activity.setbacks;
+        });
+        setbacks
+    }
+
+    /// A failure stands until a turn that started after it is answered. `ending` is `None` for a
+    /// turn inside a tool call, which speaks through its caller's.
+    pub(crate) fn turn_ended(&self, ending: Option<&Ending>, setbacks_at_start: u64) {
         self.activity.send_modify(|activity| {
             activity.running -= 1;
+            let Some(ending) = ending else { return };
             activity.last_was_abandoned = *ending == Ending::Abandoned;
-            if !activity.last_was_abandoned && activity.status != Status::BudgetExhausted {
+            activity.setbacks += u64::from(ending.error().is_some());
+            let is_final = matches!(activity.status, Status::BudgetExhausted | Status::Waiting);
+            let has_recovered =
+                *ending == Ending::Answered && activity.setbacks == setbacks_at_start;
+            if !is_final && (has_recovered || ending.error().is_some()) {
                 activity.status = ending.status();
             }
         });

@@ -20,11 +20,14 @@
 
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod ability;
 mod account;
 mod agent;
 mod answer;
 mod commons;
 mod conversation;
+mod gate;
+mod member;
 mod outcome;
 mod pool;
 mod pool_builder;
@@ -40,9 +43,11 @@ mod typed;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use ability::PoolTool;
 pub use account::Account;
 pub use agent::Agent;
 pub use answer::Answer;
+pub use folkmoot_cognition::context::{Include, Primitive};
 pub use outcome::{Outcome, Summary};
 pub use pool::Pool;
 pub use pool_builder::PoolBuilder;

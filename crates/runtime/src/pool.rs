@@ -1,6 +1,7 @@
 //! Named sessions that share one budget, one channel and one store.
 
 use std::collections::HashMap;
+use std::collections::btree_map::Entry;
 use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -12,6 +13,7 @@ use serde_json::Value;
 use tracing::Span;
 
 use crate::commons::Commons;
+use crate::member::Member;
 use crate::{Account, Agent, Outcome, PoolChannel, PoolStore, Session, Summary, lock};
 
 /// How long closing waits for cancelled sends. Only one that nobody polls takes this long.
@@ -39,18 +41,39 @@ impl Pool {
     /// When its name or one of its tools' names is taken, its model is unknown or not set up, or
     /// a dollar cap applies and the model has no price.
     pub fn add(&self, agent: Agent) -> Result<Session> {
-        let session = Session::new(Arc::clone(&self.commons), agent)?;
-        let name = session.name();
-        {
-            let mut sessions = lock(&self.sessions);
-            if sessions.contains_key(name) {
-                let problem = format!("two agents are called `{name}`; rename one");
-                return Err(Error::Invalid(problem));
-            }
-            sessions.insert(name.into(), session.clone());
-        }
-        session.join();
+        let member = self.admit(agent)?;
+        self.commons.backends.register(&member.scope);
+        self.commons.seam.enrol(&member.scope, &member.account.ledger);
+        member.announce();
+        let session = Session(member);
+        lock(&self.sessions).insert(session.name().into(), session.clone());
         Ok(session)
+    }
+
+    /// Makes an agent available as a [sub-agent by name](Agent::subagent_named) and to `delegate`,
+    /// without giving it a session.
+    ///
+    /// # Errors
+    /// As for [`add`](Self::add).
+    pub fn define(&self, agent: Agent) -> Result<()> {
+        self.admit(agent).map(drop)
+    }
+
+    fn admit(&self, agent: Agent) -> Result<Arc<Member>> {
+        let member = Member::new(Arc::clone(&self.commons), agent)?;
+        member.check_subagents()?;
+        match lock(&self.commons.agents).entry(Arc::clone(&member.scope)) {
+            Entry::Vacant(free) => {
+                free.insert(Arc::clone(&member.agent));
+            }
+            Entry::Occupied(taken) => {
+                return Err(Error::Invalid(format!(
+                    "two agents are called `{}`; rename one",
+                    taken.key()
+                )));
+            }
+        }
+        Ok(member)
     }
 
     /// The session of the agent called `name`.
@@ -99,8 +122,8 @@ impl Pool {
         self.commons.cancel.cancel();
     }
 
-    /// Ends the run, with a status that follows from its turns: `budget_exhausted` if the budget
-    /// stopped any, otherwise that of the last.
+    /// Ends the run, with a status that follows from its turns: `budget_exhausted` or `waiting` if
+    /// any ended so, and `failed` if one failed and none was started and answered after it.
     ///
     /// # Errors
     /// As for [`finish`](Self::finish).
@@ -156,6 +179,8 @@ impl Drop for Pool {
             self.cancel();
             self.record_end(Outcome::new(status));
         }
+        // Their tools may hold sessions, which hold the commons.
+        lock(&self.commons.agents).clear();
         if let Err(error) = self.commons.seam.close()
             && !self.ended
         {

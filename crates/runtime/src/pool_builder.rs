@@ -4,16 +4,22 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 
 use folkmoot_channel::{MemoryChannel, MemoryStore};
+use folkmoot_core::approval::{Approver, Question, Response};
 use folkmoot_core::budget::MemoryLedger;
 use folkmoot_core::event::{Resumed, RunStarted};
 use folkmoot_core::journal::Mode;
-use folkmoot_core::{Budget, Channel, Error, Event, Ledger, Observer, Result, Store, Tape};
+use folkmoot_core::{
+    Budget, Channel, Enforcement, Error, Event, Hook, Ledger, Observer, Result, Store, Tape,
+};
 use serde_json::Value;
 
-use crate::commons::Commons;
+use crate::commons::{Commons, Defaults};
 use crate::seam::Seam;
 use crate::shared::Backends;
-use crate::{Account, Pool, Runtime, spans};
+use crate::{Account, Pool, Primitive, Runtime, spans};
+
+/// Each level of sub-agents is polled on the stack of the one above.
+const MAX_DEPTH: u32 = 16;
 
 /// Sets up a [`Pool`]. [`Runtime::collaborate`] makes one.
 #[must_use]
@@ -23,7 +29,7 @@ pub struct PoolBuilder {
     input: Value,
     budget: Option<Budget>,
     parent: Option<Arc<dyn Ledger>>,
-    model: Option<String>,
+    defaults: Defaults,
     channel: Option<Arc<dyn Channel>>,
     store: Option<Arc<dyn Store>>,
     tape: Tape,
@@ -33,12 +39,20 @@ pub struct PoolBuilder {
 impl PoolBuilder {
     pub(crate) fn new(runtime: Runtime) -> Self {
         Self {
+            defaults: Defaults {
+                model: None,
+                cognition: runtime.0.cognition.clone(),
+                hooks: Vec::new(),
+                enforcement: Enforcement::default(),
+                approver: None,
+                responses: Default::default(),
+                max_depth: 4,
+            },
             runtime,
             name: None,
             input: Value::Null,
             budget: None,
             parent: None,
-            model: None,
             channel: None,
             store: None,
             tape: Tape::default(),
@@ -73,8 +87,47 @@ impl PoolBuilder {
 
     /// Sets the model of agents that name none. The default is the runtime's, or on a recording
     /// the one that it ended with.
-    pub fn model(self, model: impl Into<String>) -> Self {
-        Self { model: Some(model.into()), ..self }
+    pub fn model(mut self, model: impl Into<String>) -> Self {
+        self.defaults.model = Some(model.into());
+        self
+    }
+
+    /// Sets what models may do with their own context, where their agent does not say. The default
+    /// is the runtime's list.
+    pub fn cognition(mut self, primitives: impl IntoIterator<Item = Primitive>) -> Self {
+        self.defaults.cognition = crate::agent::distinct(primitives);
+        self
+    }
+
+    /// Adds a hook to every agent.
+    pub fn hook(mut self, hook: impl Hook) -> Self {
+        self.defaults.hooks.push(Arc::new(hook));
+        self
+    }
+
+    /// Sets what follows from a hook's objection, where an agent does not say. The default is `log`.
+    pub fn enforcement(mut self, mode: Enforcement) -> Self {
+        self.defaults.enforcement = mode;
+        self
+    }
+
+    /// Sets who approves tool calls and answers questions. Without one, a send that needs either
+    /// ends in [`Error::Waiting`].
+    pub fn approver(mut self, approver: Arc<dyn Approver>) -> Self {
+        self.defaults.approver = Some(approver);
+        self
+    }
+
+    /// Gives a resumed run the response to a question that it stopped for.
+    pub fn respond(mut self, question: &Question, response: Response) -> Self {
+        self.defaults.responses.insert(question.id.clone(), response);
+        self
+    }
+
+    /// Sets how deep sub-agents may nest. The default is 4, and the most is 16.
+    pub fn max_depth(mut self, depth: u32) -> Self {
+        self.defaults.max_depth = depth;
+        self
     }
 
     /// Sets the channel's back end. The default is in memory.
@@ -108,10 +161,20 @@ impl PoolBuilder {
     /// # Errors
     /// When the journal cannot be created.
     pub fn open(mut self) -> Result<Pool> {
+        if self.defaults.max_depth > MAX_DEPTH {
+            return Err(Error::Invalid(format!(
+                "`max_depth` is over the limit of {MAX_DEPTH}; lower it"
+            )));
+        }
         let recorded = Recorded::on(&self.tape)?;
         let run_id = recorded.run_id.unwrap_or_else(new_run_id);
         let budget = self.budget.or(recorded.budget).unwrap_or_default();
-        let model = self.model.or(recorded.model).or_else(|| self.runtime.0.default_model.clone());
+        let model = self
+            .defaults
+            .model
+            .take()
+            .or(recorded.model)
+            .or_else(|| self.runtime.0.default_model.clone());
         let account = Account::root(match &self.parent {
             Some(parent) => parent.carve(budget),
             None => Arc::new(MemoryLedger::new(budget)),
@@ -147,7 +210,8 @@ impl PoolBuilder {
         Ok(Pool::new(Commons {
             runtime: self.runtime,
             account,
-            default_model: model,
+            defaults: Defaults { model, ..self.defaults },
+            agents: Mutex::default(),
             seam,
             backends,
             cancel: Default::default(),

@@ -11,7 +11,7 @@ use folkmoot_core::text::suggest;
 use folkmoot_core::{Error, Model, Provider, Result, Secret};
 
 use crate::retry::Backoff;
-use crate::{PoolBuilder, lock};
+use crate::{PoolBuilder, Primitive, lock};
 
 /// The providers and defaults that pools are opened with. A clone is the same runtime.
 #[derive(Debug, Clone)]
@@ -29,6 +29,7 @@ pub(crate) struct Settings {
     pub(crate) default_model: Option<String>,
     pub(crate) recorder: Option<Arc<dyn Recorder>>,
     pub(crate) secrets: Vec<Secret>,
+    pub(crate) cognition: Vec<Primitive>,
     pub(crate) backoff: Backoff,
     pub(crate) content_in_spans: bool,
 }
@@ -84,6 +85,11 @@ impl Runtime {
         Ok(model)
     }
 
+    /// The keys that it holds, for [`Env::without_keys`](folkmoot_core::Env::without_keys).
+    pub fn secrets(&self) -> &[Secret] {
+        &self.0.secrets
+    }
+
     /// `text` without any key that this runtime holds.
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
         self.0.secrets.iter().fold(text.into(), |text, secret| match secret.redact(&text) {
@@ -112,6 +118,13 @@ impl RuntimeBuilder {
     /// Sets the model of agents that name none, as `provider/model`.
     pub fn default_model(mut self, model: impl Into<String>) -> Self {
         self.0.default_model = Some(model.into());
+        self
+    }
+
+    /// Sets what models may do with their own context, where neither their agent nor their pool
+    /// says. The default is nothing.
+    pub fn cognition(mut self, primitives: impl IntoIterator<Item = Primitive>) -> Self {
+        self.0.cognition = crate::agent::distinct(primitives);
         self
     }
 

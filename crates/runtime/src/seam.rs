@@ -49,8 +49,9 @@ pub(crate) struct Intent<'a> {
 pub(crate) enum Cue<'a> {
     /// Take this outcome, which cost `spend` over all its attempts.
     Recorded { outcome: &'a Event, spend: Spend },
-    /// Its intent is recorded: carry it out, unless the spare makes that needless.
-    Live { effect: u64, spare: Option<Box<Spare>> },
+    /// Carry it out, unless the spare makes that needless; under this counter, if its intent is
+    /// recorded already.
+    Live { effect: Option<u64>, spare: Option<Box<Spare>> },
 }
 
 /// What to do about an operation on the channel or the store.
@@ -214,14 +215,13 @@ impl Seam {
         recorded.unwrap_or(conversation.turns() + 1)
     }
 
-    /// Starts a model call or a tool call. `prompt` is the request, for the diff if it has
+    /// Says what to do about a model call or a tool call. `prompt` is the request, for the diff if it has
     /// changed; `show` is given the text of a recorded reply.
-    pub(crate) async fn begin<'a>(
+    pub(crate) async fn cue<'a>(
         &'a self,
         actor: &Actor,
         claim: Option<&Claim<'a>>,
         intent: Intent<'_>,
-        event: impl FnOnce(u64) -> Event,
         prompt: &(dyn Fn() -> Prompt + Sync),
         show: &(dyn Fn(&str) + Sync),
     ) -> Result<Cue<'a>> {
@@ -232,12 +232,39 @@ impl Seam {
         let effect = match recorded {
             Some(Cue::Live { effect, .. }) => effect,
             Some(recorded) => return Ok(recorded),
-            None => self.intend(actor, event),
+            None => None,
         };
         let is_same = |spare: &Spare| spare.digest.as_ref().is_none_or(|it| it == intent.digest);
         let spare =
             actor.agent.clone().and_then(|agent| lock(&self.spares).remove(&(agent, intent.place)));
         Ok(Cue::Live { effect, spare: spare.filter(is_same).map(Box::new) })
+    }
+
+    /// Whether the hooks at a turn's start must run, which they need not if it is recorded.
+    pub(crate) async fn is_live_at_start(&self, claim: Option<&Claim<'_>>) -> Result<bool> {
+        match claim {
+            Some(claim)
+                if claim.has_end() || claim.events().any(|event| event.intent().is_some()) =>
+            {
+                Ok(false)
+            }
+            Some(claim) => claim.run_out().await.map(|()| true),
+            None => Ok(true),
+        }
+    }
+
+    /// The same for the hooks on its answer. A turn that was stopped here waits to be stopped again.
+    pub(crate) async fn is_live_at_end(&self, claim: Option<&Claim<'_>>) -> Result<bool> {
+        match claim {
+            Some(claim) if claim.ends_by_itself() || claim.has_calls_left() => Ok(false),
+            Some(claim) => claim.run_out().await.map(|()| true),
+            None => Ok(true),
+        }
+    }
+
+    /// The window that the recording of a replay gives for `agent`.
+    pub(crate) fn recorded_window(&self, agent: &Arc<str>) -> Option<u64> {
+        self.player.as_ref().filter(|player| player.is_replay())?.window_of(agent)
     }
 
     pub(crate) async fn claim_shared(&self, actor: &Actor, op: &SharedOp) -> Result<SharedCue<'_>> {

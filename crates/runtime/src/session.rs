@@ -1,24 +1,23 @@
 //! An agent in a pool.
 
 use std::fmt;
-use std::pin::Pin;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use folkmoot_core::event::{AgentAdded, Note};
+use folkmoot_core::event::{Cognition, Note, Pin};
 use folkmoot_core::model::OutputSchema;
-use folkmoot_core::{Error, Event, Message, Model, Result, ToolSpec};
+use folkmoot_core::{Error, Event, Message, Result};
 use futures::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::commons::Commons;
-use crate::conversation::{Conversation, Preamble};
+use crate::conversation::Conversation;
+use crate::member::Member;
 use crate::stream::Listener;
 use crate::turn::{self, Goal};
 use crate::typed::Typed;
-use crate::{Account, Agent, Answer, AnswerStream, PoolChannel, PoolStore, lock};
+use crate::{Account, Answer, AnswerStream, Include, PoolChannel, PoolStore};
 
 /// An agent in a pool, with its own history. A clone is the same session.
 ///
@@ -26,88 +25,9 @@ use crate::{Account, Agent, Answer, AnswerStream, PoolChannel, PoolStore, lock};
 /// stays valid and remembers tools that already ran, and a request that was under way is charged
 /// its whole hold.
 #[derive(Clone)]
-pub struct Session(Arc<Member>);
-
-pub(crate) struct Member {
-    pub(crate) commons: Arc<Commons>,
-    pub(crate) agent: Agent,
-    pub(crate) tools: Arc<[ToolSpec]>,
-    pub(crate) preamble: Preamble,
-    pub(crate) account: Account,
-    pub(crate) chain: Mutex<Arc<Chain>>,
-    pub(crate) conversation: tokio::sync::Mutex<Conversation>,
-}
-
-/// An agent's model, then its fallbacks.
-pub(crate) struct Chain {
-    pub(crate) ids: Vec<String>,
-    /// Empty in a replay.
-    pub(crate) models: Vec<Arc<dyn Model>>,
-}
-
-impl Chain {
-    fn new(
-        commons: &Commons,
-        first: String,
-        agent: &Agent,
-        account: &Account,
-    ) -> Result<Arc<Self>> {
-        let ids: Vec<String> = [first].into_iter().chain(agent.fallbacks.iter().cloned()).collect();
-        Ok(Arc::new(Self { models: commons.models(&ids, &*account.ledger)?, ids }))
-    }
-
-    pub(crate) fn first_id(&self) -> &str {
-        self.ids.first().map_or("", String::as_str)
-    }
-}
-
-impl Member {
-    pub(crate) fn description(&self) -> AgentAdded {
-        AgentAdded::new(
-            lock(&self.chain).ids.clone(),
-            Arc::clone(&self.agent.system),
-            Arc::clone(&self.tools),
-            self.agent.temperature,
-            self.agent.max_output_tokens,
-        )
-    }
-}
+pub struct Session(pub(crate) Arc<Member>);
 
 impl Session {
-    pub(crate) fn new(commons: Arc<Commons>, mut agent: Agent) -> Result<Self> {
-        agent.validate()?;
-        let name = Arc::clone(&agent.name);
-        let account = agent.account.take().unwrap_or_else(|| commons.account.clone());
-        if !account.is_in_same_pool(&commons.account) {
-            return Err(Error::Invalid(format!(
-                "agent `{name}` has an account of another pool; carve it from this pool's"
-            )));
-        }
-        let account = agent.budget.map_or(account.clone(), |budget| account.carve(budget));
-        let model =
-            agent.model.clone().or_else(|| commons.default_model.clone()).ok_or_else(|| {
-                Error::Invalid(format!("agent `{name}` has no model; name one, or set a default"))
-            })?;
-        agent.system = commons.runtime.redact(&agent.system).into();
-        let tools: Arc<[ToolSpec]> = agent.tools.iter().map(|tool| tool.spec()).collect();
-        Ok(Self(Arc::new(Member {
-            chain: Mutex::new(Chain::new(&commons, model, &agent, &account)?),
-            preamble: Preamble::new(&agent, &tools),
-            conversation: Default::default(),
-            commons,
-            agent,
-            tools,
-            account,
-        })))
-    }
-
-    /// Makes the agent known to the channel and the trace, once the pool has taken it.
-    pub(crate) fn join(&self) {
-        self.0.commons.backends.register(self.name());
-        self.0.commons.seam.enrol(&self.0.agent.name, &self.0.account.ledger);
-        self.remark(Event::AgentAdded(self.0.description()));
-    }
-
     /// Runs the tool loop on `input` to an answer.
     pub fn send(&self, input: impl Into<Message>) -> Sending<Answer> {
         self.start(input.into(), turn::AnyAnswer, Listener::none())
@@ -121,7 +41,7 @@ impl Session {
     /// Like [`send`](Self::send), but asks for JSON in the shape of `T` and reads it.
     ///
     /// JSON is found inside prose and code fences. A reply with none that fits is sent back with
-    /// the reason, up to [`Agent::repairs`] times, and then [`Error::Malformed`] shows it.
+    /// the reason, up to [`Agent::repairs`](crate::Agent::repairs) times, and then [`Error::Malformed`] shows it.
     pub fn extract<T>(&self, input: impl Into<Message>) -> Sending<T>
     where
         T: DeserializeOwned + JsonSchema + Send + 'static,
@@ -143,10 +63,54 @@ impl Session {
     }
 
     fn start<G: Goal>(&self, input: Message, goal: G, listener: Listener) -> Sending<G::Output> {
-        // Taken now, so that a send that a tool spawns still belongs to that tool's call.
-        let actor = self.0.commons.seam.actor(Some(&self.0.agent.name));
-        let member = Arc::clone(&self.0);
-        Sending(Box::pin(async move { turn::take(&member, actor, input, goal, listener).await }))
+        Sending(turn::take(Arc::clone(&self.0), input, goal, listener))
+    }
+
+    /// Keeps `pin` in every later request of this agent, through any compression, and returns its
+    /// id. Text that is pinned already keeps its id. It waits for sends that are under way, and is
+    /// safe to cancel.
+    ///
+    /// # Errors
+    /// When pins would take more than their share of the window. Nothing is evicted.
+    pub async fn pin(&self, mut pin: Pin) -> Result<u32> {
+        let mut conversation = self.0.conversation.lock().await;
+        let turn = conversation.turns() + 1;
+        conversation
+            .expiries(turn)
+            .into_iter()
+            .for_each(|expiry| self.change(&mut conversation, expiry));
+        pin.content = self.0.commons.runtime.redact(&pin.content).into_owned();
+        let pin = conversation
+            .admit_pin(pin, turn, self.0.pin_budget(self.0.context_window()))
+            .map_err(Error::Invalid)?;
+        let id = pin.id;
+        self.change(&mut conversation, Cognition::Pinned(pin));
+        Ok(id)
+    }
+
+    /// Removes a pin. Safe to cancel.
+    pub async fn unpin(&self, id: u32) -> Result<()> {
+        let mut conversation = self.0.conversation.lock().await;
+        conversation.require_pin(id).map_err(Error::Invalid)?;
+        self.change(&mut conversation, Cognition::Unpinned(id));
+        Ok(())
+    }
+
+    /// The pins that apply to the next turn. Safe to cancel.
+    pub async fn pins(&self) -> Vec<Pin> {
+        let conversation = self.0.conversation.lock().await;
+        let applies = |pin: &&Pin| pin.until_turn.is_none_or(|last| last > conversation.turns());
+        conversation.pins().iter().filter(applies).cloned().collect()
+    }
+
+    /// An earlier turn, counted from 1, whole and as text, even after compression. Safe to cancel.
+    pub async fn recall(&self, turn: u32, include: Include) -> Result<String> {
+        self.0.conversation.lock().await.recall(turn, include).map_err(Error::Invalid)
+    }
+
+    fn change(&self, conversation: &mut Conversation, change: Cognition) {
+        conversation.apply(&change);
+        self.0.remark(Event::Cognition(change));
     }
 
     /// Moves the conversation to another model, from its next turn on.
@@ -154,10 +118,7 @@ impl Session {
     /// # Errors
     /// When [`Pool::add`](crate::Pool::add) would refuse that model.
     pub fn set_model(&self, model: impl Into<String>) -> Result<()> {
-        let Member { commons, agent, account, chain, .. } = &*self.0;
-        *lock(chain) = Chain::new(commons, model.into(), agent, account)?;
-        self.remark(Event::AgentAdded(self.0.description()));
-        Ok(())
+        self.0.set_model(model.into())
     }
 
     /// The agent's name.
@@ -167,10 +128,11 @@ impl Session {
 
     /// Its model, as `provider/model`.
     pub fn model(&self) -> String {
-        lock(&self.0.chain).first_id().to_owned()
+        self.0.chain().first_id().to_owned()
     }
 
-    /// The conversation, once sends that are under way have ended. Safe to cancel.
+    /// The conversation as the model would see it, once sends that are under way have ended.
+    /// Safe to cancel.
     pub async fn history(&self) -> Vec<Message> {
         self.0.conversation.lock().await.messages().to_vec()
     }
@@ -192,12 +154,7 @@ impl Session {
 
     /// Leaves a remark in the trace, in this agent's name.
     pub fn note(&self, kind: impl Into<String>, data: Value) {
-        self.remark(Event::Note(Note::new(kind.into(), data)));
-    }
-
-    fn remark(&self, event: Event) {
-        let seam = &self.0.commons.seam;
-        seam.remark(&seam.actor(Some(&self.0.agent.name)), event);
+        self.0.remark(Event::Note(Note::new(kind.into(), data)));
     }
 }
 
@@ -214,7 +171,7 @@ pub struct Sending<T>(BoxFuture<'static, Result<T>>);
 impl<T> Future for Sending<T> {
     type Output = Result<T>;
 
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+    fn poll(mut self: std::pin::Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         self.0.as_mut().poll(context)
     }
 }

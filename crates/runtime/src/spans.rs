@@ -11,7 +11,7 @@ pub(crate) fn run(run_id: &str, name: Option<&str>) -> Span {
         "invoke_workflow",
         otel.name = format!("invoke_workflow {}", name.unwrap_or_default()).trim_end(),
         gen_ai.operation.name = "invoke_workflow",
-        gen_ai.workflow.name = name,
+        gen_ai.agent.name = name,
         folkmoot.run.id = run_id,
     )
 }
@@ -32,11 +32,7 @@ pub(crate) fn turn(parent: &Span, run_id: &str, agent: &str, turn: u32) -> Span 
 
 pub(crate) fn attempt(model_id: &str, request: &Request<'_>, with_content: bool) -> Span {
     let (provider, model) = model_id.split_once('/').unwrap_or((model_id, model_id));
-    let provider = match provider {
-        "gemini" => "gcp.gemini",
-        "mistral" => "mistral_ai",
-        other => other,
-    };
+    let provider = if provider == "gemini" { "gcp.gemini" } else { provider };
     info_span!(
         "chat",
         otel.name = format!("chat {model}"),
@@ -77,13 +73,11 @@ pub(crate) fn replied(span: &Span, replied: &ModelReplied, with_content: bool) {
     };
     span.record("folkmoot.finish", finish);
     if with_content {
-        let mut output = message(&replied.message);
-        output["finish_reason"] = finish.into();
-        span.record("gen_ai.output.messages", json!([output]).to_string());
+        span.record("gen_ai.output.messages", json!([message(&replied.message)]).to_string());
     }
 }
 
-pub(crate) fn tool(agent: &str, call: &ToolCall, with_content: bool) -> Span {
+pub(crate) fn tool(run_id: &str, agent: &str, call: &ToolCall, with_content: bool) -> Span {
     info_span!(
         "execute_tool",
         otel.name = format!("execute_tool {}", call.name),
@@ -91,6 +85,8 @@ pub(crate) fn tool(agent: &str, call: &ToolCall, with_content: bool) -> Span {
         error.type = Empty,
         gen_ai.operation.name = "execute_tool",
         gen_ai.agent.name = agent,
+        gen_ai.conversation.id = run_id,
+        gen_ai.tool.type = "function",
         gen_ai.tool.name = call.name,
         gen_ai.tool.call.id = call.id,
         gen_ai.tool.call.arguments = with_content.then_some(call.arguments.as_str()),
@@ -101,8 +97,7 @@ pub(crate) fn tool(agent: &str, call: &ToolCall, with_content: bool) -> Span {
 pub(crate) fn tool_finished(span: &Span, result: &ToolResult, with_content: bool) {
     if result.is_error {
         mark_failed(span, "tool_error");
-    }
-    if with_content {
+    } else if with_content {
         span.record("gen_ai.tool.call.result", result.content.as_str());
     }
 }

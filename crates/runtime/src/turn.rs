@@ -1,23 +1,28 @@
 //! One send, from its input to its answer.
 
+mod approvals;
 mod attempt;
+mod context;
+mod hooks;
 mod model_call;
+mod pool_tools;
 mod sizing;
 mod tool_calls;
 
 use std::sync::Arc;
 
-use folkmoot_core::event::{Ending, Place, RepairAsked, TurnFinished, TurnStarted};
+use folkmoot_core::event::{Ending, RepairAsked, TurnFinished, TurnStarted};
 use folkmoot_core::model::{Delta, MAX_REQUEST_BYTES, OutputSchema};
 use folkmoot_core::{Error, Event, Malformed, Message, Part, Result, Role, Spend, StepLimit};
+use futures::future::BoxFuture;
 use tokio::sync::MutexGuard;
 use tracing::{Instrument, Span};
 
-use crate::conversation::Conversation;
+use crate::conversation::{Conversation, State};
+use crate::member::{Chain, Member};
 use crate::seam::{Actor, Claim, Seam};
-use crate::session::{Chain, Member};
 use crate::stream::Listener;
-use crate::{Answer, StreamEvent, lock, spans};
+use crate::{Answer, StreamEvent, spans};
 
 /// What a turn is after.
 pub(crate) trait Goal: Send + Sync + 'static {
@@ -43,10 +48,14 @@ impl Goal for AnyAnswer {
 
 /// What stays the same through a turn.
 struct Setting<'a> {
-    member: &'a Member,
+    member: &'a Arc<Member>,
     seam: &'a Seam,
     actor: Actor,
     chain: Arc<Chain>,
+    window: Option<u64>,
+    /// What a sub-agent was asked, for its leader to rule by.
+    task: String,
+    guards_output: bool,
     listener: Listener,
     /// The turn in the recording, if it is there.
     claim: Option<Claim<'a>>,
@@ -56,13 +65,31 @@ struct Setting<'a> {
 struct Turn<'a> {
     setting: &'a Setting<'a>,
     conversation: MutexGuard<'a, Conversation>,
+    /// The conversation before a recorded turn.
+    checkpoint: Option<State>,
     number: u32,
+    /// Its model calls so far.
+    steps: u32,
     spend: Spend,
+    setbacks_at_start: u64,
+    /// Whether an error comes from a hook or a tool call, and not from the turn's own calls.
+    is_interrupted: bool,
     ending: Ending,
 }
 
-pub(crate) async fn take<G: Goal>(
-    member: &Member,
+/// One turn of `member`. Called inside a tool, it belongs to that tool's call, even if it is spawned.
+pub(crate) fn take<G: Goal>(
+    member: Arc<Member>,
+    input: Message,
+    goal: G,
+    listener: Listener,
+) -> BoxFuture<'static, Result<G::Output>> {
+    let actor = member.actor();
+    Box::pin(async move { take_as(&member, actor, input, goal, listener).await })
+}
+
+async fn take_as<G: Goal>(
+    member: &Arc<Member>,
     actor: Actor,
     input: Message,
     goal: G,
@@ -75,23 +102,36 @@ pub(crate) async fn take<G: Goal>(
         Ok(free) => free,
         Err(_) => member.conversation.lock().await,
     };
-    let number = seam.start_turn(&actor, claim.as_ref(), &mut conversation);
+    // A sub-agent starts afresh even where an interrupted try of it is recorded.
+    let number = if member.leader.is_some() {
+        1
+    } else {
+        seam.start_turn(&actor, claim.as_ref(), &mut conversation)
+    };
+    let chain = member.chain();
+    let window = claim.as_ref().map_or_else(|| chain.context_window(), Claim::context_window);
     if claim.is_none() {
-        seam.record(&actor, Event::TurnStarted(TurnStarted::new(number, input.clone())));
+        seam.record(&actor, Event::TurnStarted(TurnStarted::new(number, input.clone(), window)));
     }
+    let checkpoint = claim.as_ref().map(|_| conversation.checkpoint());
+    let task = member.leader.as_ref().map(|_| input.text().into_owned()).unwrap_or_default();
     conversation.begin(number, input);
-    commons.turn_started();
 
     let parent = if actor.is_nested() { Span::current() } else { commons.span() };
     let span = spans::turn(&parent, seam.run_id(), &member.agent.name, number);
     drop(parent);
-    let chain = Arc::clone(&lock(&member.chain));
-    let setting = Setting { member, seam, actor, chain, listener, claim };
+    let guards_output = hooks::guards_output(member);
+    let setting =
+        Setting { member, seam, actor, chain, window, task, guards_output, listener, claim };
     let mut turn = Turn {
         setting: &setting,
         conversation,
+        checkpoint,
         number,
+        steps: 0,
         spend: Spend::default(),
+        setbacks_at_start: commons.turn_started(),
+        is_interrupted: false,
         ending: Ending::Abandoned,
     };
     let result = turn.run(&goal).instrument(span.clone()).await;
@@ -143,6 +183,7 @@ impl Turn<'_> {
             error = recorded_interruption => (Ending::Interrupted(error.clone()), Err(error)),
             result = self.converse(goal) => match result {
                 Ok(output) => (Ending::Answered, Ok(output)),
+                Err(error) if self.is_interrupted => (Ending::Interrupted(error.clone()), Err(error)),
                 Err(error) => (Ending::Failed(error.clone()), Err(error)),
             },
         };
@@ -155,29 +196,42 @@ impl Turn<'_> {
     }
 
     async fn converse<G: Goal>(&mut self, goal: &G) -> Result<G::Output> {
-        let agent = &self.setting.member.agent;
+        let setting = self.setting;
+        let (agent, has_tools) = (&setting.member.agent, !setting.member.tools.is_empty());
+        self.conversation.expiries(self.number).into_iter().for_each(|expiry| self.change(expiry));
+        let input = self.conversation.this_turn().first().map(Message::text).unwrap_or_default();
+        setting
+            .screen_input(self.number == 1, &input)
+            .await
+            .inspect_err(|_| self.is_interrupted = true)?;
+
         // APIs constrain only to an object, and a constrained model cannot call tools.
-        let schema = goal
-            .schema()
-            .filter(|output| agent.tools.is_empty() && output.schema["type"] == "object");
-        let (mut step, mut repairs) = (0, 0);
+        let schema = goal.schema().filter(|output| !has_tools && output.schema["type"] == "object");
+        let (mut tool_steps, mut repairs) = (0, 0);
         loop {
-            step += 1;
-            let place = Place::new(self.number, step, None);
-            let reply = self.call_model(place, schema).await?;
+            let reply = self.reply(schema).await?;
             if reply.message.tool_calls().next().is_some() {
-                self.call_tools(place, &reply).await?;
-                if step - repairs >= agent.step_limit() {
+                self.call_tools(&reply).await.inspect_err(|_| self.is_interrupted = true)?;
+                tool_steps += 1;
+                if tool_steps >= agent.step_limit(has_tools) {
                     let work = self.conversation.this_turn().to_vec();
-                    let limit = StepLimit::new(agent.name.to_string(), agent.step_limit(), work);
-                    return Err(Box::new(limit).into());
+                    return Err(
+                        Box::new(StepLimit::new(agent.name.to_string(), tool_steps, work)).into()
+                    );
                 }
                 continue;
             }
 
             let answer = Answer::new(reply.message, reply.finish, self.spend);
             let problem = match goal.accept(&answer) {
-                Ok(output) => return Ok(output),
+                Ok(output) => {
+                    setting
+                        .screen_answer(answer.text())
+                        .await
+                        .inspect_err(|_| self.is_interrupted = true)?;
+                    setting.show(answer.text(), !setting.guards_output);
+                    return Ok(output);
+                }
                 Err(problem) => problem,
             };
             if repairs == agent.repairs || answer.refusal().is_some() {
@@ -202,7 +256,10 @@ impl Drop for Turn<'_> {
             Some(claim) if claim.is_played() => self.conversation.seal(),
             // The recorded turn may have got further before it was cut off than this one did.
             Some(claim) => {
-                self.conversation.rewind();
+                self.checkpoint
+                    .take()
+                    .into_iter()
+                    .for_each(|before| self.conversation.restore(before));
                 self.conversation.absorb(claim.events());
             }
             None => {
@@ -214,7 +271,9 @@ impl Drop for Turn<'_> {
         if let Some(claim) = claim {
             claim.give_up();
         }
-        member.commons.turn_ended(&self.ending);
+        member
+            .commons
+            .turn_ended((!actor.is_nested()).then_some(&self.ending), self.setbacks_at_start);
     }
 }
 
@@ -224,12 +283,19 @@ impl Setting<'_> {
     }
 
     fn delta(&self, delta: Delta<'_>) {
-        self.seam.delta(&self.member.agent.name, delta);
+        self.seam.delta(&self.member.scope, delta);
         match delta {
             Delta::Text(text) => self.listener.tell(|| StreamEvent::Text(text.into())),
             Delta::Reasoning(text) => self.listener.tell(|| StreamEvent::Reasoning(text.into())),
             Delta::Activity(text) => self.listener.tell(|| StreamEvent::Activity(text.into())),
             _ => {}
+        }
+    }
+
+    /// Streams `text` in one piece.
+    fn show(&self, text: &str, is_quiet: bool) {
+        if !is_quiet && !text.is_empty() {
+            self.delta(Delta::Text(text));
         }
     }
 

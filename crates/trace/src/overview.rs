@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use folkmoot_core::approval::Question;
 use folkmoot_core::budget::Grant;
 use folkmoot_core::event::{RunFinished, RunStarted};
 use folkmoot_core::{Event, Record, Spend};
@@ -27,6 +28,8 @@ pub struct Overview {
     pub events: u64,
     /// All that it was charged. A call with no outcome counts as its whole hold.
     pub spend: Spend,
+    /// The questions that it has no response to.
+    pub waiting: Vec<Question>,
     /// Its agents, in the order in which they joined.
     pub agents: Vec<AgentOverview>,
 }
@@ -67,6 +70,7 @@ impl Overview {
             resumes: 0,
             events: 1,
             spend: Spend::default(),
+            waiting: Vec::new(),
             agents: Vec::new(),
         };
         let (mut bill, mut positions) = (Bill::default(), HashMap::new());
@@ -115,6 +119,12 @@ impl Overview {
                 if !resumed.input.is_null() {
                     self.started.input = resumed.input;
                 }
+            }
+            Event::Asked(asked) if !self.waiting.contains(&asked.question) => {
+                self.waiting.push(asked.question)
+            }
+            Event::Responded(responded) => {
+                self.waiting.retain(|question| question.id != responded.id)
             }
             Event::RunFinished(finished) => self.finished = Some(finished),
             _ => {}

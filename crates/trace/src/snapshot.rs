@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
-use folkmoot_core::event::{EffectId, Ending, SharedOp, SharedOutcome};
+use folkmoot_core::event::{Cognition, Consequence, EffectId, Ending, SharedOp, SharedOutcome};
 use folkmoot_core::{Error, Event, Finish, Record};
 use similar::TextDiff;
 
@@ -66,6 +66,12 @@ impl Sections {
     fn take_in(&mut self, record: &Record) {
         match &record.event {
             Event::AgentAdded(agent) => {
+                // A sub-agent that a resume started again is told once.
+                if let (Some(_), Some(earlier)) =
+                    (&record.within, self.slots.get_mut(&record.agent))
+                {
+                    earlier.iter_mut().for_each(String::clear);
+                }
                 let mut text = field("model", &agent.models.join(", "));
                 if !agent.system.is_empty() {
                     text += &field("system", &agent.system);
@@ -98,6 +104,15 @@ impl Sections {
             Event::ToolFinished(finished) => {
                 let label = if finished.result.is_error { "  error" } else { "  result" };
                 self.append(record.effect_id().as_ref(), &field(label, &finished.result.content));
+            }
+            Event::Cognition(Cognition::Pinned(pin)) => {
+                self.add(record, field(&format!("pin {}", pin.id), &pin.content));
+            }
+            Event::HookDecided(hook) if hook.consequence == Consequence::Blocked => {
+                self.add(
+                    record,
+                    field(&format!("blocked by {}", hook.hook), &hook.decision.reason),
+                );
             }
             Event::TurnFinished(finished) => self.end_turn(record, &finished.ending),
             Event::SharedRequested(requested) => {

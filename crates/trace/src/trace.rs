@@ -98,8 +98,13 @@ impl Trace {
             }
             if *name == *agent && turns.get(agent).is_none_or(|current| *current <= turn) {
                 prompt.apply(&event);
-                if matches!(&event, Event::ModelRequested(request) if request.place.turn == turn) {
-                    prompts.push(prompt.clone());
+                match &event {
+                    // A sub-agent that a resume started again has its turn twice.
+                    Event::TurnStarted(_) => prompts.clear(),
+                    Event::ModelRequested(request) if request.place.turn == turn => {
+                        prompts.push(prompt.at(request))
+                    }
+                    _ => {}
                 }
             }
         }

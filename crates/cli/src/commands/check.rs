@@ -3,15 +3,16 @@
 use std::path::Path;
 
 use folkmoot::Money;
-use folkmoot::app::{AppError, Plan, TeamFile};
+use folkmoot::app::{AppError, Plan, Seat, TeamFile};
 use serde_json::{Value, json};
 
 use crate::args::{Choice, Format};
 use crate::output::Out;
 
-pub(super) fn print(team: &Path, choice: &Choice, format: Format) -> Result<(), AppError> {
-    let plan = super::config()
-        .and_then(|config| super::launcher(&config, choice).check(TeamFile::load(team)?));
+pub(super) async fn print(team: &Path, choice: &Choice, format: Format) -> Result<(), AppError> {
+    let plan =
+        async { super::launcher(&super::config()?, choice).check(TeamFile::load(team)?).await }
+            .await;
     Out::with(|out| match plan {
         Ok(plan) if format.json => out.json(&as_json(&plan)),
         Ok(plan) => as_text(out, &plan),
@@ -27,20 +28,22 @@ fn as_text(out: &mut Out, plan: &Plan) -> Result<(), AppError> {
     let seats = plan
         .seats
         .iter()
-        .map(|seat| [String::new(), seat.agent.clone(), seat.role.to_string(), seat.model.clone()]);
+        .map(|seat| [String::new(), seat.agent.clone(), role(seat), seat.model.clone()]);
     out.table(&seats.collect::<Vec<_>>())?;
     let calls = plan.most_calls;
     out.line(&format!("Budget: {}", plan.budget))?;
     out.line(&format!(
-        "Most calls: {} if every member answers at once; {} with every tool step and repair; {} with every retry.",
+        "Most calls: {} if every member answers at once; {} with every tool step and repair; {} with every retry.\n\
+ Summaries and sub-agents come on top, within the budget.",
         calls.answers, calls.with_steps, calls.with_retries
     ))
 }
 
 fn as_json(plan: &Plan) -> Value {
-    let agents = plan.seats.iter().map(
-        |seat| json!({"name": seat.agent, "role": seat.role.to_string(), "model": seat.model}),
-    );
+    let agents = plan
+        .seats
+        .iter()
+        .map(|seat| json!({"name": seat.agent, "role": role(seat), "model": seat.model}));
     let (budget, calls) = (plan.budget, plan.most_calls);
     json!({
         "valid": true,
@@ -55,4 +58,8 @@ fn as_json(plan: &Plan) -> Value {
         },
         "most_calls": {"answers": calls.answers, "with_steps": calls.with_steps, "with_retries": calls.with_retries},
     })
+}
+
+fn role(seat: &Seat) -> String {
+    seat.role.map_or_else(|| "subagent".to_owned(), |role| role.to_string())
 }

@@ -1,17 +1,56 @@
 //! What `run`, `ask`, `replay`, `resume` and `fork` share.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use console::style;
 use folkmoot::Status;
-use folkmoot::app::{self, AppError, Config, Launcher, Plan, Run, RunReport};
+use folkmoot::app::{self, AppError, Config, Launcher, Plan, Run, RunReport, TeamFile};
+use folkmoot::approval::Response;
 
-use crate::args::{RequestArgs, RunFlags};
+use crate::approver::Terminal;
+use crate::args::{RequestArgs, ResponseArgs, RunFlags, RunName};
 use crate::exit::Exit;
 use crate::output::{self, Out, one_line, tell};
 use crate::progress::Progress;
 
-pub(super) fn request(args: RequestArgs) -> Result<String, AppError> {
+/// Where a run comes from.
+pub(super) enum Source {
+    Team { team: PathBuf, request: RequestArgs },
+    Solo { request: RequestArgs, system: Option<String>, profile: Option<String> },
+    Replay { run: RunName, team: Option<PathBuf> },
+    Resume { run: RunName, team: Option<PathBuf>, response: ResponseArgs },
+    Fork { run: RunName, team: Option<PathBuf>, at: u32 },
+}
+
+impl Source {
+    async fn open(self, config: &Config, launcher: Launcher) -> Result<Run, AppError> {
+        let load = |path: Option<PathBuf>| path.map(TeamFile::load).transpose();
+        let find = |run: RunName| config.traces().find(&run.run);
+        match self {
+            Self::Team { team, request } => {
+                launcher.start(TeamFile::load(team)?, read(request)?).await
+            }
+            Self::Solo { request, system, profile } => {
+                launcher.start(TeamFile::solo(system, profile), read(request)?).await
+            }
+            Self::Replay { run, team } => launcher.replay(&find(run)?, load(team)?).await,
+            Self::Fork { run, team, at } => launcher.fork(&find(run)?, at, load(team)?).await,
+            Self::Resume { run, team, response } => {
+                let approve = response.approve.then_some(Response::Approve);
+                let deny = response.deny.then(|| Response::Deny(String::new()));
+                let response = approve.or(deny).or(response.answer.map(Response::Text));
+                response
+                    .into_iter()
+                    .fold(launcher, Launcher::respond)
+                    .resume(&find(run)?, load(team)?)
+                    .await
+            }
+        }
+    }
+}
+
+fn read(args: RequestArgs) -> Result<String, AppError> {
     let mut request = match args.request.as_str() {
         "-" => app::read_request(std::io::stdin(), "the request on stdin")?.trim_end().to_owned(),
         _ => args.request,
@@ -21,14 +60,18 @@ pub(super) fn request(args: RequestArgs) -> Result<String, AppError> {
 }
 
 pub(super) async fn execute(
+    source: Source,
     flags: RunFlags,
-    open: impl AsyncFnOnce(&Config, Launcher) -> Result<Run, AppError>,
+    content_in_spans: bool,
 ) -> Result<Exit, AppError> {
     let progress = Arc::new(Progress::new(flags.quiet));
     let opened = async {
         let config = progress.watch_downloads(super::config()?);
-        let launcher = super::launcher(&config, &flags.choice).observer(progress.clone());
-        open(&config, flags.trace.iter().fold(launcher, Launcher::trace)).await
+        let launcher = super::launcher(&config, &flags.choice)
+            .observer(progress.clone())
+            .approver(Arc::new(Terminal::new(flags.yes, progress.clone())))
+            .content_in_spans(content_in_spans);
+        source.open(&config, flags.trace.iter().fold(launcher, Launcher::trace)).await
     };
     let run = match opened.await {
         Ok(run) => run,
@@ -71,8 +114,16 @@ fn announce(plan: &Plan) {
 
 fn conclude(report: &RunReport, is_quiet: bool) {
     let id = one_line(report.run_id.as_deref().unwrap_or_default(), 40);
-    if let Some(error) = &report.error {
-        output::error(error);
+    match &report.error {
+        Some(question) if report.status == Status::Waiting => {
+            let waiting = report.steps.iter().filter(|step| step.status == Status::Waiting).skip(1);
+            [question]
+                .into_iter()
+                .chain(waiting.filter_map(|step| step.error.as_ref()))
+                .for_each(|it| tell(&output::harmless(it)));
+        }
+        Some(error) => output::error(error),
+        None => {}
     }
     if is_quiet {
         return;
@@ -89,6 +140,9 @@ fn conclude(report: &RunReport, is_quiet: bool) {
                 "To go on: folkmoot resume {id}, with a higher --max-tokens or --max-cost, or --team"
             ));
         }
+        Status::Waiting => tell(&format!(
+            "To go on: folkmoot resume {id}, with --approve, --deny or --answer TEXT"
+        )),
         Status::Cancelled => tell(&format!("To go on: folkmoot resume {id}")),
         _ => {}
     }

@@ -1,8 +1,9 @@
 //! What to say about each event of a run.
 
+use std::collections::VecDeque;
 use std::sync::mpsc::Receiver;
 
-use folkmoot::event::{Ending, Note};
+use folkmoot::event::{Cognition, Consequence, Ending, Note};
 use folkmoot::text::grouped;
 use folkmoot::{Budget, Event, Finish, Record, Spend};
 
@@ -22,8 +23,16 @@ impl Board {
     }
 
     pub(super) fn follow(mut self, updates: &Receiver<Update>) {
-        for update in updates {
+        let mut held_back = VecDeque::new();
+        while let Some(update) = held_back.pop_front().or_else(|| updates.recv().ok()) {
             match update {
+                Update::Pause(cleared) => self.screen.suspend(|| {
+                    let _ = cleared.send(());
+                    held_back.extend(
+                        updates.iter().take_while(|update| !matches!(update, Update::Resume)),
+                    );
+                }),
+                Update::Resume => {}
                 Update::Record(record) => self.take_in(&record),
                 Update::Text { agent, text } => self.screen.stream(&agent, &text),
                 Update::Activity { agent, text } => self.screen.say(&agent, &one_line(&text, 160)),
@@ -95,6 +104,25 @@ impl Board {
                     finished.ending.status().to_string()
                 };
                 screen.end_turn(agent, &format!("{state}; so far {}", self.spent));
+            }
+            Event::Cognition(Cognition::Compressed(_)) => {
+                screen.say(agent, "compressed its context")
+            }
+            Event::HookDecided(hook)
+                if matches!(hook.consequence, Consequence::Warned | Consequence::Blocked) =>
+            {
+                let verb =
+                    if hook.consequence == Consequence::Warned { "warns about" } else { "blocked" };
+                screen.say(
+                    agent,
+                    &one_line(
+                        &format!(
+                            "{} {verb} its {}: {}",
+                            hook.hook, hook.subject, hook.decision.reason
+                        ),
+                        300,
+                    ),
+                );
             }
             Event::Note(note) => {
                 describe(note).iter().for_each(|text| screen.say(agent, &one_line(text, 300)))

@@ -69,10 +69,15 @@ impl Screen {
     }
 
     fn print(&mut self, line: &str) {
+        self.suspend(|| tell(line));
+    }
+
+    /// Runs `work` with the live lines out of the way.
+    pub(super) fn suspend(&mut self, work: impl FnOnce()) {
         self.show_withheld();
         match &self.live {
-            Some(live) => live.lines.suspend(|| tell(line)),
-            None => tell(line),
+            Some(live) => live.lines.suspend(work),
+            None => work(),
         }
     }
 

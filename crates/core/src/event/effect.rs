@@ -1,16 +1,19 @@
 //! The intents and outcomes of effects.
 
 use std::ops::Not;
+use std::sync::Arc;
 
 use derive_new::new;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use super::Place;
+use super::{Pin, Place};
 use crate::budget::Grant;
 use crate::model::OutputSchema;
 use crate::shared::Draft;
-use crate::{ChannelMessage, Error, Finish, Message, ModelError, Spend, ToolCall, ToolResult};
+use crate::{
+    ChannelMessage, Error, Finish, Message, ModelError, Spend, ToolCall, ToolResult, Usage,
+};
 
 /// See [`Event::ModelRequested`](super::Event::ModelRequested). It holds only what the request
 /// adds; [`Prompt`](super::Prompt) puts the whole together again.
@@ -33,6 +36,22 @@ pub struct ModelRequested {
     /// The shape that the answer is constrained to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub schema: Option<OutputSchema>,
+    /// The pins, if they may differ from those of the previous request.
+    #[new(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pins: Option<Vec<Pin>>,
+    /// The system prompt, if this asks for a summary. Such a request stands apart from the
+    /// conversation: it has no tools or pins, and the next does not build on it.
+    #[new(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub summariser: Option<Arc<str>>,
+}
+
+impl ModelRequested {
+    /// Whether it asks for a summary.
+    pub fn is_summary(&self) -> bool {
+        self.summariser.is_some()
+    }
 }
 
 /// See [`Event::BudgetWaited`](super::Event::BudgetWaited).
@@ -89,10 +108,20 @@ pub struct ModelReplied {
     pub finish: Finish,
     /// What the attempt cost.
     pub charge: Spend,
-    /// Whether it was copied, free of charge, from before a resume or from a fork's parent.
+    /// What it cost at first, if it was copied free of charge from before a resume or from a
+    /// fork's parent.
     #[new(default)]
-    #[serde(default, skip_serializing_if = "Not::not")]
-    pub reused: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reused: Option<Spend>,
+}
+
+impl ModelReplied {
+    /// The usage that the provider reported for this reply, if it did.
+    pub fn reported(&self) -> Option<Usage> {
+        Some(self.reused.unwrap_or(self.charge))
+            .filter(|charge| !charge.is_estimated())
+            .map(|charge| charge.usage)
+    }
 }
 
 /// See [`Event::ModelFailed`](super::Event::ModelFailed).

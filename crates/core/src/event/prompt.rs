@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{AgentAdded, Event};
+use super::{AgentAdded, Event, ModelRequested, Pin};
 use crate::model::OutputSchema;
 use crate::{Message, Part, Role, ToolSpec};
 
@@ -21,8 +21,10 @@ pub struct Prompt {
     pub temperature: Option<f64>,
     /// The output limit that the agent asks for.
     pub max_output_tokens: Option<u64>,
-    /// The system prompt.
+    /// The system prompt, which is sent with the pins after it.
     pub system: Arc<str>,
+    /// The pins.
+    pub pins: Vec<Pin>,
     /// The tools.
     pub tools: Arc<[ToolSpec]>,
     /// The conversation.
@@ -44,13 +46,28 @@ impl Prompt {
         }
     }
 
+    /// The prompt of `request`, which is the last event taken in.
+    #[must_use]
+    pub fn at(&self, request: &ModelRequested) -> Self {
+        let Some(system) = request.summariser.clone() else { return self.clone() };
+        Self {
+            model: request.model.clone(),
+            system,
+            messages: request.added.clone(),
+            ..Self::default()
+        }
+    }
+
     /// Takes in the next event. Those that do not shape a prompt are ignored.
     pub fn apply(&mut self, event: &Event) {
         match event {
             Event::AgentAdded(agent) => {
-                *self = Self { messages: std::mem::take(&mut self.messages), ..Self::of(agent) };
+                let (messages, pins) =
+                    (std::mem::take(&mut self.messages), std::mem::take(&mut self.pins));
+                *self = Self { messages, pins, ..Self::of(agent) };
             }
-            Event::ModelRequested(request) => {
+            Event::ModelRequested(request) if !request.is_summary() => {
+                request.pins.iter().for_each(|pins| self.pins.clone_from(pins));
                 self.model.clone_from(&request.model);
                 self.messages.truncate(request.kept);
                 self.messages.extend_from_slice(&request.added);
@@ -70,8 +87,9 @@ impl fmt::Display for Prompt {
         if let Some(limit) = self.max_output_tokens {
             writeln!(f, "[max_output_tokens] {limit}")?;
         }
-        if !self.system.is_empty() {
-            writeln!(f, "[system]\n{}", self.system)?;
+        let system = Pin::append_to(&self.system, &self.pins);
+        if !system.is_empty() {
+            writeln!(f, "[system]\n{system}")?;
         }
         for tool in self.tools.iter() {
             writeln!(f, "[tool {}] {}\n{}", tool.name, tool.description, tool.parameters)?;

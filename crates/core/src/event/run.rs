@@ -82,6 +82,10 @@ pub struct AgentAdded {
     /// The output limit that it asks for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_output_tokens: Option<u64>,
+    /// The smallest window of its models, if any is known.
+    #[new(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context_window: Option<u64>,
 }
 
 /// See [`Event::TurnStarted`](super::Event::TurnStarted).
@@ -92,6 +96,9 @@ pub struct TurnStarted {
     pub turn: u32,
     /// What it was sent.
     pub input: Message,
+    /// The window that its requests were kept within, if one was known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context_window: Option<u64>,
 }
 
 /// See [`Event::RepairAsked`](super::Event::RepairAsked).
@@ -121,7 +128,8 @@ pub enum Ending {
     Answered,
     /// It ran into this error.
     Failed(Error),
-    /// It was cut off from outside: the pool was cancelled, or its time ran out.
+    /// Something other than its own model calls stopped it: a cancellation, the time, a hook,
+    /// a question that nobody answered, or a sub-agent that could not go on.
     Interrupted(Error),
     /// The caller dropped it, as `select!` does with the slower branch.
     Abandoned,
@@ -182,6 +190,8 @@ pub enum Status {
     BudgetExhausted,
     /// It was stopped from outside.
     Cancelled,
+    /// It stopped for an approval or an answer.
+    Waiting,
     /// An error stopped it.
     #[serde(other)]
     Failed,
@@ -192,6 +202,7 @@ impl Status {
     pub fn of(error: &Error) -> Self {
         match error {
             Error::Budget(_) => Self::BudgetExhausted,
+            Error::Waiting(_) => Self::Waiting,
             Error::Cancelled => Self::Cancelled,
             _ => Self::Failed,
         }
@@ -204,6 +215,7 @@ impl fmt::Display for Status {
             Self::Completed => "completed",
             Self::BudgetExhausted => "budget_exhausted",
             Self::Cancelled => "cancelled",
+            Self::Waiting => "waiting",
             Self::Failed => "failed",
         })
     }

@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
+use folkmoot_cognition::memory::Memory;
 use folkmoot_core::{Env, ModelError, Secret};
 use folkmoot_providers::http::{HttpProvider, HttpProviderBuilder, named_providers};
 use folkmoot_providers::mock::Mock;
@@ -112,6 +113,16 @@ impl Config {
         Profiles::new(self.home.join("profiles"))
     }
 
+    /// The notes that are kept under `name`. `memory = true` in a team file means `TEAM/AGENT`.
+    pub fn memory(&self, name: impl Into<String>) -> Memory {
+        Memory::new(self.home.join("memory"), name)
+    }
+
+    /// The names under which notes are kept. Safe to cancel.
+    pub async fn memory_names(&self) -> Result<Vec<String>, AppError> {
+        Ok(Memory::names(self.home.join("memory")).await?)
+    }
+
     /// The model of agents that name none: `FOLKMOOT_MODEL`, else that of the first provider whose
     /// usual key variable is set, else the embedded one. Nothing is probed.
     pub fn default_model(&self) -> String {
@@ -193,7 +204,7 @@ impl Config {
             Ok(None) => Err(ModelError::setup(format!(
                 "`{name}` is no provider that takes a key; declare it under [providers.{name}]"
             ))),
-            Err(fault) => Err(ModelError::setup(AppError::from(fault).to_string())),
+            Err(fault) => Err(ModelError::setup(fault.to_string())),
         }
     }
 

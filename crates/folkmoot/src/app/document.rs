@@ -1,5 +1,6 @@
 //! TOML files that people write, and faults that point into them.
 
+use std::fmt;
 use std::path::Path;
 
 use folkmoot_core::text::{excerpt, suggest};
@@ -33,6 +34,12 @@ impl Fault {
     pub(super) fn under(mut self, key: impl ToString) -> Self {
         self.path.insert(0, key.to_string());
         self
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
     }
 }
 

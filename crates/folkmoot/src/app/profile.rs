@@ -2,6 +2,7 @@
 
 mod store;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
@@ -14,6 +15,7 @@ pub use self::store::Profiles;
 use super::config::check_version;
 use super::document::Fault;
 use super::providers::{PriceTable, ProviderTables, Unusable, seconds, variable_name, with};
+use super::team_file::HookTable;
 use super::words::{Vocabulary, Word};
 use super::{AppError, Config};
 
@@ -32,6 +34,8 @@ pub struct Profile {
     timeout_seconds: Option<f64>,
     price: Option<PriceTable>,
     pub(super) enforcement: Option<Word<Enforcement>>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) hooks: BTreeMap<String, HookTable>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

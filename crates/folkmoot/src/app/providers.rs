@@ -102,19 +102,19 @@ pub(super) fn variable_name(key: &str, name: &str) -> Result<(), Fault> {
     ))
 }
 
+/// Whether a header's or a variable's name says that it holds one.
+pub(super) fn is_credential(name: &str) -> bool {
+    let words = ["authorization", "auth", "key", "apikey", "token", "secret", "password", "cookie"];
+    name.to_ascii_lowercase().split(['-', '_']).any(|word| words.contains(&word))
+}
+
 /// Refuses a credential in a file that is copied into every trace.
 pub(super) fn no_secrets(
     key: &str,
     values: &BTreeMap<String, String>,
     instead: &str,
 ) -> Result<(), Fault> {
-    let is_secret = |name: &&String| {
-        let name = name.to_ascii_lowercase();
-        let words =
-            ["authorization", "auth", "key", "apikey", "token", "secret", "password", "cookie"];
-        name.split(['-', '_']).any(|word| words.contains(&word))
-    };
-    match values.keys().find(is_secret) {
+    match values.keys().find(|name| is_credential(name)) {
         Some(name) => Err(Fault::at(
             name,
             format!(

@@ -1,15 +1,19 @@
 //! A team, as a TOML file describes it.
 
 mod assemble;
+mod extensions;
 mod tables;
+mod toolbox;
 
 use std::path::{Path, PathBuf};
 
 use folkmoot_patterns::Pattern;
 
 pub(super) use self::assemble::Assembly;
+pub(super) use self::extensions::HookTable;
 use self::tables::AgentTable;
 pub(super) use self::tables::TeamTable;
+pub(super) use self::toolbox::{McpListing, Reach, Toolbox};
 use super::AppError;
 use super::document::{Document, Fault};
 use super::words::Word;

@@ -5,8 +5,10 @@ use std::fmt::Display;
 use folkmoot_coding_cli::{Access, Program};
 use folkmoot_core::Enforcement;
 use folkmoot_core::text::suggest;
-use folkmoot_patterns::{MemberRole, Pattern};
+use folkmoot_hooks::{Point, Risk};
+use folkmoot_patterns::Pattern;
 use folkmoot_providers::http::Api;
+use folkmoot_runtime::Primitive;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// A type whose values are written as they display.
@@ -18,8 +20,16 @@ impl Vocabulary for Pattern {
     const ALL: &[Self] = &[Self::Sequential, Self::Router, Self::Parallel, Self::Debate];
 }
 
-impl Vocabulary for MemberRole {
-    const ALL: &[Self] = &[Self::Participant, Self::Router, Self::Synthesizer];
+impl Vocabulary for Primitive {
+    const ALL: &[Self] = &[Self::Pin, Self::Recall];
+}
+
+impl Vocabulary for Risk {
+    const ALL: &[Self] = Self::ALL;
+}
+
+impl Vocabulary for Point {
+    const ALL: &[Self] = Self::ALL;
 }
 
 impl Vocabulary for Enforcement {

@@ -50,6 +50,7 @@ impl<'a> Run<'a> {
             let account = if member.role == MemberRole::Synthesizer { &whole } else { &share };
             Ok(Seat { member, session: pool.add(member.agent.clone().account(account.clone()))? })
         };
+        team.subagents.iter().try_for_each(|agent| pool.define(agent.clone()))?;
         let seats = team.members.iter().map(seat).collect::<Result<_>>()?;
         Ok(Self { team, pool, request, seats, reserved_for, report: Report::default() })
     }
@@ -60,6 +61,10 @@ impl<'a> Run<'a> {
 
     pub(super) fn status(&self) -> Status {
         self.report.status
+    }
+
+    pub(super) fn has_step(&self, status: Status) -> bool {
+        self.report.steps.iter().any(|step| step.status == status)
     }
 
     pub(super) fn is_halted(&self) -> bool {

@@ -14,7 +14,11 @@ const MOST_CUTS: usize = 3;
 /// the others have used up their share of the budget.
 pub(super) async fn run(run: &mut Run<'_>, said: &[Entry], task: &str) -> Option<String> {
     let seat = run.with_role(MemberRole::Synthesizer).pop()?;
-    if said.is_empty() || !matches!(run.status(), Status::Completed | Status::BudgetExhausted) {
+    let someone_waits = run.has_step(Status::Waiting);
+    if said.is_empty()
+        || someone_waits
+        || !matches!(run.status(), Status::Completed | Status::BudgetExhausted)
+    {
         return None;
     }
     let mut entries = [&[Entry::new("The request", run.request)], said].concat();

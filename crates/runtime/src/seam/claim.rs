@@ -9,7 +9,7 @@ use folkmoot_core::{Divergence, Error, Event, Result};
 
 use super::player::Player;
 use super::script::{Opening, Scope, Unit, is_gate};
-use super::{Actor, Cue, Intent, SharedCue, damaged, explain};
+use super::{Actor, Cue, Intent, SharedCue, explain};
 
 /// The most that the gap between two endings is kept up. Spawned sends that ended apart must not
 /// end together now, or a `select!` over their handles would pick at random.
@@ -88,6 +88,25 @@ impl<'a> Claim<'a> {
         }
     }
 
+    pub(crate) fn context_window(&self) -> Option<u64> {
+        match self.player.script.event(self.unit.start) {
+            Event::TurnStarted(started) => started.context_window,
+            _ => None,
+        }
+    }
+
+    pub(super) fn ends_by_itself(&self) -> bool {
+        matches!(self.player.script.ending(self.unit), Some(Ending::Answered | Ending::Failed(_)))
+    }
+
+    pub(super) fn has_calls_left(&self) -> bool {
+        let (cursor, records) = (self.player.state().cursor, self.player.script.records());
+        let is_due = |position: &usize| {
+            *position >= cursor && Some(*position) != self.unit.end && is_gate(&records[*position])
+        };
+        self.unit.members.iter().any(is_due)
+    }
+
     pub(crate) fn has_end(&self) -> bool {
         self.unit.end.is_some()
     }
@@ -113,7 +132,7 @@ impl<'a> Claim<'a> {
 
     /// Waits where the recording has nothing more for this unit: until it is cut off as it was
     /// then, or, if the recording just stops, until the run is live.
-    async fn run_out(&self) -> Result<()> {
+    pub(super) async fn run_out(&self) -> Result<()> {
         if self.has_end() {
             return Err(self.player.never().await);
         }
@@ -155,19 +174,14 @@ impl<'a> Claim<'a> {
         self.player.waive([call.intent]);
 
         let Some(outcome) = call.outcome else {
-            if self.has_end() && !call.partial.is_empty() {
+            if self.has_end() {
                 show(&call.partial);
             }
             self.run_out().await?;
-            return Ok(Some(Cue::Live {
-                effect: recorded.effect().ok_or_else(damaged)?,
-                spare: None,
-            }));
+            return Ok(Some(Cue::Live { effect: recorded.effect(), spare: None }));
         };
         self.player.reach(outcome).await?;
-        if let Event::ModelReplied(replied) = script.event(outcome)
-            && !replied.message.text().is_empty()
-        {
+        if let Event::ModelReplied(replied) = script.event(outcome) {
             show(&replied.message.text());
         }
         Ok(Some(Cue::Recorded { outcome: self.pass(outcome).await?, spend: call.spend }))
@@ -189,13 +203,7 @@ impl<'a> Claim<'a> {
         if let Some(error @ Error::Diverged(_)) = ending.error() {
             return Err(error.clone());
         }
-        let cursor = self.player.state().cursor;
-        let is_due = |position: &&usize| {
-            **position >= cursor
-                && Some(**position) != self.unit.end
-                && is_gate(&script.records()[**position])
-        };
-        if self.unit.members.iter().any(|position| is_due(&position)) {
+        if self.has_calls_left() {
             let diff = explain::diff("the turn goes on", &explain::ending(ending));
             return Err(self.diverge("the turn ends where it had gone on", diff));
         }

@@ -33,6 +33,7 @@ pub(super) struct Player {
     writer: Arc<Writer>,
     /// Every model that an agent had. A resume may have changed it midway.
     models: HashSet<(Scope, String)>,
+    windows: HashMap<Scope, Option<u64>>,
     state: Mutex<State>,
 }
 
@@ -81,13 +82,16 @@ impl Player {
                 state.unclaimed.entry(start.agent.clone()).or_default().insert(number);
             }
         }
-        let mut models = HashSet::new();
+        let (mut models, mut windows) = (HashSet::new(), HashMap::new());
         for (position, record) in script.records().iter().enumerate() {
             if let Event::AgentAdded(added) = &record.event {
+                windows.entry(record.agent.clone()).or_insert(added.context_window);
                 models.extend(added.models.first().map(|id| (record.agent.clone(), id.clone())));
             }
-            if matches!(record.event, Event::AgentAdded(_) | Event::Note(_) | Event::RepairAsked(_))
-                && record.within.is_none()
+            if matches!(
+                record.event,
+                Event::AgentAdded(_) | Event::Note(_) | Event::RepairAsked(_) | Event::Cognition(_)
+            ) && record.within.is_none()
             {
                 state.remarks.entry(record.agent.clone()).or_default().insert(position);
             }
@@ -96,7 +100,8 @@ impl Player {
         if let Mode::Resume(from) = mode {
             state.carried = from.carried;
         }
-        let player = Self { script, is_replay, root, writer, models, state: Mutex::new(state) };
+        let player =
+            Self { script, is_replay, root, writer, models, windows, state: Mutex::new(state) };
         player.waive([]);
         player
     }
@@ -120,6 +125,10 @@ impl Player {
 
     pub(super) fn knows_model(&self, scope: &Scope, model: &str) -> bool {
         !self.is_replay || self.models.contains(&(scope.clone(), model.to_owned()))
+    }
+
+    pub(super) fn window_of(&self, agent: &Arc<str>) -> Option<u64> {
+        *self.windows.get(&Some(Arc::clone(agent)))?
     }
 
     pub(super) fn enrol(&self, agent: &Arc<str>, ledger: &Arc<dyn Ledger>) {
@@ -187,7 +196,10 @@ impl Player {
     }
 
     fn restore(&self, state: &State, agent: &str, spend: Spend) {
-        state.accounts.get(agent).unwrap_or(&self.root).restore(spend);
+        // A sub-agent's name starts with its leader's.
+        let mut names =
+            [agent].into_iter().chain(agent.rmatch_indices('/').map(|(at, _)| &agent[..at]));
+        names.find_map(|name| state.accounts.get(name)).unwrap_or(&self.root).restore(spend);
     }
 
     fn restore_carried(&self, state: &mut State) {

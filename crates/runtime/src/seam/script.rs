@@ -167,6 +167,9 @@ impl Script {
         let mut prompt = Prompt::default();
         let own = self.records[..=position].iter().filter(|record| record.agent == *scope);
         own.for_each(|record| prompt.apply(&record.event));
-        prompt
+        match self.event(position) {
+            Event::ModelRequested(request) => prompt.at(request),
+            _ => prompt,
+        }
     }
 }

@@ -20,6 +20,8 @@ pub(crate) struct Backends {
     /// Agents that wait to be registered until the channel has been refilled.
     unregistered: Mutex<Option<Vec<String>>>,
     refilled: OnceCell<()>,
+    /// For each agent, the longest chain behind the messages that it read last.
+    hops: Mutex<HashMap<String, u32>>,
 }
 
 impl Backends {
@@ -29,7 +31,14 @@ impl Backends {
         needs_refill: bool,
     ) -> Self {
         let unregistered = Mutex::new((needs_refill && !channel.is_durable()).then(Vec::new));
-        Self { channel, store, order: Default::default(), unregistered, refilled: OnceCell::new() }
+        Self {
+            channel,
+            store,
+            order: Default::default(),
+            unregistered,
+            refilled: OnceCell::new(),
+            hops: Mutex::default(),
+        }
     }
 
     pub(crate) fn register(&self, name: &str) {
@@ -37,6 +46,11 @@ impl Backends {
             Some(later) => later.push(name.to_owned()),
             None => self.channel.register(name),
         }
+    }
+
+    pub(crate) async fn hops_heard(&self, timeline: &[Record], name: &str) -> Result<u32> {
+        self.refilled.get_or_try_init(|| self.refill(timeline)).await?;
+        Ok(lock(&self.hops).get(name).copied().unwrap_or(0))
     }
 
     fn is_durable(&self, op: &SharedOp) -> bool {
@@ -84,7 +98,12 @@ impl Backends {
                 channel.send(message.clone()).await?;
                 SharedOutcome::Sent(message)
             }
-            SharedOp::Receive { name, .. } => SharedOutcome::Messages(channel.receive(name).await?),
+            SharedOp::Receive { name, .. } => {
+                let messages = channel.receive(name).await?;
+                let longest = messages.iter().map(ChannelMessage::hops).max();
+                lock(&self.hops).extend(longest.map(|hops| (name.clone(), hops)));
+                SharedOutcome::Messages(messages)
+            }
             SharedOp::History => SharedOutcome::Messages(channel.history().await?),
             SharedOp::Get { key } => {
                 store.get(key).await?.map_or(SharedOutcome::Missing, SharedOutcome::Found)

@@ -4,21 +4,19 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use folkmoot_core::budget::Hold;
-use folkmoot_core::event::{AttemptFailed, AttemptStarted, BudgetWaited, ModelReplied};
+use folkmoot_core::event::{AttemptFailed, AttemptStarted, BudgetWaited, ModelReplied, Place};
 use folkmoot_core::model::Delta;
-use folkmoot_core::{
-    Error, Event, Finish, Message, Model, ModelError, Part, Reply, Request, Result, Spend,
-};
+use folkmoot_core::{Error, Event, Finish, Message, Model, ModelError, Part, Reply, Result, Spend};
 use tracing::Instrument;
 
+use super::model_call::ModelCall;
 use super::{Setting, sizing};
-use crate::conversation::Conversation;
 use crate::retry::Retries;
 use crate::{StreamEvent, spans};
 
 pub(super) struct Attempt<'a> {
     pub(super) setting: &'a Setting<'a>,
-    pub(super) conversation: &'a Conversation,
+    pub(super) call: &'a ModelCall<'a>,
     pub(super) effect: u64,
     pub(super) id: &'a str,
     pub(super) model: &'a dyn Model,
@@ -42,7 +40,6 @@ impl Attempt<'_> {
     /// could mend: the budget's refusal, or a journal that cannot be written.
     pub(super) async fn make(
         &self,
-        request: Request<'_>,
         retries: &mut Retries,
         spend: &mut Spend,
     ) -> Result<Result<ModelReplied, Failure>> {
@@ -53,7 +50,7 @@ impl Attempt<'_> {
             partial: String::new(),
             has_shown_output: false,
         };
-        let error = match self.send(request, &mut open).await {
+        let error = match self.send(&mut open).await {
             Ok(replied) => {
                 open.close(replied.charge, Event::ModelReplied(replied.clone()));
                 self.setting.charged(spend, replied.charge);
@@ -80,9 +77,9 @@ impl Attempt<'_> {
         Ok(Err((error, wait)))
     }
 
-    async fn send(&self, request: Request<'_>, open: &mut Open<'_>) -> Result<ModelReplied> {
-        let Self { setting, effect, model, .. } = *self;
-        let ask = sizing::worst_case(self, &request).await?;
+    async fn send(&self, open: &mut Open<'_>) -> Result<ModelReplied> {
+        let Self { setting, call, effect, model, .. } = *self;
+        let ask = sizing::worst_case(self).await?;
         let tokens = ask.input_tokens.saturating_add(ask.output_tokens);
         let _permit = model.admit(tokens).await?;
         let on_wait = || {
@@ -94,21 +91,21 @@ impl Attempt<'_> {
         setting.record(Event::AttemptStarted(AttemptStarted::new(effect, self.id.into(), grant)));
         setting.seam.flush().await?;
 
-        let request = request.max_output_tokens(grant.output_tokens).max_cost(grant.cost);
+        let request = call.request.max_output_tokens(grant.output_tokens).max_cost(grant.cost);
         let span = spans::attempt(self.id, &request, setting.content_in_spans());
         open.may_have_been_sent = true;
         let mut sink = |delta: Delta<'_>| {
             if let Delta::Text(text) = delta {
                 open.partial.push_str(text);
             }
-            open.has_shown_output = true;
-            setting.delta(delta);
+            if !call.is_quiet {
+                open.has_shown_output = true;
+                setting.delta(delta);
+            }
         };
         let reply = model.generate(&request, &mut sink).instrument(span.clone()).await;
         let reply = reply.map_err(Error::Model).inspect_err(|error| spans::failed(&span, error))?;
-        if open.partial.is_empty() && !reply.message.text().is_empty() {
-            setting.delta(Delta::Text(&reply.message.text()));
-        }
+        setting.show(&reply.message.text(), call.is_quiet || !open.partial.is_empty());
 
         let charge = match (&open.hold, reply.usage) {
             (Some(hold), Some(usage)) => hold.charge_for(usage, reply.cost),
@@ -125,16 +122,15 @@ impl Attempt<'_> {
         if reply.message.tool_calls().next().is_none() {
             return reply.message.clone();
         }
-        let earlier = self.conversation.messages().iter().flat_map(Message::tool_calls);
+        let earlier = self.call.request.messages.iter().flat_map(Message::tool_calls);
         let mut taken: HashSet<&str> = earlier.map(|call| call.id.as_str()).collect();
-        let turn = self.conversation.turns();
-        let messages = self.conversation.this_turn().len();
+        let Place { turn, step, .. } = self.call.intent.place;
         let parts =
             reply.message.parts().iter().enumerate().filter_map(|(position, part)| match part {
                 Part::ToolCall(_) if reply.finish == Finish::Refused => None,
                 Part::ToolCall(call) if call.id.trim().is_empty() || !taken.insert(&call.id) => {
                     let mut call = call.clone();
-                    call.id = format!("call_{turn}_{messages}_{position}");
+                    call.id = format!("call_{turn}_{step}_{position}");
                     Some(Part::ToolCall(call))
                 }
                 other => Some(other.clone()),

@@ -1,126 +1,183 @@
 //! One model call: from the recording if it is there, else over retries and fallbacks.
 
-use folkmoot_core::event::{ModelFailed, ModelReplied, ModelRequested, Place, Prompt};
-use folkmoot_core::model::{Delta, OutputSchema};
-use folkmoot_core::{Error, Event, Request, Result, Spend};
+use std::sync::Arc;
 
-use super::Turn;
+use folkmoot_core::event::{ModelFailed, ModelReplied, ModelRequested, Place, Prompt};
+use folkmoot_core::model::OutputSchema;
+use folkmoot_core::{Error, Event, Message, Request, Result, Spend};
+
 use super::attempt::Attempt;
+use super::{Setting, Turn};
+use crate::conversation::{PER_REQUEST, Size, mix_all};
 use crate::retry::{self, Retries};
 use crate::seam::{Cue, Intent};
 
+/// A request, and what the steps around it need to know.
+pub(super) struct ModelCall<'a> {
+    pub(super) request: Request<'a>,
+    pub(super) size: Size,
+    /// Whether its text is kept from listeners.
+    pub(super) is_quiet: bool,
+    /// Its intent, but for the counter.
+    pub(super) intent: ModelRequested,
+}
+
 impl Turn<'_> {
+    fn next_place(&mut self) -> Place {
+        self.steps += 1;
+        Place::new(self.number, self.steps, None)
+    }
+
     /// Gets a reply to the conversation, and adds it.
     pub(super) async fn call_model(
         &mut self,
-        place: Place,
         schema: Option<&OutputSchema>,
     ) -> Result<ModelReplied> {
-        let setting = self.setting;
-        let member = setting.member;
-        let digest = self.conversation.digest(&member.preamble, schema);
-        let (kept, added) = self.conversation.take_unjournaled();
-        let model = setting.chain.first_id();
-        let intent = Intent { place, digest: &digest, model: Some(model) };
-        let added = added.to_vec();
-        let event = |effect| {
-            let (model, digest, schema) = (model.to_owned(), digest.clone(), schema.cloned());
-            Event::ModelRequested(ModelRequested::new(
-                effect, place, model, digest, kept, added, schema,
-            ))
+        let (setting, place) = (self.setting, self.next_place());
+        let (member, conversation) = (setting.member, &mut *self.conversation);
+        let (kept, added, pins) = conversation.take_unjournaled();
+        let (model, digest) = (setting.chain.first_id().to_owned(), conversation.digest(schema));
+        let mut intent = ModelRequested::new(0, place, model, digest, kept, added, schema.cloned());
+        intent.pins = pins;
+        let request = Request::new(conversation.messages())
+            .agent(&member.agent.name)
+            .system(conversation.system())
+            .tools(&member.tools)
+            .schema(schema)
+            .max_output_tokens(
+                member.agent.max_output_tokens.unwrap_or(Request::DEFAULT_MAX_OUTPUT_TOKENS),
+            )
+            .temperature(member.agent.temperature);
+        let call = ModelCall {
+            request,
+            size: conversation.size(),
+            is_quiet: setting.guards_output,
+            intent,
         };
         let prompt = || {
             let mut prompt = Prompt::of(&member.description());
-            prompt.messages = self.conversation.messages().to_vec();
-            prompt.schema = schema.cloned();
+            (prompt.messages, prompt.pins, prompt.schema) =
+                (request.messages.to_vec(), conversation.pins().to_vec(), schema.cloned());
             prompt
         };
-        let show = |text: &str| setting.delta(Delta::Text(text));
 
-        let claim = setting.claim.as_ref();
-        let outcome =
-            match setting.seam.begin(&setting.actor, claim, intent, event, &prompt, &show).await? {
-                Cue::Recorded { outcome, spend } => {
-                    setting.charged(&mut self.spend, spend);
-                    outcome.clone()
-                }
-                Cue::Live { effect, spare } => match spare.and_then(|spare| spare.outcome) {
-                    Some(outcome) => self.reuse(effect, outcome),
-                    None => self.attempts(effect, schema).await,
-                },
-            };
-        let replied = match outcome {
-            Event::ModelReplied(replied) => replied,
-            Event::ModelFailed(failed) => return Err(failed.error),
-            _ => return Err(crate::seam::damaged()),
-        };
-        if replied.charge.usage.input_tokens > 0 && !replied.charge.is_estimated() {
-            self.conversation.anchor(&replied.model, replied.charge.usage, &replied.message);
+        let replied = setting.perform(&call, &prompt, &mut self.spend).await?;
+        if let Some(usage) = replied.reported().filter(|usage| usage.input_tokens > 0) {
+            conversation.anchor(&replied.model, usage, &replied.message);
         }
-        self.conversation.push_reply(&replied.message);
+        conversation.push_reply(&replied.message);
         Ok(replied)
     }
 
-    fn reuse(&self, effect: u64, mut outcome: Event) -> Event {
+    /// Has the agent's model summarise `text`, apart from the conversation.
+    pub(super) async fn summarise(
+        &mut self,
+        system: &str,
+        text: &str,
+        max_tokens: u64,
+    ) -> Result<String> {
+        let (setting, place) = (self.setting, self.next_place());
+        let messages = [Message::user(text)];
+        let (model, digest) =
+            (setting.chain.first_id().to_owned(), format!("{:016x}", mix_all(0, &[system, text])));
+        let mut intent = ModelRequested::new(0, place, model, digest, 0, messages.to_vec(), None);
+        intent.summariser = Some(Arc::from(system));
+        let bytes = 2 * PER_REQUEST + (system.len() + text.len()) as u64;
+        let request = Request::new(&messages)
+            .agent(&setting.member.agent.name)
+            .system(system)
+            .max_output_tokens(max_tokens);
+        let call = ModelCall {
+            request,
+            size: Size { bytes, anchored: None, estimate: (0, bytes) },
+            is_quiet: true,
+            intent,
+        };
+        let prompt = || Prompt::default().at(&call.intent);
+        Ok(setting.perform(&call, &prompt, &mut self.spend).await?.message.text().into_owned())
+    }
+}
+
+impl Setting<'_> {
+    async fn perform(
+        &self,
+        call: &ModelCall<'_>,
+        prompt: &(dyn Fn() -> Prompt + Sync),
+        spend: &mut Spend,
+    ) -> Result<ModelReplied> {
+        let ModelRequested { place, digest, model, .. } = &call.intent;
+        let intent = Intent { place: *place, digest, model: Some(model) };
+        let show = |text: &str| self.show(text, call.is_quiet);
+        let intend = |effect| {
+            let mut intent = call.intent.clone();
+            intent.effect = effect;
+            Event::ModelRequested(intent)
+        };
+        let outcome =
+            match self.seam.cue(&self.actor, self.claim.as_ref(), intent, prompt, &show).await? {
+                Cue::Recorded { outcome, spend: recorded } => {
+                    self.charged(spend, recorded);
+                    outcome.clone()
+                }
+                Cue::Live { effect, spare } => {
+                    let effect = effect.unwrap_or_else(|| self.seam.intend(&self.actor, intend));
+                    match spare.and_then(|spare| spare.outcome) {
+                        Some(outcome) => self.reuse(effect, outcome, &show),
+                        None => {
+                            return self.try_models(effect, call, spend).await.inspect_err(
+                                |error| {
+                                    self.record(Event::ModelFailed(ModelFailed::new(
+                                        effect,
+                                        error.clone(),
+                                    )));
+                                },
+                            );
+                        }
+                    }
+                }
+            };
+        match outcome {
+            Event::ModelReplied(replied) => Ok(replied),
+            Event::ModelFailed(failed) => Err(failed.error),
+            _ => Err(crate::seam::damaged()),
+        }
+    }
+
+    fn reuse(&self, effect: u64, mut outcome: Event, show: &dyn Fn(&str)) -> Event {
         match &mut outcome {
             Event::ModelReplied(replied) => {
-                (replied.effect, replied.charge, replied.reused) = (effect, Spend::default(), true);
-                self.setting.delta(Delta::Text(&replied.message.text()));
+                replied.reused = Some(replied.reused.unwrap_or(replied.charge));
+                (replied.effect, replied.charge) = (effect, Spend::default());
+                show(&replied.message.text());
             }
             Event::ModelFailed(failed) => failed.effect = effect,
             _ => {}
         }
-        self.setting.record(outcome.clone());
+        self.record(outcome.clone());
         outcome
     }
 
-    /// Tries each model until one replies, and records the outcome.
-    async fn attempts(&mut self, effect: u64, schema: Option<&OutputSchema>) -> Event {
-        match self.try_models(effect, schema).await {
-            Ok(replied) => Event::ModelReplied(replied),
-            Err(error) => {
-                let failed = Event::ModelFailed(ModelFailed::new(effect, error));
-                self.setting.record(failed.clone());
-                failed
-            }
-        }
-    }
-
     async fn try_models(
-        &mut self,
+        &self,
         effect: u64,
-        schema: Option<&OutputSchema>,
+        call: &ModelCall<'_>,
+        spend: &mut Spend,
     ) -> Result<ModelReplied> {
-        let setting = self.setting;
-        let (member, agent) = (setting.member, &setting.member.agent);
-        let request = Request::new(self.conversation.messages())
-            .agent(&agent.name)
-            .system(&agent.system)
-            .tools(&member.tools)
-            .schema(schema)
-            .temperature(agent.temperature);
-
+        let (member, chain) = (self.member, &self.chain);
         let mut failure = crate::seam::damaged();
         let mut attempts = 0;
-        for (position, (id, model)) in
-            setting.chain.ids.iter().zip(&setting.chain.models).enumerate()
-        {
-            let has_fallback = position + 1 < setting.chain.models.len();
+        for (position, (id, model)) in chain.ids.iter().zip(&chain.models).enumerate() {
+            let has_fallback = position + 1 < chain.models.len();
             let mut retries =
-                Retries::new(agent.retries, has_fallback, member.commons.runtime.0.backoff);
-            let conversation = &*self.conversation;
+                Retries::new(member.agent.retries, has_fallback, member.commons.runtime.0.backoff);
             let attempt =
-                Attempt { setting, conversation, effect, id, model: &**model, has_fallback };
+                Attempt { setting: self, call, effect, id, model: &**model, has_fallback };
             loop {
                 attempts += 1;
-                let (error, wait) =
-                    match attempt.make(request, &mut retries, &mut self.spend).await? {
-                        Ok(replied) => return Ok(replied),
-                        Err(failed) => failed,
-                    };
-                match wait {
-                    Some(wait) => tokio::time::sleep(wait).await,
-                    None => {
+                match attempt.make(&mut retries, spend).await? {
+                    Ok(replied) => return Ok(replied),
+                    Err((_, Some(wait))) => tokio::time::sleep(wait).await,
+                    Err((error, None)) => {
                         failure = Error::Model(retry::given_up(error, attempts));
                         break;
                     }

@@ -3,22 +3,20 @@
 use folkmoot_core::budget::Ask;
 use folkmoot_core::model::MAX_REQUEST_BYTES;
 use folkmoot_core::text::{grouped, json_len};
-use folkmoot_core::{ModelError, ModelErrorKind, Request};
+use folkmoot_core::{ModelError, ModelErrorKind};
 
 use super::attempt::Attempt;
+use super::model_call::ModelCall;
 
-/// What `request` must hold: a bound on its input, and the output limit that it will ask for.
-pub(super) async fn worst_case(
-    attempt: &Attempt<'_>,
-    request: &Request<'_>,
-) -> Result<Ask, ModelError> {
-    let Attempt { setting, conversation, id, model, .. } = *attempt;
+/// What the call must hold: a bound on its input, and the output limit that it will ask for.
+pub(super) async fn worst_case(attempt: &Attempt<'_>) -> Result<Ask, ModelError> {
+    let Attempt { setting, call: ModelCall { request, size, .. }, id, model, .. } = *attempt;
     let (member, info) = (setting.member, model.info());
     let overflow = |problem: String| {
         let message = format!("the conversation of `{}` {problem}", member.agent.name);
         Err(ModelError::new(ModelErrorKind::ContextOverflow, message).unbilled())
     };
-    if conversation.bytes(&member.preamble) > MAX_REQUEST_BYTES as u64 {
+    if size.bytes > MAX_REQUEST_BYTES as u64 {
         let limit = MAX_REQUEST_BYTES >> 20;
         return overflow(format!("is over the limit of {limit} MiB for a request; send less"));
     }
@@ -36,26 +34,32 @@ pub(super) async fn worst_case(
             window => (exact.input_tokens, window.map(|window| window - exact.input_tokens)),
         },
         None => {
-            let (reported, unseen) = conversation.input_bound(&member.preamble, id);
-            let unseen = unseen + request.schema.map_or(0, json_len) as u64;
-            let room = info.context_window.map(|window| room_in(window, reported, unseen));
-            (reported.saturating_add(unseen), room)
+            let anchored = size.anchored.as_ref().filter(|(model, _)| **model == *id);
+            // An API's strict form of a schema can be longer than ours.
+            let schema = 2 * request.schema.map_or(0, json_len) as u64;
+            let (measured, unmeasured) = size.estimate;
+            let room =
+                info.context_window.map(|window| room_in(window, measured, unmeasured + schema));
+            (anchored.map_or(size.bytes, |(_, bound)| *bound).saturating_add(schema), room)
         }
     };
-    let wanted = member.agent.max_output_tokens.unwrap_or(Request::DEFAULT_MAX_OUTPUT_TOKENS);
-    let output_tokens = [info.max_output_tokens, room].into_iter().flatten().fold(wanted, u64::min);
+    let output_tokens = [info.max_output_tokens, room]
+        .into_iter()
+        .flatten()
+        .fold(request.max_output_tokens, u64::min);
     Ok(Ask::new(input_tokens, output_tokens).price(info.price))
 }
 
 /// The output that fits beside an input of `reported` tokens and `unseen` bytes.
 ///
-/// A token a byte is safe for money but would leave a prompt that fits with no room to answer. So
+/// A token a byte is safe for money but can leave a prompt that fits with no room to answer. Then
 /// up to a quarter of the window is granted on three bytes a token, and the provider has the last
 /// word.
 fn room_in(window: u64, reported: u64, unseen: u64) -> u64 {
     let certain = window.saturating_sub(reported.saturating_add(unseen));
     let likely = window.saturating_sub(reported.saturating_add(unseen / 3));
-    certain.max(likely.min(window / 4)).max(Ask::USEFUL_OUTPUT_TOKENS)
+    let room = if certain >= window / 16 { certain } else { likely.min(window / 4) };
+    room.max(Ask::USEFUL_OUTPUT_TOKENS)
 }
 
 #[cfg(test)]

@@ -35,7 +35,8 @@ pub(super) fn collect(records: &[Record], is_kept: impl Fn(&Record) -> bool) -> 
                 }
             }
             _ if event.is_outcome() => match open_calls.get(&id).map(|index| &mut spares[*index]) {
-                Some(spare) if is_kept(record) => *spare = None,
+                // What happened inside a tool is not handed back, so a tool that runs again needs it.
+                Some(spare) if is_kept(record) && record.within.is_none() => *spare = None,
                 Some(Some(spare)) => spare.outcome = Some(event.clone()),
                 _ => {}
             },

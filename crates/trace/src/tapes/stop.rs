@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use folkmoot_core::event::{Ending, SharedOutcome};
-use folkmoot_core::{Error, Event, Record, Status};
+use folkmoot_core::{Error, Event, ModelErrorKind, Record, Status};
 
 /// The number of the first record that a resume takes back; `None` if all of them stand.
 ///
@@ -45,7 +45,9 @@ pub(super) fn find(timeline: &[&Record]) -> Option<u64> {
 fn is_stop(event: &Event) -> bool {
     match event {
         Event::ModelFailed(failed) => !matches!(failed.error, Error::Model(_)),
-        Event::TurnFinished(finished) => matches!(finished.ending, Ending::Interrupted(_)),
+        Event::TurnFinished(finished) => {
+            matches!(&finished.ending, Ending::Interrupted(error) if !matches!(error, Error::Blocked(_) | Error::Runaway(_)))
+        }
         Event::SharedFinished(finished) => {
             matches!(finished.outcome, SharedOutcome::Failed(Error::Cancelled | Error::Budget(_)))
         }
@@ -55,7 +57,10 @@ fn is_stop(event: &Event) -> bool {
 
 fn is_setback(event: &Event) -> bool {
     match event {
-        Event::ModelFailed(_) => true,
+        // After an overflow the turn itself goes on, or ends, which counts below.
+        Event::ModelFailed(failed) => {
+            !matches!(&failed.error, Error::Model(error) if error.kind() == ModelErrorKind::ContextOverflow)
+        }
         Event::TurnFinished(finished) => finished.ending != Ending::Answered,
         Event::SharedFinished(finished) => {
             matches!(finished.outcome, SharedOutcome::Failed(_) | SharedOutcome::Abandoned)

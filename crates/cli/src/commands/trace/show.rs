@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use folkmoot::app::AppError;
-use folkmoot::event::{Ending, SharedOutcome};
+use folkmoot::event::{Cognition, Ending, SharedOutcome};
 use folkmoot::text::suggest;
 use folkmoot::trace::Trace;
 use folkmoot::{Event, Finish, Part, Record};
@@ -68,7 +68,33 @@ fn is_cognitive(event: &Event) -> bool {
         Event::ModelReplied(replied) => {
             replied.message.parts().iter().any(|part| matches!(part, Part::Reasoning(_)))
         }
-        _ => false,
+        other => matches!(other, Event::Cognition(_)),
+    }
+}
+
+fn cognition(change: &Cognition) -> String {
+    match change {
+        Cognition::Pinned(pin) => {
+            let label = pin.label.as_ref().map(|label| format!(" ({label})")).unwrap_or_default();
+            let until =
+                pin.until_turn.map(|turn| format!(" until turn {turn}")).unwrap_or_default();
+            format!("pinned {}{label}{until}\n{}", pin.id, pin.content)
+        }
+        Cognition::Unpinned(id) => format!("unpinned {id}"),
+        Cognition::Expired(id) => format!("pin {id} expired"),
+        Cognition::Recalled(turn) => format!("recalled turn {turn}"),
+        Cognition::Compressed(compression) => {
+            let summary = compression
+                .summary
+                .as_ref()
+                .map(|it| format!(", and summarised {} messages\n{}", it.before, it.text));
+            format!(
+                "cut the results in {} messages{}",
+                compression.shrunk.len(),
+                summary.unwrap_or_default()
+            )
+        }
+        other => json!(other).to_string(),
     }
 }
 
@@ -94,6 +120,9 @@ fn describe(event: &Event, cognitive: bool) -> String {
             format!("joined with {}{tools}\n{}", agent.models.join(" then "), agent.system)
         }
         Event::TurnStarted(turn) => format!("turn {} started\n{}", turn.turn, turn.input.text()),
+        Event::ModelRequested(request) if request.is_summary() => {
+            format!("step {} asks for a summary", request.place.step)
+        }
         Event::ModelRequested(request) => {
             format!(
                 "step {} asks with {} messages",
@@ -122,7 +151,7 @@ fn describe(event: &Event, cognitive: bool) -> String {
             let marks = [
                 (replied.finish == Finish::Truncated, ", truncated"),
                 (replied.finish == Finish::Refused, ", refused"),
-                (replied.reused, ", reused"),
+                (replied.reused.is_some(), ", reused"),
                 (replied.charge.overruns > 0, ", billed past its hold"),
             ];
             let marks: String =
@@ -155,6 +184,25 @@ fn describe(event: &Event, cognitive: bool) -> String {
             SharedOutcome::Sent(message) => format!("sent message {}", message.id()),
             other => format!("shared gave {}", json!(other)),
         },
+        Event::Cognition(change) => cognition(change),
+        Event::HookDecided(hook) => {
+            let class =
+                hook.decision.class.as_ref().map(|class| format!(" [{class}]")).unwrap_or_default();
+            let (phase, consequence) = (
+                format!("{:?}", hook.phase).to_lowercase(),
+                format!("{:?}", hook.consequence).to_lowercase(),
+            );
+            format!(
+                "hook {} {phase} {}: {consequence}{class} {}",
+                hook.hook, hook.subject, hook.decision.reason
+            )
+        }
+        Event::Asked(asked) => asked.question.to_string(),
+        Event::Responded(it) => format!(
+            "{} responded {}",
+            it.leader.as_deref().unwrap_or("the user"),
+            json!(it.response)
+        ),
         Event::Note(note) => format!("{} {}", note.kind, note.data),
         Event::RunFinished(run) => {
             format!(

@@ -3,15 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use folkmoot_core::Secret;
 use folkmoot_core::event::RunStarted;
-use folkmoot_patterns::Team;
 use folkmoot_runtime::{Runtime, RuntimeBuilder};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Seat;
 use crate::app::document::Fault;
-use crate::app::team_file::{Assembly, TeamTable};
+use crate::app::team_file::{Assembly, McpListing, Reach, TeamTable, Toolbox};
 use crate::app::{AppError, Config, Profile, TeamFile};
 
 /// The key under which a job is stored in a run's input.
@@ -32,6 +31,8 @@ struct Setting {
     profiles: BTreeMap<String, Profile>,
     /// Where the command was started, which is where coding CLIs work.
     workdir: String,
+    #[serde(default)]
+    mcp_tools: McpListing,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -50,6 +51,7 @@ impl Job {
             forced_model: None,
             default_model: config.default_model(),
             profiles: BTreeMap::new(),
+            mcp_tools: McpListing::new(),
             workdir,
         };
         Self { file, request, setting }.with_profiles(config)
@@ -102,14 +104,15 @@ impl Job {
         Ok(self)
     }
 
-    pub(super) fn to_input(&self, runtime: &Runtime) -> Value {
+    pub(super) fn to_input(&self, runtime: &Runtime, toolbox: &Toolbox) -> Value {
         let mut stored = json!(Stored {
             team: self.file.table.clone(),
             dir: self.file.dir.to_string_lossy().into_owned(),
             request: self.request.clone(),
-            setting: self.setting.clone(),
+            setting: Setting { mcp_tools: McpListing::new(), ..self.setting.clone() },
         });
         tidy(&mut stored, runtime);
+        stored["mcp_tools"] = json!(toolbox.listing);
         json!({ KEY: stored })
     }
 
@@ -124,27 +127,47 @@ impl Job {
         }
         let runtime =
             config.runtime_with(own, &self.file.dir).default_model(&self.setting.default_model);
+        let passed = self.file.table.secret_variables().filter_map(|name| config.env().get(name));
+        let runtime = passed.map(Secret::new).fold(runtime, RuntimeBuilder::secret);
         let mut profiles = self.setting.profiles.iter().filter(|_| is_live);
         profiles.try_fold(runtime, |runtime, (name, profile)| {
             profile.install(name, config, own, self.setting.workdir.as_ref(), runtime)
         })
     }
 
-    pub(super) fn team(
+    pub(super) async fn toolbox(
         &self,
         config: &Config,
-        runtime: Option<&Runtime>,
-    ) -> Result<(Team, Vec<Seat>), AppError> {
-        let assembly = Assembly {
+        runtime: &Runtime,
+        reach: Reach,
+    ) -> Result<Toolbox, AppError> {
+        let (folders, outside) =
+            ((&*self.file.dir, self.setting.workdir.as_ref()), (config.env(), runtime.secrets()));
+        let filled =
+            Toolbox::fill(&self.file.table, folders, outside, reach, &self.setting.mcp_tools).await;
+        filled.map_err(|fault| {
+            AppError::BadInput(runtime.redact(&self.file.locate(fault).to_string()).into_owned())
+        })
+    }
+
+    pub(super) fn assembly<'a>(
+        &'a self,
+        config: &'a Config,
+        runtime: &'a Runtime,
+        toolbox: &'a Toolbox,
+        reach: Reach,
+    ) -> Assembly<'a> {
+        Assembly {
             table: &self.file.table,
             dir: &self.file.dir,
-            env: config.env(),
+            config,
             profiles: &self.setting.profiles,
             forced_model: self.setting.forced_model.as_deref(),
             default_model: &self.setting.default_model,
             runtime,
-        };
-        assembly.team().map_err(|fault| self.file.locate(fault))
+            toolbox,
+            reach,
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::pin::pin;
 
 use folkmoot_core::{Budget, Status};
+use folkmoot_mcp::McpClient;
 use folkmoot_patterns::{MemberRole, MostCalls, Pattern, Team};
 use folkmoot_runtime::{Outcome, Pool};
 
@@ -39,8 +40,8 @@ impl Plan {
 pub struct Seat {
     /// Its name.
     pub agent: String,
-    /// Its role.
-    pub role: MemberRole,
+    /// Its role; `None` if it runs only as a sub-agent.
+    pub role: Option<MemberRole>,
     /// Its model.
     pub model: String,
 }
@@ -54,6 +55,7 @@ pub struct Run {
     pub(super) plan: Plan,
     pub(super) request: String,
     pub(super) trace: Option<PathBuf>,
+    pub(super) servers: Vec<McpClient>,
 }
 
 impl Run {
@@ -69,7 +71,7 @@ impl Run {
 
     /// The same, but when `stop` resolves the run is cancelled and gives its partial result.
     pub async fn complete_or(self, stop: impl Future<Output = ()>) -> RunReport {
-        let Self { pool, team, request, trace, .. } = self;
+        let Self { pool, team, request, trace, servers, .. } = self;
         let result = {
             let mut work = pin!(team.run(&pool, &request));
             tokio::select! {
@@ -98,6 +100,9 @@ impl Run {
         let account = pool.account().clone();
         if let Err(error) = pool.finish(outcome).await {
             (report.status, report.error) = (Status::Failed, Some(error.to_string()));
+        }
+        for server in servers {
+            server.close().await;
         }
         RunReport { usage: account.spent().into(), ..report }
     }

@@ -3,31 +3,39 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use folkmoot_core::{Env, ToolSpec};
+use folkmoot_cognition::knowledge::Knowledge;
+use folkmoot_hooks::RoutingHook;
 use folkmoot_patterns::{Member, Team};
-use folkmoot_runtime::{Agent, Runtime};
-use folkmoot_tools::CommandTool;
-use serde_json::json;
+use folkmoot_runtime::{Agent, PoolBuilder, Runtime};
 
-use super::tables::{AgentTable, TeamTable};
+use super::tables::{AgentTable, Approvals, MemorySetting, TeamTable};
+use super::{HookTable, Reach, Toolbox};
 use crate::app::document::Fault;
-use crate::app::providers::{seconds, with};
-use crate::app::{Profile, Seat};
+use crate::app::providers::with;
+use crate::app::{Config, Profile, Seat};
 
 /// All that decides what a team file's agents are.
 pub(in crate::app) struct Assembly<'a> {
     pub(in crate::app) table: &'a TeamTable,
     pub(in crate::app) dir: &'a Path,
-    pub(in crate::app) env: &'a Env,
+    pub(in crate::app) config: &'a Config,
     pub(in crate::app) profiles: &'a BTreeMap<String, Profile>,
     /// The model that takes the place of all others.
     pub(in crate::app) forced_model: Option<&'a str>,
     pub(in crate::app) default_model: &'a str,
-    /// Where models must exist; `None` in a replay, which needs neither them nor any program.
-    pub(in crate::app) runtime: Option<&'a Runtime>,
+    pub(in crate::app) runtime: &'a Runtime,
+    pub(in crate::app) toolbox: &'a Toolbox,
+    pub(in crate::app) reach: Reach,
 }
 
 impl Assembly<'_> {
+    /// A pool with what the file says for all its agents.
+    pub(in crate::app) fn pool(&self) -> PoolBuilder {
+        let routing = with(RoutingHook::new(), self.table.max_hops, RoutingHook::max_hops);
+        let pool = self.runtime.collaborate().hook(self.toolbox.risk.clone()).hook(routing);
+        with(pool, self.table.max_depth, PoolBuilder::max_depth)
+    }
+
     pub(in crate::app) fn team(&self) -> Result<(Team, Vec<Seat>), Fault> {
         let table = self.table;
         // The pool has the cap.
@@ -40,100 +48,143 @@ impl Assembly<'_> {
         team = with(team, table.budget.max_members, Team::max_members);
 
         let mut seats = Vec::new();
-        for (position, entry) in table.agents.iter().enumerate() {
-            let (agent, model) = self.agent(position, entry)?;
-            seats.push(Seat { agent: entry.name.clone(), role: entry.role.0, model });
-            team = team.member(
-                Member::new(agent, entry.role.0)
-                    .keywords(entry.keywords.iter())
-                    .specialties(entry.specialties.iter())
-                    .optional(entry.optional)
-                    .failure_markers(entry.failure_markers.iter()),
-            );
+        for (position, (entry, role)) in table.agents.iter().zip(table.roles()).enumerate() {
+            let model = self.model(position, entry)?;
+            let agent = self.agent(position, entry, &model)?;
+            seats.push(Seat { agent: entry.name.clone(), role, model });
+            team = match role {
+                None => team.subagent(agent),
+                Some(role) => team.member(
+                    Member::new(agent, role)
+                        .keywords(entry.keywords.iter())
+                        .specialties(entry.specialties.iter())
+                        .optional(entry.optional)
+                        .failure_markers(entry.failure_markers.iter()),
+                ),
+            };
         }
         team.validate().map_err(|error| Fault::at("agents", error))?;
         Ok((team, seats))
     }
 
-    fn agent(&self, position: usize, entry: &AgentTable) -> Result<(Agent, String), Fault> {
+    fn profile<'a>(&'a self, entry: &'a AgentTable) -> Option<(&'a str, &'a Profile)> {
+        entry.profile.as_deref().and_then(|name| Some((name, self.profiles.get(name)?)))
+    }
+
+    fn model(&self, position: usize, entry: &AgentTable) -> Result<String, Fault> {
         let own =
             |key: &str, message: String| Fault::at(key, message).under(position).under("agents");
-        let profile =
-            entry.profile.as_ref().and_then(|name| Some((name, self.profiles.get(name)?)));
-        let in_file = match (&entry.model, profile, &self.table.model) {
-            _ if self.forced_model.is_some() => None,
-            (Some(model), ..) => Some((model.clone(), "model")),
-            (_, Some((name, profile)), _) => Some((profile.model_id(name), "profile")),
-            (.., Some(model)) => Some((model.clone(), "")),
-            _ => None,
-        };
-        if let Some((model, key)) = &in_file {
-            self.check_model(model).map_err(|error| {
-                if key.is_empty() { Fault::at("model", error) } else { own(key, error) }
-            })?;
-            if *key == "profile"
-                && profile.is_some_and(|(_, it)| it.is_tool())
-                && !entry.tools.is_empty()
-            {
-                return Err(own(
-                    "tools",
-                    "a coding CLI brings its own tools and cannot call others; remove these".into(),
-                ));
+        match (self.forced_model, &entry.model, self.profile(entry), &self.table.model) {
+            (Some(model), ..) => Ok(model.to_owned()),
+            (_, Some(model), ..) => self.existing(model).map_err(|error| own("model", error)),
+            (_, _, Some((_, profile)), _) if profile.is_tool() && entry.has_tools() => Err(own(
+                "profile",
+                "a coding CLI brings its own tools and cannot call others; give it none".into(),
+            )),
+            (_, _, Some((name, profile)), _) => {
+                self.existing(&profile.model_id(name)).map_err(|error| own("profile", error))
             }
+            (.., Some(model)) => self.existing(model).map_err(|error| Fault::at("model", error)),
+            _ => Ok(self.default_model.to_owned()),
         }
-        let model = in_file.map_or_else(
-            || self.forced_model.unwrap_or(self.default_model).to_owned(),
-            |(model, _)| model,
-        );
+    }
 
-        let mut agent = Agent::new(&entry.name).model(&model);
+    fn existing(&self, model: &str) -> Result<String, String> {
+        if self.reach != Reach::Offline {
+            self.runtime.model(model).map_err(|error| error.to_string())?;
+        }
+        Ok(model.to_owned())
+    }
+
+    fn agent(&self, position: usize, entry: &AgentTable, model: &str) -> Result<Agent, Fault> {
+        let own = |fault: Fault| fault.under(position).under("agents");
+        let mut agent =
+            Agent::new(&entry.name).model(model).asks_leader(entry.approver.0 == Approvals::Leader);
         agent = with(agent, entry.system.as_ref(), Agent::system);
         agent = with(agent, entry.temperature, Agent::temperature);
         agent = with(agent, entry.max_output_tokens, Agent::max_output_tokens);
         agent = with(agent, entry.max_steps, Agent::max_steps);
         agent = with(agent, entry.retries, Agent::retries);
         for fallback in entry.fallback.iter().filter(|_| self.forced_model.is_none()) {
-            self.check_model(fallback).map_err(|error| own("fallback", error))?;
-            agent = agent.fallback(fallback);
+            agent = agent.fallback(
+                self.existing(fallback).map_err(|error| own(Fault::at("fallback", error)))?,
+            );
         }
-        for name in entry.tools.iter() {
-            agent = agent
-                .tool(self.command_tool(name).map_err(|fault| fault.under(name).under("tools"))?);
+
+        agent = entry.tools.iter().fold(agent, |agent, name| self.toolbox.equip(agent, name));
+        for subagent in
+            self.table.agents.iter().filter(|other| entry.subagents.contains(&other.name))
+        {
+            agent = agent.subagent_named(
+                &subagent.name,
+                subagent.description.as_deref().unwrap_or_default(),
+            );
         }
-        Ok((agent, model))
+        // Without its servers, `check` cannot know all the names.
+        let lacks_names = self.reach == Reach::Look
+            && entry.tools.iter().any(|name| self.table.mcp.contains_key(name));
+        agent = entry.ask_before.iter().filter(|_| !lacks_names).fold(agent, Agent::ask_before);
+        agent = self.with_cognition(agent, entry).map_err(own)?;
+        agent = entry.guardrails.guardrails().map_err(own)?.into_iter().fold(agent, Agent::hook);
+        self.with_hooks(agent, entry)
     }
 
-    fn check_model(&self, id: &str) -> Result<(), String> {
-        self.runtime.map_or(Ok(()), |runtime| {
-            runtime.model(id).map(drop).map_err(|error| error.to_string())
-        })
+    fn with_cognition(&self, mut agent: Agent, entry: &AgentTable) -> Result<Agent, Fault> {
+        let is_coding_cli = self.profile(entry).is_some_and(|(_, profile)| profile.is_tool());
+        let primitives =
+            entry.cognition.as_ref().or(Some(&self.table.cognition).filter(|_| !is_coding_cli));
+        agent = agent.cognition(primitives.into_iter().flatten().map(|primitive| primitive.0));
+        agent = with(agent, entry.pin_budget_fraction, Agent::pin_budget_fraction);
+        if !entry.knowledge.is_empty() {
+            // A replay only describes the tool, and the files may be gone.
+            let place = |path: &String| {
+                if self.reach == Reach::Offline { ".".into() } else { self.dir.join(path) }
+            };
+            let knowledge = Knowledge::new(entry.knowledge.iter().map(place))
+                .map_err(|error| Fault::at("knowledge", error))?;
+            agent = agent.tool(knowledge.base_dir(self.dir).tool());
+        }
+        let memory = match &entry.memory {
+            MemorySetting::Own(false) => return Ok(agent),
+            MemorySetting::Own(true) => {
+                format!("{}/{}", self.table.name.as_deref().unwrap_or("team"), entry.name)
+            }
+            MemorySetting::Named(name) => name.clone(),
+        };
+        Ok(self.config.memory(memory).tools().into_iter().fold(agent, Agent::tool))
     }
 
-    fn command_tool(&self, name: &str) -> Result<CommandTool, Fault> {
-        let table = self
-            .table
-            .tools
-            .get(name)
-            .ok_or_else(|| Fault::at("command", format!("there is no tool `{name}`")))?;
-        let parameters =
-            table.parameters.clone().unwrap_or_else(|| json!({"type": "object", "properties": {}}));
-        let spec = ToolSpec::new(name, &table.description, parameters)
-            .safe_to_repeat(table.safe_to_repeat);
-        let spec =
-            with(spec, seconds("timeout_seconds", table.timeout_seconds)?, ToolSpec::timeout);
-        let key = if table.command.is_empty() { "command" } else { "parameters" };
-        let tool = CommandTool::new(spec, &table.command).map_err(|error| Fault::at(key, error))?;
-        let passed =
-            table.pass_env.iter().filter_map(|name| Some((name.as_str(), self.env.get(name)?)));
-        let variables =
-            table.env.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain(passed);
-        let tool = variables
-            .fold(tool.dir(self.dir).env(self.env.clone()), |tool, (name, value)| {
-                tool.var(name, value)
-            });
-        if self.runtime.is_some() {
-            tool.check().map_err(|error| Fault::at("command", error))?;
+    fn with_hooks(&self, mut agent: Agent, entry: &AgentTable) -> Result<Agent, Fault> {
+        let make = |name: &str, table: &HookTable, dir: &Path| {
+            let hook = table.hook(name, dir, self.config.env())?;
+            if self.reach != Reach::Offline {
+                hook.check_program().map_err(|error| Fault::at("command", error))?;
+            }
+            Ok(hook)
+        };
+        let is_wanted =
+            |name: &String| entry.hooks.as_ref().is_none_or(|wanted| wanted.contains(name));
+        for (name, table) in self.table.hooks.iter().filter(|(name, _)| is_wanted(name)) {
+            agent = agent.hook(
+                make(name, table, self.dir)
+                    .map_err(|fault: Fault| fault.under(name).under("hooks"))?,
+            );
         }
-        Ok(tool)
+        let profile = self.profile(entry);
+        if let Some((profile_name, profile)) = profile {
+            let in_profile = |error: &dyn std::fmt::Display| {
+                Fault::at("agents", format!("profile `{profile_name}`: {error}"))
+            };
+            let dir =
+                self.config.profiles().dir(profile_name).map_err(|error| in_profile(&error))?;
+            for (name, table) in &profile.hooks {
+                agent = agent.hook(make(name, table, &dir).map_err(|fault| in_profile(&fault))?);
+            }
+        }
+        let mode = entry
+            .enforcement
+            .or(profile.and_then(|(_, profile)| profile.enforcement))
+            .or(self.table.enforcement);
+        Ok(with(agent, mode.map(|mode| mode.0), Agent::enforcement))
     }
 }

@@ -3,17 +3,20 @@
 //! They are also stored in traces, as JSON, so a key may be added but never renamed.
 
 use std::collections::{BTreeMap, HashSet};
+use std::fmt;
 
 use folkmoot_core::text::suggest;
-use folkmoot_core::{Budget, Money};
+use folkmoot_core::{Budget, Enforcement, Money};
 use folkmoot_patterns::{MemberRole, Pattern, Team};
+use folkmoot_runtime::Primitive;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
+use super::extensions::{GuardrailsTable, HookTable, McpTable, ToolTable};
+use super::toolbox::built_in_names;
 use crate::app::config::check_version;
 use crate::app::document::Fault;
-use crate::app::providers::{ProviderTables, above_zero, no_secrets, seconds};
-use crate::app::words::Word;
+use crate::app::providers::{ProviderTables, above_zero, is_credential, seconds};
+use crate::app::words::{Vocabulary, Word};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -29,12 +32,24 @@ pub(in crate::app) struct TeamTable {
     pub(super) context_char_budget: Option<usize>,
     pub(super) default_specialist: Option<String>,
     pub(super) classifier_prompt: Option<String>,
+    pub(super) root: Option<String>,
+    #[serde(default)]
+    pub(super) allow_hosts: Texts,
+    #[serde(default)]
+    pub(super) cognition: Vec<Word<Primitive>>,
+    pub(super) enforcement: Option<Word<Enforcement>>,
+    pub(super) max_depth: Option<u32>,
+    pub(super) max_hops: Option<u32>,
     #[serde(default)]
     pub(in crate::app) budget: BudgetTable,
     #[serde(default)]
     pub(in crate::app) providers: ProviderTables,
     #[serde(default)]
     pub(super) tools: BTreeMap<String, ToolTable>,
+    #[serde(default)]
+    pub(super) mcp: BTreeMap<String, McpTable>,
+    #[serde(default)]
+    pub(super) hooks: BTreeMap<String, HookTable>,
     pub(super) agents: Vec<AgentTable>,
 }
 
@@ -48,28 +63,13 @@ pub(in crate::app) struct BudgetTable {
     pub(super) max_members: Option<usize>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct ToolTable {
-    pub(super) command: Vec<String>,
-    #[serde(default)]
-    pub(super) description: String,
-    pub(super) parameters: Option<Value>,
-    #[serde(default)]
-    pub(super) safe_to_repeat: bool,
-    pub(super) timeout_seconds: Option<f64>,
-    #[serde(default)]
-    pub(super) env: BTreeMap<String, String>,
-    #[serde(default)]
-    pub(super) pass_env: Vec<String>,
-}
-
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct AgentTable {
     pub(super) name: String,
     pub(super) system: Option<String>,
-    pub(super) role: Word<MemberRole>,
+    pub(super) description: Option<String>,
+    role: Option<Word<Role>>,
     pub(super) model: Option<String>,
     pub(super) fallback: Texts,
     pub(super) profile: Option<String>,
@@ -82,6 +82,69 @@ pub(super) struct AgentTable {
     pub(super) specialties: Texts,
     pub(super) optional: bool,
     pub(super) failure_markers: Texts,
+    pub(super) subagents: Texts,
+    pub(super) cognition: Option<Vec<Word<Primitive>>>,
+    pub(super) pin_budget_fraction: Option<f64>,
+    pub(super) knowledge: Texts,
+    pub(super) memory: MemorySetting,
+    pub(super) guardrails: GuardrailsTable,
+    pub(super) hooks: Option<Texts>,
+    pub(super) enforcement: Option<Word<Enforcement>>,
+    pub(super) ask_before: Texts,
+    pub(super) approver: Word<Approvals>,
+}
+
+/// A member's role; `None` for an agent that runs only as a sub-agent.
+#[derive(Debug, Clone, Copy)]
+struct Role(Option<MemberRole>);
+
+impl Vocabulary for Role {
+    const ALL: &[Self] = &[
+        Self(Some(MemberRole::Participant)),
+        Self(Some(MemberRole::Router)),
+        Self(Some(MemberRole::Synthesizer)),
+        Self(None),
+    ];
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Some(role) => role.fmt(f),
+            None => f.write_str("subagent"),
+        }
+    }
+}
+
+/// Whom a sub-agent asks for approval.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Approvals {
+    #[default]
+    User,
+    Leader,
+}
+
+impl Vocabulary for Approvals {
+    const ALL: &[Self] = &[Self::User, Self::Leader];
+}
+
+impl fmt::Display for Approvals {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Self::User { "user" } else { "leader" })
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected true, false, or a name in quotes")]
+pub(super) enum MemorySetting {
+    Own(bool),
+    Named(String),
+}
+
+impl Default for MemorySetting {
+    fn default() -> Self {
+        Self::Own(false)
+    }
 }
 
 /// A list of texts, of which one may be written without brackets.
@@ -124,7 +187,15 @@ impl TeamTable {
             classifier_prompt: None,
             budget: BudgetTable::default(),
             providers: ProviderTables::new(),
+            root: None,
+            allow_hosts: Texts::default(),
+            cognition: Vec::new(),
+            enforcement: None,
+            max_depth: None,
+            max_hops: None,
             tools: BTreeMap::new(),
+            mcp: BTreeMap::new(),
+            hooks: BTreeMap::new(),
             agents,
         }
     }
@@ -137,6 +208,31 @@ impl TeamTable {
             .filter_map(|(position, agent)| Some((position, agent.profile.as_deref()?)))
     }
 
+    /// Each agent's role. One that names none is a participant, unless another lists it as a
+    /// sub-agent; where all are listed, the first stays one.
+    pub(super) fn roles(&self) -> impl Iterator<Item = Option<MemberRole>> {
+        let called: HashSet<&String> =
+            self.agents.iter().flat_map(|agent| agent.subagents.iter()).collect();
+        let has_others = self.agents.iter().any(|agent| !called.contains(&agent.name));
+        self.agents.iter().enumerate().map(move |(position, agent)| match agent.role {
+            Some(Word(Role(role))) => role,
+            None if called.contains(&agent.name) && (position > 0 || has_others) => None,
+            None => Some(MemberRole::Participant),
+        })
+    }
+
+    /// The variables whose values are keys for a tool or a server.
+    pub(in crate::app) fn secret_variables(&self) -> impl Iterator<Item = &String> {
+        let passed = self
+            .tools
+            .values()
+            .flat_map(|it| it.pass_env.iter())
+            .chain(self.mcp.values().flat_map(|it| it.pass_env.iter()));
+        passed
+            .filter(|name| is_credential(name))
+            .chain(self.mcp.values().flat_map(|server| server.headers_env.values()))
+    }
+
     pub(super) fn validate(&self) -> Result<(), Fault> {
         check_version(self.version)?;
         self.budget.caps()?;
@@ -147,8 +243,12 @@ impl TeamTable {
                 format!("`rounds` is {rounds}; use 1 to {}", Team::MAX_ROUNDS),
             ));
         }
-        for (name, tool) in &self.tools {
-            tool.validate().map_err(|fault| fault.under(name).under("tools"))?;
+        if let Some(name) = self.mcp.keys().find(|name| self.tools.contains_key(*name)) {
+            return Err(Fault::at(
+                name,
+                format!("`{name}` is both a tool and an MCP server; rename one"),
+            )
+            .under("mcp"));
         }
         let mut names = HashSet::new();
         for (position, agent) in self.agents.iter().enumerate() {
@@ -192,20 +292,17 @@ impl BudgetTable {
     }
 }
 
-impl ToolTable {
-    fn validate(&self) -> Result<(), Fault> {
-        seconds("timeout_seconds", self.timeout_seconds)?;
-        no_secrets(
-            "env",
-            &self.env,
-            "set it in the environment, and list its name under `pass_env`",
-        )
-    }
-}
-
 impl AgentTable {
     pub(super) fn solo(name: String, system: Option<String>, profile: Option<String>) -> Self {
         Self { name, system, profile, ..Self::default() }
+    }
+
+    pub(super) fn has_tools(&self) -> bool {
+        let has_memory = !matches!(self.memory, MemorySetting::Own(false));
+        let lists = [&self.tools, &self.subagents, &self.knowledge];
+        has_memory
+            || lists.iter().any(|list| !list.is_empty())
+            || self.cognition.as_ref().is_some_and(|it| !it.is_empty())
     }
 
     fn validate(&self, team: &TeamTable) -> Result<(), Fault> {
@@ -220,21 +317,39 @@ impl AgentTable {
                 format!("`temperature` is {temperature}; use 0 to 2"),
             ));
         }
-        let known = || team.tools.keys().map(String::as_str);
-        let mut listed = HashSet::new();
-        for (position, name) in self.tools.iter().enumerate() {
-            let problem = if !known().any(|known| known == name) {
-                format!(
-                    "there is no tool `{name}`, built in or under [tools]; {}",
-                    suggest(name, known())
-                )
-            } else if !listed.insert(name) {
-                format!("the tool `{name}` is listed twice; remove one")
-            } else {
-                continue;
-            };
-            return Err(Fault::at(position, problem).under("tools"));
+        if self.pin_budget_fraction.is_some_and(|share| !(0.0..=1.0).contains(&share)) {
+            return Err(Fault::at(
+                "pin_budget_fraction",
+                "`pin_budget_fraction` is a share; use 0 to 1",
+            ));
         }
-        Ok(())
+        let mut tools: Vec<&str> = built_in_names().collect();
+        tools.extend(team.tools.keys().chain(team.mcp.keys()).map(String::as_str));
+        let agents: Vec<&str> = team
+            .agents
+            .iter()
+            .filter(|_| !self.subagents.is_empty())
+            .map(|it| it.name.as_str())
+            .collect();
+        let hooks: Vec<&str> = team.hooks.keys().map(String::as_str).collect();
+        check_list("tools", "tool", &self.tools, &tools)?;
+        check_list("subagents", "agent", &self.subagents, &agents)?;
+        check_list("hooks", "hook", self.hooks.as_deref().unwrap_or_default(), &hooks)
     }
+}
+
+/// Checks that the list under `key` names each thing once, and only those that are `known`.
+fn check_list(key: &str, thing: &str, list: &[String], known: &[&str]) -> Result<(), Fault> {
+    let mut listed = HashSet::new();
+    for (position, name) in list.iter().enumerate() {
+        let problem = if !known.contains(&name.as_str()) {
+            format!("there is no {thing} `{name}`; {}", suggest(name, known.iter().copied()))
+        } else if !listed.insert(name) {
+            format!("the {thing} `{name}` is listed twice; remove one")
+        } else {
+            continue;
+        };
+        return Err(Fault::at(position, problem).under(key));
+    }
+    Ok(())
 }

@@ -1,0 +1,57 @@
+//! Approvals and questions at the terminal.
+
+use std::io::{self, IsTerminal, Write};
+use std::sync::Arc;
+
+use console::style;
+use folkmoot::approval::{Approver, Question, Response};
+use folkmoot::async_trait;
+
+use crate::output::{harmless, tell};
+use crate::progress::Progress;
+
+pub(crate) struct Terminal {
+    approves_all: bool,
+    /// `None` where stdin is no person's to type on.
+    progress: Option<Arc<Progress>>,
+    /// Agents that run at once ask one after the other.
+    floor: tokio::sync::Mutex<()>,
+}
+
+impl Terminal {
+    pub(crate) fn new(approves_all: bool, progress: Arc<Progress>) -> Self {
+        let is_attended = io::stdin().is_terminal() && io::stderr().is_terminal();
+        Self { approves_all, progress: is_attended.then_some(progress), floor: Default::default() }
+    }
+}
+
+#[async_trait]
+impl Approver for Terminal {
+    async fn ask(&self, question: &Question) -> Option<Response> {
+        if question.is_permission && self.approves_all {
+            return Some(Response::Approve);
+        }
+        let progress = self.progress.as_ref()?;
+        let _floor = self.floor.lock().await;
+        let _paused = progress.pause().await;
+        let question = question.clone();
+        tokio::task::spawn_blocking(move || prompt(&question)).await.ok()?
+    }
+}
+
+/// `None` at the end of input, which leaves the run waiting.
+fn prompt(question: &Question) -> Option<Response> {
+    tell(&style(harmless(&question.to_string())).for_stderr().yellow().to_string());
+    let _ = write!(
+        io::stderr(),
+        "{} ",
+        if question.is_permission { "Allow it? [y/N, or say why not]" } else { "Your answer:" }
+    );
+    let line = io::stdin().lines().next()?.ok()?;
+    Some(match line.trim().to_lowercase().as_str() {
+        _ if !question.is_permission => Response::Text(line.trim().to_owned()),
+        "y" | "yes" => Response::Approve,
+        "" | "n" | "no" => Response::Deny(String::new()),
+        _ => Response::Deny(line.trim().to_owned()),
+    })
+}

@@ -1,0 +1,38 @@
+//! Earlier turns as text.
+
+use folkmoot_core::{Message, Part, Role};
+use serde::Deserialize;
+
+/// How much of a turn to recall.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Include {
+    /// The input, the replies, and the tool calls with their results.
+    #[default]
+    All,
+    /// What the agent said.
+    AssistantOnly,
+    /// The tool calls with their results.
+    ToolCalls,
+}
+
+/// So much of `messages` as text, each part under a heading. Reasoning is left out.
+pub fn transcript<'a>(messages: impl IntoIterator<Item = &'a Message>, include: Include) -> String {
+    let parts = messages
+        .into_iter()
+        .flat_map(|message| message.parts().iter().map(|part| (message.role(), part)));
+    let sections = parts.filter_map(|(role, part)| match (role, part, include) {
+        (Role::User, Part::Text(text), Include::All) => Some(format!("[user]\n{text}")),
+        (Role::Assistant, Part::Text(text), Include::All | Include::AssistantOnly) => {
+            Some(format!("[assistant]\n{text}"))
+        }
+        (_, _, Include::AssistantOnly) => None,
+        (_, Part::ToolCall(call), _) => Some(format!("[call {}] {}", call.name, call.arguments)),
+        (_, Part::ToolResult(result), _) => {
+            Some(format!("[result {}]\n{}", result.name, result.content))
+        }
+        _ => None,
+    });
+    sections.collect::<Vec<_>>().join("\n")
+}

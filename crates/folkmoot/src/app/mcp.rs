@@ -1,0 +1,87 @@
+//! Teams as the tools of an MCP server.
+
+use std::sync::Arc;
+
+use folkmoot_core::{Event, Observer, Record, Status, async_trait};
+use folkmoot_mcp::{Cancelled, Finished, Offer, Progress, Teams};
+use serde_json::json;
+
+use super::{AppError, Launcher, RunReport, TeamFile};
+
+impl Launcher {
+    /// Serves each team as an MCP tool on stdin and stdout, until stdin closes. Every call is a run
+    /// of its own, with its own budget and trace.
+    ///
+    /// # Errors
+    /// When a team would not run; all are checked first.
+    pub async fn serve_mcp(self, teams: Vec<TeamFile>) -> Result<(), AppError> {
+        let mut offers = Vec::new();
+        for team in &teams {
+            let plan = self.check(team.clone()).await?;
+            let names: Vec<&str> = plan.seats.iter().map(|seat| seat.agent.as_str()).collect();
+            let fallback = format!(
+                "Put a request to a {} team of agents: {}.",
+                plan.pattern,
+                names.join(", ")
+            );
+            offers.push(Offer::new(plan.name, team.description().map_or(fallback, str::to_owned)));
+        }
+        Ok(folkmoot_mcp::serve_stdio(Served { launcher: self, teams, offers }).await?)
+    }
+}
+
+struct Served {
+    launcher: Launcher,
+    teams: Vec<TeamFile>,
+    offers: Vec<Offer>,
+}
+
+#[async_trait]
+impl Teams for Served {
+    fn offers(&self) -> Vec<Offer> {
+        self.offers.clone()
+    }
+
+    async fn run(
+        &self,
+        offer: usize,
+        request: String,
+        progress: Progress,
+        cancelled: Cancelled,
+    ) -> Finished {
+        let launcher = self.launcher.clone().observer(Arc::new(Reporter(progress)));
+        let opened = match self.teams.get(offer) {
+            Some(team) => launcher.start(team.clone(), request).await,
+            None => Err(AppError::BadInput("there is no such team".to_owned())),
+        };
+        let report = match opened {
+            Ok(run) => run.complete_or(cancelled).await,
+            Err(error) => RunReport::from(&error),
+        };
+        let text = match &report.error {
+            Some(error) => {
+                format!("{}\n\n[{}: {error}]", report.output, report.status).trim_start().to_owned()
+            }
+            None => report.output.clone(),
+        };
+        Finished::new(text, json!(report), report.status != Status::Completed)
+    }
+}
+
+struct Reporter(Progress);
+
+impl Observer for Reporter {
+    fn record(&self, record: &Record) {
+        let agent = record.agent.as_deref().unwrap_or_default();
+        match &record.event {
+            Event::TurnStarted(_) => self.0.report(format!("{agent} started")),
+            Event::ToolStarted(started) => {
+                self.0.report(format!("{agent} calls {}", started.tool.name))
+            }
+            Event::TurnFinished(finished) => {
+                self.0.report(format!("{agent} {}", finished.ending.status()))
+            }
+            _ => {}
+        }
+    }
+}

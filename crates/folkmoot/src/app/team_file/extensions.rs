@@ -1,0 +1,191 @@
+//! The tables that give agents tools and hooks.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use folkmoot_core::hook::HookSpec;
+use folkmoot_core::{Env, Secret, ToolSpec};
+use folkmoot_hooks::{CommandHook, Guardrail, Point, Risk};
+use folkmoot_mcp::McpServer;
+use folkmoot_tools::CommandTool;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::tables::Texts;
+use crate::app::document::Fault;
+use crate::app::providers::{no_secrets, no_secrets_in_url, seconds, variable_name, with};
+use crate::app::words::Word;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ToolTable {
+    command: Vec<String>,
+    #[serde(default)]
+    description: String,
+    parameters: Option<Value>,
+    #[serde(default)]
+    safe_to_repeat: bool,
+    timeout_seconds: Option<f64>,
+    #[serde(default)]
+    env: BTreeMap<String, String>,
+    #[serde(default)]
+    pub(super) pass_env: Texts,
+    pub(super) risk: Option<Word<Risk>>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct McpTable {
+    command: Option<Vec<String>>,
+    url: Option<String>,
+    env: BTreeMap<String, String>,
+    pub(super) pass_env: Texts,
+    pub(super) headers_env: BTreeMap<String, String>,
+    timeout_seconds: Option<f64>,
+    pub(super) risk: Option<Word<Risk>>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(in crate::app) struct HookTable {
+    command: Vec<String>,
+    on: Option<Vec<Word<Point>>>,
+    priority: Option<i32>,
+    timeout_seconds: Option<f64>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct GuardrailsTable {
+    input: Option<Rules>,
+    output: Option<Rules>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Rules {
+    deny: Texts,
+    require: Texts,
+    max_chars: Option<usize>,
+    schema: Option<Value>,
+}
+
+/// What a child process is given beside the environment without its keys.
+fn variables<'a>(
+    set: &'a BTreeMap<String, String>,
+    passed: &'a [String],
+    env: &'a Env,
+) -> Result<impl Iterator<Item = (&'a str, &'a str)>, Fault> {
+    no_secrets("env", set, "set it in the environment, and list its name under `pass_env`")?;
+    passed.iter().try_for_each(|name| variable_name("pass_env", name))?;
+    let passed = passed.iter().filter_map(|name| Some((name.as_str(), env.get(name)?)));
+    Ok(set.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain(passed))
+}
+
+impl ToolTable {
+    pub(super) fn tool(&self, name: &str, dir: &Path, env: &Env) -> Result<CommandTool, Fault> {
+        let parameters =
+            self.parameters.clone().unwrap_or_else(|| json!({"type": "object", "properties": {}}));
+        let spec =
+            ToolSpec::new(name, &self.description, parameters).safe_to_repeat(self.safe_to_repeat);
+        let spec = with(spec, seconds("timeout_seconds", self.timeout_seconds)?, ToolSpec::timeout);
+        let key = if self.command.is_empty() { "command" } else { "parameters" };
+        let tool = CommandTool::new(spec, &self.command).map_err(|error| Fault::at(key, error))?;
+        let variables = variables(&self.env, &self.pass_env, env)?;
+        Ok(variables
+            .fold(tool.dir(dir).env(env.clone()), |tool, (name, value)| tool.var(name, value)))
+    }
+}
+
+impl McpTable {
+    pub(super) fn server(
+        &self,
+        name: &str,
+        dir: &Path,
+        env: &Env,
+        secrets: &[Secret],
+    ) -> Result<McpServer, Fault> {
+        no_secrets_in_url("url", self.url.as_deref())?;
+        let mut server = match (&self.command, &self.url) {
+            (Some(command), None) => {
+                McpServer::stdio(name, command).map_err(|error| Fault::at("command", error))?
+            }
+            (None, Some(url)) => {
+                McpServer::http(name, url).map_err(|error| Fault::at("url", error))?
+            }
+            _ => {
+                return Err(Fault::at(
+                    "url",
+                    format!(
+                        "the MCP server `{name}` needs a `command` or a `url`; give it one of them"
+                    ),
+                ));
+            }
+        };
+        if let Some(timeout) = seconds("timeout_seconds", self.timeout_seconds)? {
+            server = server.startup_timeout(timeout).call_timeout(timeout);
+        }
+        for (header, variable) in &self.headers_env {
+            variable_name("headers_env", variable)?;
+            server = with(server, env.get(variable), |server, value| {
+                server.header(header, Secret::new(value))
+            });
+        }
+        let variables = variables(&self.env, &self.pass_env, env)?;
+        Ok(variables
+            .fold(server.dir(dir).env(env.without_keys(secrets)), |server, (name, value)| {
+                server.var(name, value)
+            }))
+    }
+}
+
+impl HookTable {
+    pub(in crate::app) fn hook(
+        &self,
+        name: &str,
+        dir: &Path,
+        env: &Env,
+    ) -> Result<CommandHook, Fault> {
+        let spec = with(HookSpec::new(name), self.priority, HookSpec::priority);
+        let spec = with(spec, seconds("timeout_seconds", self.timeout_seconds)?, HookSpec::timeout);
+        let hook =
+            CommandHook::new(spec, &self.command).map_err(|error| Fault::at("command", error))?;
+        Ok(with(hook.dir(dir).env(env.clone()), self.on.as_ref(), |hook, points| {
+            hook.on(points.iter().map(|it| it.0))
+        }))
+    }
+}
+
+impl GuardrailsTable {
+    pub(super) fn guardrails(&self) -> Result<Vec<Guardrail>, Fault> {
+        let sides = [
+            ("input", &self.input, Guardrail::input()),
+            ("output", &self.output, Guardrail::output()),
+        ];
+        let build = |(key, rules, blank): (&str, &Option<Rules>, _)| {
+            Some(rules.as_ref()?.apply(blank).map_err(|fault| fault.under(key).under("guardrails")))
+        };
+        sides.into_iter().filter_map(build).collect()
+    }
+}
+
+impl Rules {
+    fn apply(&self, guardrail: Guardrail) -> Result<Guardrail, Fault> {
+        let guardrail = with(guardrail, self.max_chars, Guardrail::max_chars);
+        let guardrail = self
+            .deny
+            .iter()
+            .try_fold(guardrail, Guardrail::deny)
+            .map_err(|error| Fault::at("deny", error))?;
+        let guardrail = self
+            .require
+            .iter()
+            .try_fold(guardrail, Guardrail::require)
+            .map_err(|error| Fault::at("require", error))?;
+        self.schema
+            .iter()
+            .cloned()
+            .try_fold(guardrail, Guardrail::schema)
+            .map_err(|error| Fault::at("schema", error))
+    }
+}
