@@ -43,6 +43,8 @@
 
 #[cfg(feature = "app")]
 pub mod app;
+#[cfg(all(doctest, feature = "app"))]
+mod manual;
 
 pub use folkmoot_channel::{MemoryChannel, MemoryStore};
 #[cfg(feature = "coding-cli")]

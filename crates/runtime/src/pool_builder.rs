@@ -18,9 +18,6 @@ use crate::seam::Seam;
 use crate::shared::Backends;
 use crate::{Account, Pool, Primitive, Runtime, spans};
 
-/// Each level of sub-agents is polled on the stack of the one above.
-const MAX_DEPTH: u32 = 16;
-
 /// Sets up a [`Pool`]. [`Runtime::collaborate`] makes one.
 #[must_use]
 pub struct PoolBuilder {
@@ -124,7 +121,7 @@ impl PoolBuilder {
         self
     }
 
-    /// Sets how deep sub-agents may nest. The default is 4, and the most is 16.
+    /// Sets how deep sub-agents may nest. The default is 4.
     pub fn max_depth(mut self, depth: u32) -> Self {
         self.defaults.max_depth = depth;
         self
@@ -161,11 +158,6 @@ impl PoolBuilder {
     /// # Errors
     /// When the journal cannot be created.
     pub fn open(mut self) -> Result<Pool> {
-        if self.defaults.max_depth > MAX_DEPTH {
-            return Err(Error::Invalid(format!(
-                "`max_depth` is over the limit of {MAX_DEPTH}; lower it"
-            )));
-        }
         let recorded = Recorded::on(&self.tape)?;
         let run_id = recorded.run_id.unwrap_or_else(new_run_id);
         let budget = self.budget.or(recorded.budget).unwrap_or_default();

@@ -21,7 +21,7 @@ use folkmoot_core::model::Delta;
 use folkmoot_core::{Error, Event, Ledger, Message, Observer, Record, Result, Spend, Tape};
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::actor::Actor;
+pub(crate) use self::actor::{Actor, on_own_task};
 pub(crate) use self::claim::Claim;
 use self::player::Player;
 use self::script::Opening;

@@ -150,6 +150,23 @@ fn an_agent_calls_a_stdio_server_and_the_run_replays_without_it() {
 }
 
 #[test]
+fn a_prefix_keeps_two_servers_with_the_same_tools_apart() {
+    let Some(python) = require_env(PYTHON) else { return };
+    let model = clerk();
+    let sandbox = Sandbox::on(&model);
+    let command = format!("command = ['{python}', '{}']", script("server.py"));
+    let agents = "pattern = 'sequential'\nagents = [{ name = 'clerk', tools = ['orders', 'old'] }]";
+    let team = format!("{agents}\n[mcp.orders]\n{command}\n[mcp.old]\n{command}");
+    sandbox.write("team.toml", &team).run(&["run", "team.toml", "Go"]).exits(2).says("two tools");
+    sandbox
+        .write("team.toml", team + "\nprefix = 'old_'")
+        .run(&["run", "team.toml", "Go"])
+        .exits(0);
+    let tools = &model.requests()[0].tools;
+    assert_eq!(tools[tools.len() / 2], format!("old_{}", tools[0]));
+}
+
+#[test]
 fn an_agent_calls_an_http_server_and_the_run_replays_without_it() {
     let Some(python) = require_env(PYTHON) else { return };
     let model = clerk();

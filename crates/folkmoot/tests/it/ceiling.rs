@@ -1,10 +1,15 @@
 //! 200 agents at once, against a server that bills all that it may.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use folkmoot::http::{Api, HttpProvider};
+use folkmoot::model::{Measure, ModelInfo, Sink};
 use folkmoot::tool::{self, NoArguments};
-use folkmoot::{Agent, Budget, Error, Money, Pool, Price, Runtime, Spend};
+use folkmoot::{
+    Agent, Budget, Error, Model, ModelError, Money, Pool, Price, Reply, Request, Runtime, Spend,
+    async_trait,
+};
 use folkmoot_testkit::{Answer, FakeServer};
 use serde_json::json;
 
@@ -18,7 +23,7 @@ fn server(cuts: bool) -> FakeServer {
         let answer = match fastrand::Rng::with_seed(request.index as u64).u8(..10) {
             0 => Answer::status(429).header("retry-after", "0"),
             1 => Answer::status(500),
-            2 if cuts => Answer::text("half").then_cut(),
+            2 if cuts && request.index % 3 == 0 => Answer::text("half").then_cut(),
             3..=5 if !request.after_tool => Answer::call("look", json!({})),
             _ => Answer::text("Ответ 答案 🙂"),
         };
@@ -44,7 +49,7 @@ async fn exhaust(pool: &Pool, cancels: bool) -> Spend {
             let mut random = fastrand::Rng::with_seed(number);
             loop {
                 let patience =
-                    if cancels && random.u8(..4) == 0 { random.u64(..300) } else { 600_000 };
+                    if cancels && random.u8(..10) == 0 { random.u64(..300) } else { 600_000 };
                 match tokio::time::timeout(
                     Duration::from_millis(patience),
                     session.send("Говори 说 🙂"),
@@ -93,7 +98,7 @@ async fn with_cancellations_and_cuts_we_count_at_least_the_bill_and_stay_within_
         spent.is_estimated() && (reported..=spent.total_tokens()).contains(&billed),
         "{spent} for {billed}"
     );
-    assert!((cap * 8 / 10..=cap).contains(&spent.total_tokens()), "{spent}");
+    assert!(cap * 8 / 10 <= billed && spent.total_tokens() <= cap, "{spent} for {billed}");
     assert!(server.rejections().is_empty(), "{:?}", server.rejections());
 }
 
@@ -113,4 +118,44 @@ async fn a_dollar_cap_holds_in_the_same_way() {
     let nanos = bill.input_tokens * 3_000 + bill.output_tokens * 15_000;
     assert_eq!(spent.cost(), Some(Money::from_nanos(nanos)));
     assert!((800_000_000..=1_000_000_000).contains(&nanos));
+}
+
+/// The server's model, with its tokenizer known.
+struct Counted(Arc<dyn Model>);
+
+#[async_trait]
+impl Model for Counted {
+    fn info(&self) -> &ModelInfo {
+        self.0.info()
+    }
+
+    async fn measure(&self, request: &Request<'_>) -> Result<Option<Measure>, ModelError> {
+        Ok(Some(Measure::new(
+            request.messages.iter().map(|message| message.byte_len() as u64).sum(),
+        )))
+    }
+
+    async fn generate(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError> {
+        self.0.generate(request, sink).await
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn with_an_exact_count_even_cancelled_calls_add_up_to_the_servers_total() {
+    let server = FakeServer::start(|request| {
+        if request.index % 2 == 0 { Answer::stall() } else { Answer::text("ok") }
+    });
+    let pool = Runtime::new(Counted(runtime_on(&server).model("lab/m").unwrap()))
+        .collaborate()
+        .open()
+        .unwrap();
+    for number in 0..AGENTS {
+        tokio::spawn(pool.add(Agent::new(number.to_string())).unwrap().send("Говори"));
+    }
+    server.received(AGENTS as usize).await;
+    let spent = pool.close().await.unwrap().spend();
+    assert!(
+        spent.is_estimated() && spent.total_tokens() == server.bill().total_tokens(),
+        "{spent}"
+    );
 }

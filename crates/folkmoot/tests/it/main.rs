@@ -1,8 +1,11 @@
 //! The library as a whole, over real sockets and files.
 
 mod ceiling;
+mod context;
+mod delegation;
 mod faults;
 mod journal;
+mod oversight;
 mod replay;
 mod resume;
 
@@ -33,4 +36,14 @@ fn replaying(path: &Path) -> Pool {
         .tape(Trace::open(path).unwrap().replay().unwrap())
         .open()
         .unwrap()
+}
+
+/// The tool results in a request, in order.
+fn results(request: &folkmoot::mock::MockRequest) -> Vec<&str> {
+    request
+        .messages
+        .iter()
+        .flat_map(folkmoot::Message::tool_results)
+        .map(|result| result.content.as_str())
+        .collect()
 }

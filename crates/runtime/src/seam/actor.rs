@@ -3,6 +3,9 @@
 use std::sync::Arc;
 
 use folkmoot_core::event::EffectId;
+use folkmoot_core::{Error, Result};
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
 
 tokio::task_local! {
     /// The innermost tool call that the present task is running.
@@ -58,4 +61,20 @@ impl Actor {
         chain.reverse();
         chain.contains(&name).then(|| format!("{} → {name}", chain.join(" → ")))
     }
+}
+
+/// Runs `work` as part of the present tool call, but on a task of its own, so that nesting does not
+/// deepen the stack. Dropping the result cancels it.
+pub(crate) async fn on_own_task<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    let work = work.in_current_span();
+    let task = match TOOL_CALL.try_with(Arc::clone) {
+        Ok(call) => tokio::spawn(TOOL_CALL.scope(call, work)),
+        Err(_) => tokio::spawn(work),
+    };
+    AbortOnDropHandle::new(task).await.unwrap_or_else(|error| match error.try_into_panic() {
+        Ok(panic) => std::panic::resume_unwind(panic),
+        Err(_) => Err(Error::Cancelled),
+    })
 }

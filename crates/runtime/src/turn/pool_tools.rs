@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use super::approvals::Want;
 use super::tool_calls::Call;
 use super::{AnyAnswer, Setting};
+use crate::seam::on_own_task;
 use crate::stream::Listener;
 use crate::{Agent, PoolChannel, PoolStore, PoolTool, lock};
 
@@ -157,7 +158,8 @@ impl Setting<'_> {
         }
         let child = self.member.child(agent, &call.label())?;
         child.announce();
-        let answer = super::take(child, task.into(), AnyAnswer, Listener::none()).await?;
+        let answer =
+            on_own_task(super::take(child, task.into(), AnyAnswer, Listener::none())).await?;
         match answer.refusal() {
             Some(reason) => Err(format!("`{}` declined: {reason}", agent.name).into()),
             None if answer.is_truncated() => Ok(format!("{answer}\n[cut off by the output limit]")),

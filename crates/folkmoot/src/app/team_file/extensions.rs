@@ -37,7 +37,9 @@ pub(super) struct ToolTable {
 #[serde(default, deny_unknown_fields)]
 pub(super) struct McpTable {
     command: Option<Vec<String>>,
-    url: Option<String>,
+    pub(super) url: Option<String>,
+    /// Put before each tool's name, for servers that have names in common.
+    pub(super) prefix: String,
     env: BTreeMap<String, String>,
     pub(super) pass_env: Texts,
     pub(super) headers_env: BTreeMap<String, String>,

@@ -103,7 +103,11 @@ impl Toolbox {
                 _ if !is_listed(name) => continue,
                 (Reach::Offline, _) => {
                     let specs = recorded.get(name).into_iter().flatten();
-                    specs.map(|spec| Arc::new(Recorded(spec.clone())) as Arc<dyn Tool>).collect()
+                    specs
+                        .map(|spec| {
+                            Arc::new(Served { spec: spec.clone(), tool: None }) as Arc<dyn Tool>
+                        })
+                        .collect()
                 }
                 (_, Some(variable)) => {
                     return Err(locate(Fault::at(
@@ -115,11 +119,11 @@ impl Toolbox {
                     check(&|| server.check(), "command").map(|()| Vec::new()).map_err(locate)?
                 }
                 (Reach::Live, _) => {
-                    let client = server
-                        .connect()
-                        .await
-                        .map_err(|error| locate(Fault::at("command", error)))?;
-                    toolbox.clients.push_mut(client).tools()
+                    let key = if entry.url.is_some() { "url" } else { "command" };
+                    let client =
+                        server.connect().await.map_err(|error| locate(Fault::at(key, error)))?;
+                    let tools = toolbox.clients.push_mut(client).tools();
+                    tools.into_iter().map(|tool| Served::under(&entry.prefix, tool)).collect()
                 }
             };
             toolbox.listing.insert(name.clone(), tools.iter().map(|tool| tool.spec()).collect());
@@ -145,16 +149,29 @@ impl Toolbox {
     }
 }
 
-/// A server's tool in a replay, which describes it to the model and never calls it.
-struct Recorded(ToolSpec);
+/// A server's tool, as the model knows it.
+struct Served {
+    spec: ToolSpec,
+    /// `None` in a replay, which only describes it.
+    tool: Option<Arc<dyn Tool>>,
+}
+
+impl Served {
+    fn under(prefix: &str, tool: Arc<dyn Tool>) -> Arc<dyn Tool> {
+        let mut spec = tool.spec();
+        spec.name.insert_str(0, prefix);
+        Arc::new(Self { spec, tool: Some(tool) })
+    }
+}
 
 #[async_trait]
-impl Tool for Recorded {
+impl Tool for Served {
     fn spec(&self) -> ToolSpec {
-        self.0.clone()
+        self.spec.clone()
     }
 
-    async fn call(&self, _: Value, _: &ToolContext) -> Result<String, ToolError> {
-        Err(ToolError::new("A replay runs no tools."))
+    async fn call(&self, arguments: Value, context: &ToolContext) -> Result<String, ToolError> {
+        let tool = self.tool.as_ref().ok_or_else(|| ToolError::new("A replay runs no tools."))?;
+        tool.call(arguments, context).await
     }
 }

@@ -1,0 +1,25 @@
+//! The Rust in the README and the docs, as doctests.
+
+#[doc = include_str!("../../../README.md")]
+struct Readme;
+
+#[doc = include_str!("../../../docs/library.md")]
+struct Library;
+
+#[doc = include_str!("../../../docs/budget.md")]
+struct Budget;
+
+#[doc = include_str!("../../../docs/agents.md")]
+struct Agents;
+
+#[doc = include_str!("../../../docs/hooks.md")]
+struct Hooks;
+
+#[doc = include_str!("../../../docs/recordings.md")]
+struct Recordings;
+
+#[doc = include_str!("../../../docs/testing.md")]
+struct Testing;
+
+#[doc = include_str!("../../../docs/patterns.md")]
+struct Patterns;

@@ -1,0 +1,89 @@
+//! `cargo xtask`: the workspace's own commands.
+
+use std::env;
+use std::io;
+use std::path::Path;
+use std::process::{Command, ExitCode, Stdio};
+
+const USAGE: &str = "\
+cargo xtask test [ARGS]   run all tests, then the Rust examples on the mock; ARGS go to `cargo test`
+cargo xtask lint          check formatting, clippy and the API docs, with warnings denied
+cargo xtask trace ARGS    `folkmoot trace`, from this checkout
+cargo xtask replay ARGS   `folkmoot replay`, or with --agent `folkmoot trace replay`";
+
+const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+
+/// The exit code of what failed.
+type Outcome = Result<(), u8>;
+
+fn main() -> ExitCode {
+    let args: Vec<String> = env::args().skip(1).collect();
+    let outcome = match args.split_first().map(|(task, rest)| (task.as_str(), rest)) {
+        Some(("test", rest)) => test(rest),
+        Some(("lint", [])) => lint(),
+        Some(("replay", rest)) if rest.iter().any(|arg| arg.starts_with("--agent")) => {
+            run(cargo("run --quiet --package folkmoot-cli -- trace").args(&args))
+        }
+        Some(("trace" | "replay", _)) => {
+            run(cargo("run --quiet --package folkmoot-cli --").args(&args))
+        }
+        _ => {
+            eprintln!("{USAGE}");
+            Err(2)
+        }
+    };
+    outcome.map_or_else(ExitCode::from, |()| ExitCode::SUCCESS)
+}
+
+fn test(args: &[String]) -> Outcome {
+    run(cargo("test --workspace --all-features --locked --no-fail-fast").args(args))?;
+    if args.is_empty() { run_examples() } else { Ok(()) }
+}
+
+/// `cargo test` has built them, beside this program.
+fn run_examples() -> Outcome {
+    let built = env::current_exe().map_err(complain)?.with_file_name("examples");
+    for source in Path::new(ROOT).join("crates/folkmoot/examples").read_dir().map_err(complain)? {
+        let source = source.map_err(complain)?.path();
+        let mut example = Command::new(built.join(source.file_stem().unwrap_or_default()));
+        example
+            .env_clear()
+            .env("FOLKMOOT_HOME", built.join("home"))
+            .env("FOLKMOOT_MODEL", "mock/mock");
+        run(example.stdout(Stdio::null()))?;
+        println!("example {} ... ok", source.file_name().unwrap_or_default().display());
+    }
+    Ok(())
+}
+
+fn lint() -> Outcome {
+    run(&mut cargo("fmt --all --check"))?;
+    run(&mut cargo("clippy --workspace --all-targets --all-features --locked -- --deny warnings"))?;
+    run(&mut cargo("clippy --package folkmoot --no-default-features --locked -- --deny warnings"))?;
+    run(cargo("doc --workspace --all-features --no-deps --locked")
+        .env("RUSTDOCFLAGS", "--deny warnings"))
+}
+
+fn cargo(args: &str) -> Command {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    cargo.args(args.split(' '));
+    // Build scripts that watch what `cargo run` told this program would be run again for nothing.
+    let describes_xtask =
+        |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    for (name, _) in env::vars_os().filter(|(name, _)| name.to_str().is_some_and(describes_xtask)) {
+        cargo.env_remove(name);
+    }
+    cargo
+}
+
+fn run(command: &mut Command) -> Outcome {
+    match command.status().map_err(complain)?.code() {
+        Some(0) => Ok(()),
+        code => Err(code.and_then(|code| u8::try_from(code).ok()).unwrap_or(1)),
+    }
+}
+
+fn complain(error: io::Error) -> u8 {
+    eprintln!("xtask: {error}");
+    1
+}
