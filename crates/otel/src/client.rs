@@ -10,8 +10,6 @@ use folkmoot_core::async_trait;
 use opentelemetry_http::{Bytes, HttpClient, HttpError, Request, Response};
 use reqwest::blocking;
 use reqwest::redirect::Policy;
-use rustls::{ClientConfig, RootCertStore};
-use rustls_platform_verifier::BuilderVerifierExt;
 
 use crate::settings::Settings;
 
@@ -68,17 +66,12 @@ impl fmt::Debug for Client {
 }
 
 fn build(settings: &Settings) -> Result<blocking::Client, HttpError> {
-    // Naming the cryptography leaves the process-wide default to the program.
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds anywhere")]
-    let ring = Arc::new(rustls::crypto::ring::default_provider());
-    let tls = ClientConfig::builder_with_provider(ring).with_safe_default_protocol_versions()?;
     let tls = match &settings.roots {
-        Some(roots) => tls.with_root_certificates(roots.clone()),
-        None if settings.url.scheme() == "https" => tls.with_platform_verifier()?,
-        None => tls.with_root_certificates(RootCertStore::empty()),
+        Some(roots) => folkmoot_tls::config_with_roots(roots.clone())?,
+        None => folkmoot_tls::config(settings.url.scheme() == "https")?,
     };
     let builder = blocking::Client::builder()
-        .tls_backend_preconfigured(tls.with_no_client_auth())
+        .tls_backend_preconfigured(tls)
         // A redirect would take the headers, which hold keys, to another host.
         .redirect(Policy::none())
         .timeout(settings.timeout);

@@ -39,6 +39,8 @@ fn a_mistake_is_refused_with_its_line_and_the_way_out() {
     let mistakes = [
         "sytem = 'x'",
         "role = 'synthesiser'",
+        "role = 'ｒｏｕｔｅｒ'",
+        "```",
         "retries = '3'",
         "retries = -1",
         "temperature = 7",

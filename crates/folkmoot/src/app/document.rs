@@ -104,7 +104,9 @@ impl Document {
         let start =
             self.text.get(..offset).and_then(|before| before.rfind('\n')).map_or(0, |at| at + 1);
         let line = self.text[start..].lines().next().unwrap_or_default();
-        if line.contains(['“', '”', '‘', '’']) {
+        if line.trim_start().starts_with("```") {
+            "remove the Markdown fences around the text"
+        } else if line.contains(['“', '”', '‘', '’']) {
             "if curly quotes surround a value, make them straight (\")"
         } else if line.contains(['\u{a0}', '\u{200b}', '\u{3000}']) {
             "the line has an invisible or no-break space, so type its spaces again"

@@ -57,6 +57,10 @@ impl<T: Vocabulary> Word<T> {
         let names: Vec<String> = T::ALL.iter().map(T::to_string).collect();
         match names.iter().position(|name| fold(name) == fold(typed)) {
             Some(position) => Ok(Self(T::ALL[position])),
+            None if !typed.is_ascii() => Err(format!(
+                "`{typed}` has letters that are not plain ASCII; type one of {}",
+                names.join(", ")
+            )),
             None => Err(format!(
                 "unknown value `{typed}`; {}",
                 suggest(typed, names.iter().map(String::as_str))

@@ -39,10 +39,10 @@ impl Client {
                     "HF_ENDPOINT is not an http:// or https:// address. Correct or unset it",
                 )
             })?;
-        // This fails only if the program has chosen a provider already, which is as good.
-        #[allow(deprecated, reason = "ring is chosen because it builds with a C compiler alone")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        let tls = folkmoot_tls::config(true)
+            .map_err(|error| ModelError::setup(format!("cannot set up HTTPS: {error}")))?;
         let http = reqwest::Client::builder()
+            .tls_backend_preconfigured(tls)
             .user_agent(concat!("folkmoot/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
             .no_gzip()

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::error::Error;
 use std::net::IpAddr;
-use std::sync::Arc;
 
 use folkmoot_core::text::excerpt;
 use folkmoot_core::{Env, Secret};
@@ -12,8 +11,6 @@ use reqwest::redirect::Policy;
 use reqwest::{Client, NoProxy, Proxy, Url};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig as Config;
-use rustls::{ClientConfig, RootCertStore};
-use rustls_platform_verifier::BuilderVerifierExt;
 
 const MAX_REDIRECTS: usize = 5;
 
@@ -45,7 +42,7 @@ pub(super) async fn transport(
     let proxy = proxy(url, env)?;
     let uses_tls = url.scheme() == "https" || proxy.is_some();
     // Reading the system's roots blocks.
-    let tls = tokio::task::spawn_blocking(move || tls_config(uses_tls)).await??;
+    let tls = tokio::task::spawn_blocking(move || folkmoot_tls::config(uses_tls)).await??;
     let origin = url.origin();
     // Servers often redirect `/mcp` to `/mcp/`. Going further would carry the headers along.
     let redirects = Policy::custom(move |attempt| {
@@ -83,22 +80,6 @@ fn proxy(url: &Url, env: &Env) -> Result<Option<Proxy>, String> {
         format!("the proxy in `{name}` is not usable; write one such as `http://example.com:3128`")
     })?;
     Ok(Some(proxy.no_proxy(NoProxy::from_string(exceptions))))
-}
-
-/// Names its cryptography outright, which leaves the process-wide default to the program.
-fn tls_config(with_system_roots: bool) -> Result<ClientConfig, rustls::Error> {
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds anywhere")]
-    let ring = Arc::new(rustls::crypto::ring::default_provider());
-    let builder =
-        ClientConfig::builder_with_provider(ring).with_safe_default_protocol_versions()?;
-    let builder = if with_system_roots {
-        builder.with_platform_verifier()?
-    } else {
-        builder.with_root_certificates(RootCertStore::empty())
-    };
-    let mut config = builder.with_no_client_auth();
-    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-    Ok(config)
 }
 
 #[cfg(test)]

@@ -1,15 +1,12 @@
 //! One HTTP client for each provider, built when it is first needed.
 
 use std::error::Error;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use folkmoot_core::ModelError;
 use reqwest::Client;
 use reqwest::redirect::Policy;
-use rustls::{ClientConfig, RootCertStore};
-use rustls_platform_verifier::BuilderVerifierExt;
 use tokio::sync::OnceCell;
 
 use super::endpoint::Endpoint;
@@ -59,9 +56,9 @@ impl LazyClient {
     async fn build(&self, pools: bool) -> Result<Client, AnyError> {
         // Reading the system's roots blocks, and costs more than the rest of a plain-HTTP call.
         let tls = if self.uses_tls {
-            tokio::task::spawn_blocking(|| tls_config(true)).await??
+            tokio::task::spawn_blocking(|| folkmoot_tls::config(true)).await??
         } else {
-            tls_config(false)?
+            folkmoot_tls::config(false)?
         };
         let mut builder = Client::builder()
             .tls_backend_preconfigured(tls)
@@ -75,20 +72,4 @@ impl LazyClient {
         }
         Ok(builder.build()?)
     }
-}
-
-/// Names its cryptography outright, which leaves the process-wide default to the program.
-fn tls_config(with_system_roots: bool) -> Result<ClientConfig, rustls::Error> {
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds anywhere")]
-    let ring = Arc::new(rustls::crypto::ring::default_provider());
-    let builder =
-        ClientConfig::builder_with_provider(ring).with_safe_default_protocol_versions()?;
-    let builder = if with_system_roots {
-        builder.with_platform_verifier()?
-    } else {
-        builder.with_root_certificates(RootCertStore::empty())
-    };
-    let mut config = builder.with_no_client_auth();
-    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-    Ok(config)
 }

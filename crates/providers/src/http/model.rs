@@ -224,5 +224,5 @@ fn is_tls_failure(error: &(dyn Error + 'static)) -> bool {
         Some(io) => io.get_ref().map(|inner| inner as &(dyn Error + 'static)),
         None => error.source(),
     };
-    error.is::<rustls::Error>() || inner.is_some_and(is_tls_failure)
+    error.is::<folkmoot_tls::Error>() || inner.is_some_and(is_tls_failure)
 }

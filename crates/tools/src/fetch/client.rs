@@ -11,8 +11,6 @@ use reqwest::Response;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::header::{ACCEPT, LOCATION};
 use reqwest::redirect::Policy;
-use rustls::{ClientConfig, RootCertStore};
-use rustls_platform_verifier::BuilderVerifierExt;
 use tokio::sync::OnceCell;
 use url::Url;
 
@@ -75,7 +73,7 @@ impl Client {
     }
 
     async fn build(&self, uses_tls: bool) -> Result<reqwest::Client, Box<dyn Error + Send + Sync>> {
-        let tls = tokio::task::spawn_blocking(move || tls_config(uses_tls)).await??;
+        let tls = tokio::task::spawn_blocking(move || folkmoot_tls::config(uses_tls)).await??;
         let builder = reqwest::Client::builder()
             .tls_backend_preconfigured(tls)
             .dns_resolver(Resolver(self.rule.clone()))
@@ -84,22 +82,6 @@ impl Client {
             .user_agent(concat!("folkmoot/", env!("CARGO_PKG_VERSION")));
         Ok(builder.build()?)
     }
-}
-
-/// Names its cryptography outright, which leaves the process-wide default to the program.
-fn tls_config(with_system_roots: bool) -> Result<ClientConfig, rustls::Error> {
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds anywhere")]
-    let ring = Arc::new(rustls::crypto::ring::default_provider());
-    let builder =
-        ClientConfig::builder_with_provider(ring).with_safe_default_protocol_versions()?;
-    let builder = if with_system_roots {
-        builder.with_platform_verifier()?
-    } else {
-        builder.with_root_certificates(RootCertStore::empty())
-    };
-    let mut config = builder.with_no_client_auth();
-    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-    Ok(config)
 }
 
 pub(super) fn root_cause(error: &(dyn Error + 'static)) -> String {
