@@ -121,7 +121,7 @@ start_services() {
     "$_llama_prefix/bin/llama-server" --host 127.0.0.1 --port 0 \
         --model "$_models/SmolLM2-360M-Instruct.gguf" --alias smollm2 \
         --jinja --chat-template-file "$FOLKMOOT_CI_DIR/chat-with-tools.jinja" \
-        --parallel 4 --ctx-size 16384 --threads "${FOLKMOOT_CI_LLAMA_THREADS:-1}" \
+        --temp 0 --parallel 4 --ctx-size 16384 --threads "${FOLKMOOT_CI_LLAMA_THREADS:-1}" \
         </dev/null >"$_llama_log" 2>&1 &
     _llama_pid=$!
     trap stop_services EXIT

@@ -21,8 +21,8 @@ fn counting() -> Mock {
 
 fn team(pattern: Pattern, names: &[&str]) -> Team {
     names.iter().fold(Team::new(pattern), |team, name| match *name {
-        "judge" => team.member(Member::synthesizer(Agent::new(*name).cognition([]))),
-        _ => team.member(Agent::new(*name).cognition([])),
+        "judge" => team.member(Member::synthesizer(Agent::new(*name).max_steps(3))),
+        _ => team.member(Agent::new(*name).max_steps(3)),
     })
 }
 

@@ -215,17 +215,9 @@ impl Agent {
     }
 
     fn most_calls(&self, repairs: u32) -> (u64, u64) {
-        let has_tools =
-            !self.abilities.is_empty() || self.cognition.as_ref().is_none_or(|it| !it.is_empty());
-        let calls = u64::from(self.step_limit(has_tools)) + u64::from(repairs);
+        let calls = u64::from(self.max_steps) + u64::from(repairs);
         let attempts = crate::retry::most_attempts(self.retries, self.fallbacks.len());
         (calls, calls.saturating_mul(attempts))
-    }
-
-    /// An agent with no tools needs one step. It gets two more, to recover from calling a tool
-    /// that it does not have.
-    pub(crate) fn step_limit(&self, has_tools: bool) -> u32 {
-        if has_tools { self.max_steps } else { self.max_steps.min(3) }
     }
 
     pub(crate) fn validate(&self) -> Result<()> {

@@ -213,7 +213,7 @@ impl Turn<'_> {
             if reply.message.tool_calls().next().is_some() {
                 self.call_tools(&reply).await.inspect_err(|_| self.is_interrupted = true)?;
                 tool_steps += 1;
-                if tool_steps >= agent.step_limit(has_tools) {
+                if tool_steps >= agent.max_steps {
                     let work = self.conversation.this_turn().to_vec();
                     return Err(
                         Box::new(StepLimit::new(agent.name.to_string(), tool_steps, work)).into()

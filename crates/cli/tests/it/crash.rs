@@ -1,7 +1,5 @@
 //! `kill -9` at seeded points.
 
-use std::fs;
-
 use folkmoot_testkit::{Answer, FakeServer};
 use serde_json::{Value, json};
 
@@ -64,7 +62,8 @@ fn killed_at_100_points_a_run_resumes_to_the_same_result_within_its_cap() {
         let mut child = sandbox.write("team.toml", TEAM).command(&run).spawn().unwrap();
         let point = random.u64(first_record + 50..length - 500);
         wait_until(|| {
-            fs::metadata(sandbox.path("run.jsonl")).is_ok_and(|file| file.len() >= point)
+            let journal = sandbox.read("run.jsonl");
+            journal.len() as u64 >= point || journal.contains("run_finished")
         });
         child.kill().and_then(|()| child.wait()).unwrap();
         let journal = sandbox.read("run.jsonl");

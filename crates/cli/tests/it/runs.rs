@@ -221,6 +221,8 @@ fn what_goes_wrong_is_named() {
 #[test]
 fn a_models_escape_codes_do_not_reach_stderr_and_do_reach_a_pipe() {
     let server = FakeServer::start(|_| Answer::text("a\u{1b}[2Jb"));
-    let ran = Sandbox::on(&server).run(&["ask", "Hi"]).exits(0).says("a\\u{1b}[2Jb");
+    let sandbox = Sandbox::on(&server);
+    let ran = sandbox.run(&["ask", "Hi"]).exits(0).says("a\\u{1b}[2Jb");
     assert!(!ran.stderr.contains('\u{1b}') && ran.stdout == "a\u{1b}[2Jb\n");
+    sandbox.run(&["trace", "show", "last"]).exits(0).prints("a\\u{1b}[2Jb");
 }

@@ -173,6 +173,20 @@ async fn a_window_that_is_learnt_from_a_refusal_is_kept_to_from_then_on() {
 }
 
 #[tokio::test]
+async fn a_refusal_that_compression_cannot_mend_does_not_shrink_the_window() {
+    let too_long = ModelError::new(ModelErrorKind::ContextOverflow, "too long").with_status(400);
+    let mock = Mock::new()
+        .script("a", [too_long.into(), MockReply::text("one"), "two".into(), "three".into()]);
+    let pool = Runtime::new(mock.clone()).collaborate().open().unwrap();
+    let session = pool.add(Agent::new("a")).unwrap();
+    session.send("Hi.").await.unwrap_err();
+    for expected in ["one", "two", "three"] {
+        assert_eq!(session.send("word ".repeat(200)).await.unwrap().text(), expected);
+    }
+    assert!(!mock.requests().iter().any(is_summary));
+}
+
+#[tokio::test]
 async fn a_resume_computes_no_summary_again_and_the_trace_shows_the_pins() {
     let dir = tempfile::tempdir().unwrap();
     let path = dir.path().join("run");

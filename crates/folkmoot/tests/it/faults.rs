@@ -1,5 +1,7 @@
 //! Teams on a server that fails often, in every dialect.
 
+use std::collections::HashMap;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use folkmoot::http::{Api, HttpProvider};
@@ -11,8 +13,13 @@ use futures::{StreamExt, stream};
 const CAP: u64 = 20_000;
 
 async fn debate_on_a_failing_server(seed: u64) -> usize {
+    // Each agent has a sequence of its own, so that scheduling cannot change who gets which fault.
+    let dice = Mutex::new(HashMap::new());
     let server = FakeServer::start(move |request| {
-        match fastrand::Rng::with_seed(seed << 16 | request.index as u64).u8(..20) {
+        let own = u64::from(request.system.as_bytes()[0]);
+        let mut dice = dice.lock().unwrap();
+        match dice.entry(own).or_insert_with(|| fastrand::Rng::with_seed(seed << 8 | own)).u8(..20)
+        {
             0 => Answer::status(429).header("retry-after", "0"),
             1 => Answer::status(500),
             2 => Answer::status(529),
@@ -30,7 +37,7 @@ async fn debate_on_a_failing_server(seed: u64) -> usize {
         Runtime::builder().provider("lab", provider.build().unwrap()).backoff(wait, wait).build();
     let pool = runtime.collaborate().model("lab/m").budget(Budget::tokens(CAP)).open().unwrap();
 
-    let agent = |name| Agent::new(name).max_output_tokens(200);
+    let agent = |name: &str| Agent::new(name).system(name).max_output_tokens(200);
     let team = Team::new(Pattern::Debate)
         .member(agent("a"))
         .member(agent("b"))

@@ -85,7 +85,7 @@ async fn a_busy_run_replays_200_times_to_the_same_snapshot_with_the_server_gone(
     assert_eq!(tool_runs.load(Ordering::Relaxed), 2);
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+#[tokio::test]
 async fn a_race_of_spawned_sends_that_both_finish_has_the_same_winner() {
     async fn race(pool: Pool) -> &'static str {
         let [mut slow, mut quick] = ["slow", "quick"]
@@ -102,7 +102,8 @@ async fn a_race_of_spawned_sends_that_both_finish_has_the_same_winner() {
         Mock::new().script("slow", [MockReply::text("late").delay(Duration::from_millis(300))]);
     let journal = MemoryJournal::new();
     let winner = race(Runtime::new(mock).collaborate().tape(journal.tape()).open().unwrap()).await;
-    for _ in 0..10 {
+    tokio::time::pause();
+    for _ in 0..20 {
         assert_eq!(
             race(Runtime::builder().build().collaborate().tape(journal.replay()).open().unwrap())
                 .await,

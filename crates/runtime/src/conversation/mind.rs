@@ -61,6 +61,11 @@ impl Conversation {
         self.state.refused_tokens = Some(measured + unmeasured);
     }
 
+    /// For a refusal that compression cannot mend, and that so says nothing about the window.
+    pub(crate) fn forget_refusal(&mut self) {
+        self.state.refused_tokens = None;
+    }
+
     /// How to make the next request fit, if it does not.
     pub(crate) fn plan(&self, window: Option<u64>, output_tokens: u64) -> Option<(Plan, Limits)> {
         let proven = self.state.refused_tokens.map(|tokens| tokens / 3 * 2);

@@ -21,10 +21,10 @@ impl Turn<'_> {
             Err(Error::Model(error)) if error.kind() == ModelErrorKind::ContextOverflow => {
                 self.conversation.was_refused();
                 if self.compress().await? {
-                    self.call_model(schema).await
-                } else {
-                    Err(error.into())
+                    return self.call_model(schema).await;
                 }
+                self.conversation.forget_refusal();
+                Err(error.into())
             }
             other => other,
         }

@@ -10,7 +10,7 @@ use folkmoot::{Event, Finish, Part, Record};
 use serde_json::json;
 
 use crate::args::Format;
-use crate::output::{Out, one_line};
+use crate::output::{Out, harmless, one_line};
 
 pub(super) fn print(
     out: &mut Out,
@@ -39,8 +39,9 @@ pub(super) fn print(
         } else {
             let seconds = record.unix_ms.saturating_sub(start) as f64 / 1e3;
             let agent = one_line(record.agent.as_deref().unwrap_or("-"), 200);
-            let text =
-                describe(&record.event, cognitive).trim_end().replace('\n', "\n                 ");
+            let text = harmless(&describe(&record.event, cognitive))
+                .trim_end()
+                .replace('\n', "\n                 ");
             out.line(&format!("{:>5} {seconds:>8.3}s  {agent}: {text}", record.seq))?;
         }
     }
