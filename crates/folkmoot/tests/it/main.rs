@@ -8,6 +8,7 @@ mod journal;
 mod oversight;
 mod replay;
 mod resume;
+mod stops;
 
 use std::path::Path;
 use std::time::Duration;
