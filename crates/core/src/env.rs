@@ -91,6 +91,18 @@ impl Secret {
         if self.occurs_in(text) { text.replace(&*self.0, "[redacted]").into() } else { text.into() }
     }
 
+    /// `text` without any of `keys`. Do this before cutting a text, which could leave a part of a
+    /// key that no later pass would know.
+    pub fn redact_all<'t, 'k>(
+        text: impl Into<Cow<'t, str>>,
+        keys: impl IntoIterator<Item = &'k Self>,
+    ) -> Cow<'t, str> {
+        keys.into_iter().fold(text.into(), |text, key| match key.redact(&text) {
+            Cow::Owned(redacted) => redacted.into(),
+            Cow::Borrowed(_) => text,
+        })
+    }
+
     fn occurs_in(&self, text: &str) -> bool {
         let is_word = self.0.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-');
         let shortest = if is_word { 12 } else { 8 };

@@ -124,15 +124,14 @@ impl CommandHook {
         spec: HookSpec,
         command: impl IntoIterator<Item = impl Into<String>>,
     ) -> Result<Self, Error> {
-        let mut words = command.into_iter().map(Into::<String>::into);
-        let Some(program) = words.next().filter(|program| !program.trim().is_empty()) else {
+        let Some(command) = Command::from_words(command) else {
             return Err(Error::Invalid(format!(
                 "the `command` of hook `{}` names no program; write one such as \
                  [\"python3\", \"policy.py\"]",
                 spec.name
             )));
         };
-        let command = Command::new(program).args(words).output_limit(OUTPUT_LIMIT);
+        let command = command.output_limit(OUTPUT_LIMIT);
         Ok(Self { spec, command, env: Env::from_process(), points: Point::ALL.to_vec() })
     }
 
@@ -189,10 +188,8 @@ impl Hook for CommandHook {
 }
 
 fn decision(output: &Output, secrets: &[Secret]) -> Result<Decision, String> {
-    // Keys go before any cut, which could leave a part of one that no later pass would know.
     let redacted = |text: &str| {
-        let text = text.trim_start_matches('\u{feff}').trim().to_owned();
-        secrets.iter().fold(text, |text, key| key.redact(&text).into_owned())
+        Secret::redact_all(text.trim_start_matches('\u{feff}').trim(), secrets).into_owned()
     };
     let stdout = redacted(&String::from_utf8_lossy(&output.stdout));
     let problem = if !output.status.success() {

@@ -38,6 +38,13 @@ impl Command {
         }
     }
 
+    /// A program followed by its arguments; `None` if there is no program, or it is blank.
+    pub fn from_words(words: impl IntoIterator<Item = impl Into<String>>) -> Option<Self> {
+        let mut words = words.into_iter().map(Into::<String>::into);
+        let program = words.next().filter(|program| !program.trim().is_empty())?;
+        Some(Self::new(program).args(words))
+    }
+
     /// Adds an argument.
     pub fn arg(self, arg: impl Into<OsString>) -> Self {
         self.args([arg])

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use folkmoot_cognition::context::Primitive;
-use folkmoot_core::{Budget, Enforcement, Error, Hook, Result, Tool};
+use folkmoot_core::{Budget, Enforcement, Error, Hook, Request, Result, Tool};
 
 use crate::ability::Ability;
 use crate::{Account, PoolTool};
@@ -218,6 +218,10 @@ impl Agent {
         let calls = u64::from(self.max_steps) + u64::from(repairs);
         let attempts = crate::retry::most_attempts(self.retries, self.fallbacks.len());
         (calls, calls.saturating_mul(attempts))
+    }
+
+    pub(crate) fn output_limit(&self) -> u64 {
+        self.max_output_tokens.unwrap_or(Request::DEFAULT_MAX_OUTPUT_TOKENS)
     }
 
     pub(crate) fn validate(&self) -> Result<()> {

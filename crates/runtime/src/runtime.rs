@@ -92,10 +92,7 @@ impl Runtime {
 
     /// `text` without any key that this runtime holds.
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.0.secrets.iter().fold(text.into(), |text, secret| match secret.redact(&text) {
-            Cow::Owned(redacted) => redacted.into(),
-            Cow::Borrowed(_) => text,
-        })
+        Secret::redact_all(text, &self.0.secrets)
     }
 }
 

@@ -22,10 +22,6 @@ pub(crate) fn parse<A: DeserializeOwned>(arguments: Value) -> Result<A, ToolErro
         .map_err(|error| ToolError::new(format!("The arguments do not fit the schema: {error}.")))
 }
 
-/// Keys go before any cut, which could leave a part of one that no later pass would know.
 pub(crate) fn redacted(text: impl Into<String>, secrets: &[Secret]) -> String {
-    secrets.iter().fold(text.into(), |text, key| match key.redact(&text) {
-        std::borrow::Cow::Owned(clean) => clean,
-        std::borrow::Cow::Borrowed(_) => text,
-    })
+    Secret::redact_all(text.into(), secrets).into_owned()
 }

@@ -53,8 +53,7 @@ impl CommandTool {
         spec: ToolSpec,
         command: impl IntoIterator<Item = impl Into<String>>,
     ) -> Result<Self, Error> {
-        let mut words = command.into_iter().map(Into::<String>::into);
-        let Some(program) = words.next().filter(|program| !program.trim().is_empty()) else {
+        let Some(command) = Command::from_words(command) else {
             return Err(Error::Invalid(format!(
                 "the `command` of tool `{}` names no program; write one such as \
                  [\"python3\", \"lookup.py\"]",
@@ -64,7 +63,7 @@ impl CommandTool {
         Ok(Self {
             schema: Arc::new(ArgumentSchema::of(&spec)?),
             spec,
-            command: Command::new(program).args(words),
+            command,
             env: Env::from_process(),
             explicit: Env::empty(),
             max_result_bytes: Self::DEFAULT_MAX_RESULT_BYTES,

@@ -89,5 +89,5 @@ impl Remote {
 }
 
 pub(super) fn redacted<'a>(text: &str, keys: impl IntoIterator<Item = &'a Secret>) -> String {
-    keys.into_iter().fold(text.to_owned(), |text, key| key.redact(&text).into_owned())
+    Secret::redact_all(text, keys).into_owned()
 }

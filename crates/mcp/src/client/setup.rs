@@ -58,14 +58,14 @@ impl McpServer {
         name: impl Into<String>,
         command: impl IntoIterator<Item = impl Into<String>>,
     ) -> Result<Self, Error> {
-        let (name, mut words) = (name.into(), command.into_iter().map(Into::<String>::into));
-        let Some(program) = words.next().filter(|program| !program.trim().is_empty()) else {
+        let name = name.into();
+        let Some(command) = Command::from_words(command) else {
             return Err(Error::Invalid(format!(
                 "the `command` of MCP server `{name}` names no program; write one such as \
                  [\"python3\", \"server.py\"]"
             )));
         };
-        Ok(Self::new(name, Place::Stdio(Command::new(program).args(words))))
+        Ok(Self::new(name, Place::Stdio(command)))
     }
 
     /// A server that speaks streamable HTTP at `url`. `name` is what errors call it.

@@ -160,10 +160,7 @@ impl HttpModel {
     /// Names the model and the next step. Every error passes here, so this is where a server's
     /// words lose any key and anything that could steer a terminal.
     fn explain(&self, error: ModelError) -> ModelError {
-        let mut cause = error.message().to_owned();
-        for secret in &self.provider.secrets {
-            cause = secret.redact(&cause).into_owned();
-        }
+        let cause = folkmoot_core::Secret::redact_all(error.message(), &self.provider.secrets);
         let words = cause.split(|c: char| c.is_whitespace() || c.is_control());
         let cause = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
         let mut message = format!("`{}`: {}", self.info.id, excerpt(&cause, 700));

@@ -1,9 +1,9 @@
 //! Keeping a turn's requests inside the window, and the model's own pins and recalls.
 
-use folkmoot_cognition::context::{PrimitiveCall, SUMMARISER};
+use folkmoot_cognition::context::PrimitiveCall;
 use folkmoot_core::event::{Cognition, ModelReplied};
 use folkmoot_core::model::OutputSchema;
-use folkmoot_core::{Error, Event, ModelErrorKind, Request, Result, ToolCall};
+use folkmoot_core::{Error, Event, ModelErrorKind, Result, ToolCall};
 
 use super::Turn;
 
@@ -32,18 +32,13 @@ impl Turn<'_> {
 
     /// Says whether it changed anything.
     async fn compress(&mut self) -> Result<bool> {
-        let output_tokens = self
-            .setting
-            .member
-            .agent
-            .max_output_tokens
-            .unwrap_or(Request::DEFAULT_MAX_OUTPUT_TOKENS);
+        let output_tokens = self.setting.member.agent.output_limit();
         let Some((plan, limits)) = self.conversation.plan(self.setting.window, output_tokens)
         else {
             return Ok(false);
         };
         let summary = match plan.to_summarise() {
-            Some(text) => self.summarise(SUMMARISER, text, limits.summary_tokens()).await?,
+            Some(text) => self.summarise(text, limits.summary_tokens()).await?,
             None => String::new(),
         };
         self.change(Cognition::Compressed(plan.complete(&summary)));

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use folkmoot_cognition::context::SUMMARISER;
 use folkmoot_core::event::{ModelFailed, ModelReplied, ModelRequested, Place, Prompt};
 use folkmoot_core::model::OutputSchema;
 use folkmoot_core::{Error, Event, Message, Request, Result, Spend};
@@ -44,9 +45,7 @@ impl Turn<'_> {
             .system(conversation.system())
             .tools(&member.tools)
             .schema(schema)
-            .max_output_tokens(
-                member.agent.max_output_tokens.unwrap_or(Request::DEFAULT_MAX_OUTPUT_TOKENS),
-            )
+            .max_output_tokens(member.agent.output_limit())
             .temperature(member.agent.temperature);
         let call = ModelCall {
             request,
@@ -70,22 +69,19 @@ impl Turn<'_> {
     }
 
     /// Has the agent's model summarise `text`, apart from the conversation.
-    pub(super) async fn summarise(
-        &mut self,
-        system: &str,
-        text: &str,
-        max_tokens: u64,
-    ) -> Result<String> {
+    pub(super) async fn summarise(&mut self, text: &str, max_tokens: u64) -> Result<String> {
         let (setting, place) = (self.setting, self.next_place());
         let messages = [Message::user(text)];
-        let (model, digest) =
-            (setting.chain.first_id().to_owned(), format!("{:016x}", mix_all(0, &[system, text])));
+        let (model, digest) = (
+            setting.chain.first_id().to_owned(),
+            format!("{:016x}", mix_all(0, &[SUMMARISER, text])),
+        );
         let mut intent = ModelRequested::new(0, place, model, digest, 0, messages.to_vec(), None);
-        intent.summariser = Some(Arc::from(system));
-        let bytes = 2 * PER_REQUEST + (system.len() + text.len()) as u64;
+        intent.summariser = Some(Arc::from(SUMMARISER));
+        let bytes = 2 * PER_REQUEST + (SUMMARISER.len() + text.len()) as u64;
         let request = Request::new(&messages)
             .agent(&setting.member.agent.name)
-            .system(system)
+            .system(SUMMARISER)
             .max_output_tokens(max_tokens);
         let call = ModelCall {
             request,
