@@ -1,0 +1,1 @@
+//! The web page of folkmoot: build a team, watch it work, and see where the money went.

@@ -1,0 +1,1 @@
+//! The folkmoot factory: a plan of tasks, run in waves behind gates.

@@ -1,0 +1,1 @@
+//! The NATS JetStream back end of folkmoot.

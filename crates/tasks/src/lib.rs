@@ -1,0 +1,1 @@
+//! Durable tasks, workers and shared budgets for folkmoot, on any back end.
