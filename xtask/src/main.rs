@@ -1,5 +1,7 @@
 //! `cargo xtask`: the workspace's own commands.
 
+mod bench;
+
 use std::env;
 use std::io;
 use std::path::Path;
@@ -8,6 +10,7 @@ use std::process::{Command, ExitCode, Stdio};
 const USAGE: &str = "\
 cargo xtask test [ARGS]   run all tests, then the Rust examples on the mock; ARGS go to `cargo test`
 cargo xtask lint          check formatting, clippy and the API docs, with warnings denied
+cargo xtask bench [ARGS]  measure folkmoot beside its peers
 cargo xtask trace ARGS    `folkmoot trace`, from this checkout
 cargo xtask replay ARGS   `folkmoot replay`, or with --agent `folkmoot trace replay`";
 
@@ -20,6 +23,7 @@ fn main() -> ExitCode {
     let args: Vec<String> = env::args().skip(1).collect();
     let outcome = match args.split_first().map(|(task, rest)| (task.as_str(), rest)) {
         Some(("test", rest)) => test(rest),
+        Some(("bench", rest)) => bench::run(rest),
         Some(("lint", [])) => lint(),
         Some(("replay", rest)) if rest.iter().any(|arg| arg.starts_with("--agent")) => {
             run(cargo("run --quiet --package folkmoot-cli -- trace").args(&args))
