@@ -3,8 +3,12 @@
 
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod backend_store;
+mod memory_backend;
 mod memory_channel;
 mod memory_store;
 
+pub use backend_store::BackendStore;
+pub use memory_backend::MemoryBackend;
 pub use memory_channel::MemoryChannel;
 pub use memory_store::MemoryStore;

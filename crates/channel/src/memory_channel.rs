@@ -89,6 +89,10 @@ impl Channel for MemoryChannel {
         self.state().with_inbox(name, |inbox| std::mem::take(&mut inbox.messages))
     }
 
+    async fn acknowledge(&self, _: &str, _: &[ChannelMessage]) -> Result<(), BackendError> {
+        Ok(())
+    }
+
     async fn readable(&self, name: &str) -> Result<(), BackendError> {
         // Made under the lock, so that no arrival falls between the look and the wait.
         let arrival = self.state().with_inbox(name, |inbox| {

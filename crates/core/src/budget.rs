@@ -7,6 +7,7 @@
 mod book;
 mod caps;
 mod hold;
+mod layered;
 mod memory;
 mod spend;
 
@@ -17,6 +18,7 @@ use tokio::time::Instant;
 
 pub use self::caps::{Budget, BudgetExhausted, Cap};
 pub use self::hold::{Ask, Grant, Hold};
+pub use self::layered::Layered;
 pub use self::memory::MemoryLedger;
 pub use self::spend::Spend;
 use crate::Error;
@@ -50,4 +52,9 @@ pub trait Ledger: Send + Sync + 'static {
 
     /// When the wall-time cap runs out, and the error for work that is cut off then.
     fn deadline(&self) -> Option<(Instant, BudgetExhausted)>;
+
+    /// The name by which other processes open an account that keeps this one's caps, if any does.
+    fn shared_name(&self) -> Option<&str> {
+        None
+    }
 }

@@ -32,6 +32,18 @@ pub trait Journal: Send + Sync + 'static {
     fn path(&self) -> Option<&Path> {
         None
     }
+
+    /// Is told all the text that `agent`'s present attempt has streamed, each time that it grows.
+    /// That is no part of the recording, and only for those who watch. It must not block.
+    fn streamed(&self, agent: &str, text: &str) {
+        let _ = (agent, text);
+    }
+
+    /// Serves those who watch the [file](Self::path) from other processes, and returns when one of
+    /// them asks to cancel the run. Safe to cancel.
+    async fn attend(&self) {
+        std::future::pending().await
+    }
 }
 
 /// Gives each new run a [`Journal`].

@@ -11,11 +11,13 @@
 //! | [`hook`], [`approval`] | checks around what an agent does |
 //! | [`budget`] | caps, holds and the ledger that enforces them |
 //! | [`shared`] | the channel and the key-value store of a pool |
+//! | [`backend`], [`remote`] | where processes meet, and agents that run in another |
 //! | [`event`], [`journal`] | what a run records, and where it goes |
 
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 pub mod approval;
+pub mod backend;
 pub mod budget;
 mod env;
 mod error;
@@ -25,6 +27,7 @@ pub mod journal;
 pub mod message;
 pub mod model;
 mod money;
+pub mod remote;
 pub mod shared;
 pub mod text;
 pub mod tool;

@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use self::error::{ModelError, ModelErrorKind};
 pub use self::info::{Measure, ModelInfo};
 pub use self::request::{MAX_REQUEST_BYTES, OutputSchema, Request};
+use crate::remote::Remote;
 use crate::{Message, Money, Secret, Usage};
 
 /// Something that answers a conversation.
@@ -70,6 +71,12 @@ pub trait Model: Send + Sync + 'static {
     ///
     /// Dropping the future must stop the work. The runtime then charges the whole hold.
     async fn generate(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError>;
+
+    /// What runs its calls, if it stands for an agent of another process. The runtime then uses
+    /// that in place of all the steps above.
+    fn remote(&self) -> Option<&dyn Remote> {
+        None
+    }
 }
 
 /// A family of models: the part before the slash in `provider/model`.

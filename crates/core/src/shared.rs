@@ -127,8 +127,19 @@ pub trait Channel: Send + Sync + 'static {
 
     /// Takes all that is in the inbox, without waiting.
     ///
+    /// A durable channel only lends the messages. This reader does not get them again, but those
+    /// that it has not acknowledged when it is dropped or dies go to the next one, in order.
+    ///
     /// Safe to cancel: no message is lost.
     async fn receive(&self, name: &str) -> Result<Vec<ChannelMessage>, BackendError>;
+
+    /// Says that `name` has dealt with these messages, so that they never come again. Safe to
+    /// cancel, and to repeat.
+    async fn acknowledge(
+        &self,
+        name: &str,
+        messages: &[ChannelMessage],
+    ) -> Result<(), BackendError>;
 
     /// Waits until the inbox may hold a message, and takes nothing. Safe to cancel.
     async fn readable(&self, name: &str) -> Result<(), BackendError>;
@@ -167,4 +178,71 @@ pub trait Store: Send + Sync + 'static {
 
     /// Whether the content outlives the process. A resumed run refills a store that does not.
     fn is_durable(&self) -> bool;
+}
+
+#[async_trait]
+impl<C: Channel + ?Sized> Channel for Arc<C> {
+    fn register(&self, name: &str) {
+        (**self).register(name);
+    }
+
+    async fn send(&self, message: ChannelMessage) -> Result<(), BackendError> {
+        (**self).send(message).await
+    }
+
+    async fn receive(&self, name: &str) -> Result<Vec<ChannelMessage>, BackendError> {
+        (**self).receive(name).await
+    }
+
+    async fn acknowledge(
+        &self,
+        name: &str,
+        messages: &[ChannelMessage],
+    ) -> Result<(), BackendError> {
+        (**self).acknowledge(name, messages).await
+    }
+
+    async fn readable(&self, name: &str) -> Result<(), BackendError> {
+        (**self).readable(name).await
+    }
+
+    async fn history(&self) -> Result<Vec<ChannelMessage>, BackendError> {
+        (**self).history().await
+    }
+
+    fn is_durable(&self) -> bool {
+        (**self).is_durable()
+    }
+}
+
+#[async_trait]
+impl<S: Store + ?Sized> Store for Arc<S> {
+    async fn get(&self, key: &str) -> Result<Option<Value>, BackendError> {
+        (**self).get(key).await
+    }
+
+    async fn set(&self, key: &str, value: Value) -> Result<(), BackendError> {
+        (**self).set(key, value).await
+    }
+
+    async fn delete(&self, key: &str) -> Result<bool, BackendError> {
+        (**self).delete(key).await
+    }
+
+    async fn keys(&self) -> Result<Vec<String>, BackendError> {
+        (**self).keys().await
+    }
+
+    async fn compare_and_swap(
+        &self,
+        key: &str,
+        expected: Option<&Value>,
+        value: Value,
+    ) -> Result<bool, BackendError> {
+        (**self).compare_and_swap(key, expected, value).await
+    }
+
+    fn is_durable(&self) -> bool {
+        (**self).is_durable()
+    }
 }

@@ -102,6 +102,24 @@ impl Book {
     }
 }
 
+impl Budget {
+    /// The rule of [`Ledger::hold`](super::Ledger::hold), for a ledger that keeps the figures of one
+    /// account itself: the grant, `None` to wait for open holds to settle, or the refusal.
+    pub fn admit(
+        &self,
+        spent: Spend,
+        held: Spend,
+        ask: &Ask,
+    ) -> Result<Option<Grant>, BudgetExhausted> {
+        let book = Book { accounts: vec![Account { parent: None, budget: *self, spent, held }] };
+        match book.decide(AccountId(0), ask) {
+            Decision::Grant(grant) => Ok(Some(grant)),
+            Decision::Wait(_) => Ok(None),
+            Decision::Refuse(refusal) => Err(refusal),
+        }
+    }
+}
+
 impl Account {
     fn dollars_left(&self) -> Option<Money> {
         let cap = self.budget.max_cost()?;

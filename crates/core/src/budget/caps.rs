@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Money;
 use crate::text::grouped;
+use crate::{Money, Spend};
 
 /// Caps on tokens, dollars, model calls and wall time. Each is optional.
 ///
@@ -87,6 +87,18 @@ impl Budget {
     /// The cap on wall time.
     pub fn max_time(&self) -> Option<Duration> {
         self.max_millis.map(Duration::from_millis)
+    }
+
+    /// What is left of each cap after `spent`. Wall time is unchanged.
+    #[must_use]
+    pub fn less(self, spent: Spend) -> Self {
+        let left = |max: Money| Money::from_nanos(max.nanos().saturating_sub(spent.priced.nanos()));
+        Self {
+            max_tokens: self.max_tokens.map(|max| max.saturating_sub(spent.total_tokens())),
+            max_cost: self.max_cost.map(left),
+            max_calls: self.max_calls.map(|max| max.saturating_sub(spent.calls)),
+            ..self
+        }
     }
 
     /// The lower of each cap.

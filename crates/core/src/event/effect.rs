@@ -174,7 +174,7 @@ pub struct SharedRequested {
     pub op: SharedOp,
 }
 
-/// An operation on a pool's channel or store.
+/// An operation on a pool's channel or store, or an effect of the orchestrating code.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "op", rename_all = "snake_case")]
 #[non_exhaustive]
@@ -222,6 +222,13 @@ pub enum SharedOp {
         /// The new value.
         value: Value,
     },
+    /// Do something in the world outside, as the orchestrating code sees fit.
+    Effect {
+        /// What it is called.
+        name: String,
+        /// What tells it from others of that name.
+        input: Value,
+    },
 }
 
 /// Keeps an expected `null` apart from an expected absence.
@@ -248,7 +255,7 @@ pub enum SharedOutcome {
     Sent(ChannelMessage),
     /// The content of an inbox or of the history.
     Messages(Vec<ChannelMessage>),
-    /// The value under the key.
+    /// The value under the key, or an effect's result.
     Found(Value),
     /// The key has no value.
     Missing,
