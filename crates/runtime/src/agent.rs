@@ -1,10 +1,12 @@
 //! The description of an agent.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use folkmoot_cognition::context::Primitive;
-use folkmoot_core::{Budget, Enforcement, Error, Hook, Request, Result, Tool};
+use folkmoot_core::{Budget, Enforcement, Error, Hook, Message, Request, Result, Tool};
+use serde_json::Value;
 
 use crate::ability::Ability;
 use crate::{Account, PoolTool};
@@ -32,6 +34,9 @@ pub struct Agent {
     pub(crate) repairs: u32,
     pub(crate) account: Option<Account>,
     pub(crate) budget: Option<Budget>,
+    pub(crate) history: Vec<Message>,
+    pub(crate) errand_data: Value,
+    pub(crate) workdir: Option<PathBuf>,
 }
 
 impl Agent {
@@ -57,6 +62,9 @@ impl Agent {
             repairs: 2,
             account: None,
             budget: None,
+            history: Vec::new(),
+            errand_data: Value::Null,
+            workdir: None,
         }
     }
 
@@ -195,6 +203,32 @@ impl Agent {
     /// Gives the agent caps of its own, within those of its account.
     pub fn budget(mut self, budget: Budget) -> Self {
         self.budget = Some(budget);
+        self
+    }
+
+    /// Starts the agent on an earlier conversation. Only its text is kept, not its tool calls.
+    pub fn history(mut self, messages: impl IntoIterator<Item = Message>) -> Self {
+        self.history = messages.into_iter().collect();
+        self
+    }
+
+    /// Sets what a [remote](folkmoot_core::remote) agent's worker is given with each turn, beside
+    /// the conversation.
+    pub fn errand_data(mut self, data: Value) -> Self {
+        self.errand_data = data;
+        self
+    }
+
+    /// Sets where the agent works, if its model is one that touches files itself, as a coding CLI
+    /// does. Tools have roots of their own.
+    pub fn workdir(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.workdir = Some(dir.into());
+        self
+    }
+
+    /// The same agent under another name.
+    pub fn renamed(mut self, name: impl Into<String>) -> Self {
+        self.name = name.into().into();
         self
     }
 

@@ -5,7 +5,9 @@ use std::sync::{Arc, Mutex};
 
 use folkmoot_core::approval::{Approver, Response};
 use folkmoot_core::event::Ending;
-use folkmoot_core::{BackendError, Enforcement, Error, Hook, Ledger, Model, Result, Status};
+use folkmoot_core::{
+    BackendError, Budget, Enforcement, Error, Hook, Ledger, Model, Result, Status,
+};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tracing::Span;
@@ -118,6 +120,13 @@ impl Commons {
                     "a dollar cap cannot be kept on `{id}`, whose price is unknown; set \
                      `price = {{ input = …, output = … }}` (US dollars per million tokens) under \
                      [providers.{provider}], or cap tokens instead"
+                )));
+            }
+            let has_caps = ledger.budget().with_time(None) != Budget::unlimited();
+            if model.remote().is_some() && has_caps && ledger.shared_name().is_none() {
+                return Err(Error::Invalid(format!(
+                    "this pool's caps cannot be kept on `{id}`, which another process runs; open the \
+                     pool `within_ledger` of a shared budget that has those caps"
                 )));
             }
             Ok(model)

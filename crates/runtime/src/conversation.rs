@@ -89,6 +89,20 @@ impl Conversation {
         }
     }
 
+    /// Takes in the text of an earlier conversation, in the shape that every API accepts.
+    pub(crate) fn seed(&mut self, history: &[Message]) {
+        let said =
+            history.iter().filter(|it| it.role() != Role::Tool && !it.text().trim().is_empty());
+        let said: Vec<&Message> = said.skip_while(|it| it.role() != Role::User).collect();
+        for run in said.chunk_by(|one, next| one.role() == next.role()) {
+            let text = run.iter().map(|it| it.text()).collect::<Vec<_>>().join("\n\n");
+            self.push(Message::new(run[0].role(), [Part::Text(text)]));
+        }
+        if said.last().is_some_and(|last| last.role() == Role::User) {
+            self.push(Message::assistant(NO_REPLY));
+        }
+    }
+
     pub(crate) fn system(&self) -> &Arc<str> {
         &self.state.system
     }

@@ -25,6 +25,7 @@ mod account;
 mod agent;
 mod answer;
 mod commons;
+mod consult;
 mod conversation;
 mod gate;
 mod member;
@@ -52,7 +53,7 @@ pub use outcome::{Outcome, Summary};
 pub use pool::Pool;
 pub use pool_builder::PoolBuilder;
 pub use runtime::{Runtime, RuntimeBuilder};
-pub use session::{Sending, Session};
+pub use session::{RoundtableSeat, Sending, Session};
 pub use shared::{PoolChannel, PoolStore};
 pub use stream::{AnswerStream, StreamEvent};
 

@@ -1,6 +1,7 @@
 //! An agent as the runtime holds it: in a pool, or as a sub-agent for the length of one call.
 
 use std::collections::HashSet;
+use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Mutex};
 
 use folkmoot_cognition::context::Primitive;
@@ -29,6 +30,8 @@ pub(crate) struct Member {
     pub(crate) gates: Vec<Gate>,
     pub(crate) enforcement: Enforcement,
     pub(crate) account: Account,
+    /// How many roundtables it sits at.
+    pub(crate) roundtables: AtomicU32,
     chain: Mutex<Arc<Chain>>,
     pub(crate) conversation: tokio::sync::Mutex<Conversation>,
 }
@@ -111,16 +114,18 @@ impl Member {
             )));
         }
 
-        let conversation = Conversation::new(
+        let mut conversation = Conversation::new(
             Preamble::new(&agent, &tools),
             cognition.contains(&Primitive::Recall),
         );
+        conversation.seed(&agent.history);
         let enforcement = agent.enforcement.or(leader.as_ref().map(|leader| leader.enforcement));
         Ok(Arc::new(Self {
             chain: Mutex::new(Chain::new(&commons, model, &agent, &account)?),
             conversation: tokio::sync::Mutex::new(conversation),
             gates: Gate::all_of(&commons.defaults.hooks, &agent, leader.as_deref()),
             enforcement: enforcement.unwrap_or(commons.defaults.enforcement),
+            roundtables: AtomicU32::new(0),
             agent: Arc::new(agent),
             tools: tools.into(),
             commons,

@@ -7,8 +7,11 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use folkmoot_core::approval::{Question, Response};
 use folkmoot_core::event::{Note, RunFinished};
 use folkmoot_core::{Error, Event, Result, Spend, Status};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tracing::Span;
 
@@ -32,6 +35,7 @@ pub struct Pool {
 
 impl Pool {
     pub(crate) fn new(commons: Commons) -> Self {
+        commons.seam.attend(&commons.cancel);
         Self { commons: Arc::new(commons), sessions: Mutex::default(), ended: false }
     }
 
@@ -117,6 +121,34 @@ impl Pool {
         seam.remark(&seam.actor(None), Event::Note(Note::new(kind.into(), data)));
     }
 
+    /// Does something of your own that touches the world, such as running a build, and records its
+    /// result. A replay or a resume hands that result back, and does not start `work`.
+    ///
+    /// `name` and `input` tell the effect from others, so they must be the same in a replay. Work
+    /// that a crash or a cancellation cut short is done again, so make it safe to repeat. It must
+    /// not use the pool. Safe to cancel.
+    pub async fn effect<T: Serialize + DeserializeOwned>(
+        &self,
+        name: impl Into<String>,
+        input: Value,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        crate::shared::effect(&self.commons, name.into(), input, work).await
+    }
+
+    /// Asks the approver for a yes or no, in the name of the orchestrating code. `id` must tell
+    /// this question from the run's others. Safe to cancel.
+    ///
+    /// # Errors
+    /// [`Error::Waiting`] if nobody responds. A resume can bring the response.
+    pub async fn ask_approval(&self, id: &str, text: impl Into<String>) -> Result<Response> {
+        let text = self.commons.runtime.redact(&text.into()).into_owned();
+        let question = Question::new(id.to_owned(), "orchestrator".to_owned(), text, true, None);
+        let actor = self.commons.seam.actor(None);
+        let asked = self.commons.consult(&actor, question, async { Ok(None) });
+        self.effect("approval", id.into(), asked).await
+    }
+
     /// Makes every send, present or later, return [`Error::Cancelled`].
     pub fn cancel(&self) {
         self.commons.cancel.cancel();
@@ -139,7 +171,10 @@ impl Pool {
     pub async fn finish(mut self, outcome: Outcome) -> Result<Summary> {
         self.cancel();
         let mut activity = self.commons.activity.subscribe();
-        let idle = async { drop(activity.wait_for(|activity| activity.running == 0).await) };
+        let idle = async {
+            drop(activity.wait_for(|activity| activity.running == 0).await);
+            self.commons.backends.acknowledged().await;
+        };
         // A send that outlasts this is left in doubt, and so charged its whole hold.
         let _ = tokio::time::timeout(WIND_DOWN, idle).await;
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use folkmoot_channel::{MemoryChannel, MemoryStore};
 use folkmoot_core::approval::{Approver, Question, Response};
-use folkmoot_core::budget::MemoryLedger;
+use folkmoot_core::budget::{Layered, MemoryLedger};
 use folkmoot_core::event::{Resumed, RunStarted};
 use folkmoot_core::journal::Mode;
 use folkmoot_core::{
@@ -26,6 +26,7 @@ pub struct PoolBuilder {
     input: Value,
     budget: Option<Budget>,
     parent: Option<Arc<dyn Ledger>>,
+    outer: Vec<Arc<dyn Ledger>>,
     defaults: Defaults,
     channel: Option<Arc<dyn Channel>>,
     store: Option<Arc<dyn Store>>,
@@ -50,6 +51,7 @@ impl PoolBuilder {
             input: Value::Null,
             budget: None,
             parent: None,
+            outer: Vec::new(),
             channel: None,
             store: None,
             tape: Tape::default(),
@@ -74,12 +76,14 @@ impl PoolBuilder {
 
     /// Carves the pool's budget from another pool's, so that its spend counts there too.
     pub fn within(self, parent: &Account) -> Self {
-        self.within_ledger(Arc::clone(&parent.ledger))
+        Self { parent: Some(Arc::clone(&parent.ledger)), ..self }
     }
 
-    /// Carves the pool's budget from a ledger of your own.
-    pub fn within_ledger(self, parent: Arc<dyn Ledger>) -> Self {
-        Self { parent: Some(parent), ..self }
+    /// Takes every hold in `ledger` too, such as a budget that many machines share. It can be
+    /// given several. What a resume or a replay hands back is not charged there again.
+    pub fn within_ledger(mut self, ledger: Arc<dyn Ledger>) -> Self {
+        self.outer.push(ledger);
+        self
     }
 
     /// Sets the model of agents that name none. The default is the runtime's, or on a recording
@@ -167,10 +171,12 @@ impl PoolBuilder {
             .take()
             .or(recorded.model)
             .or_else(|| self.runtime.0.default_model.clone());
-        let account = Account::root(match &self.parent {
+        let own = match &self.parent {
             Some(parent) => parent.carve(budget),
             None => Arc::new(MemoryLedger::new(budget)),
-        });
+        };
+        let layer = |own, outer| Arc::new(Layered::new(own, outer)) as Arc<dyn Ledger>;
+        let account = Account::root(self.outer.into_iter().fold(own, layer));
 
         let started = |parent, input| {
             let (name, model) = (self.name.clone(), model.clone());

@@ -9,6 +9,7 @@ use std::time::Duration;
 use folkmoot_core::journal::Recorder;
 use folkmoot_core::text::suggest;
 use folkmoot_core::{Error, Model, Provider, Result, Secret};
+use serde_json::Value;
 
 use crate::retry::Backoff;
 use crate::{PoolBuilder, Primitive, lock};
@@ -93,6 +94,17 @@ impl Runtime {
     /// `text` without any key that this runtime holds.
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
         Secret::redact_all(text, &self.0.secrets)
+    }
+
+    pub(crate) fn redact_json(&self, value: Value) -> Value {
+        match value {
+            Value::String(text) => Secret::redact_all(text, &self.0.secrets).into(),
+            Value::Array(items) => items.into_iter().map(|item| self.redact_json(item)).collect(),
+            Value::Object(fields) => {
+                fields.into_iter().map(|(key, it)| (key, self.redact_json(it))).collect()
+            }
+            other => other,
+        }
     }
 }
 

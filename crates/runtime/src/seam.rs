@@ -15,10 +15,12 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use folkmoot_core::event::{Place, Prompt, SharedOp, SharedOutcome};
+use folkmoot_core::event::{Carried, EffectId, Place, Prompt, SharedOp, SharedOutcome};
 use folkmoot_core::journal::{Mode, Spare};
 use folkmoot_core::model::Delta;
-use folkmoot_core::{Error, Event, Ledger, Message, Observer, Record, Result, Spend, Tape};
+use folkmoot_core::{
+    Error, Event, Journal, Ledger, Message, Observer, Record, Result, Spend, Tape,
+};
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::actor::{Actor, on_own_task};
@@ -35,6 +37,9 @@ pub(crate) struct Seam {
     writer: Arc<Writer>,
     player: Option<Player>,
     spares: Mutex<HashMap<(Arc<str>, Place), Spare>>,
+    /// The spend that a resume takes over and its timeline does not show.
+    carried: Vec<Carried>,
+    is_fork: bool,
 }
 
 /// What identifies a model call or tool call, and shows whether it is still the same.
@@ -74,12 +79,17 @@ impl Seam {
         opening: Option<Event>,
     ) -> Self {
         let writer = Arc::new(Writer::new(&tape, observers));
+        let is_fork = matches!(tape.mode, Mode::Fork(_));
+        let carried = match &tape.mode {
+            Mode::Resume(from) => from.carried.clone(),
+            _ => Vec::new(),
+        };
         let player = matches!(tape.mode, Mode::Replay | Mode::Resume(_)).then(|| {
             Player::new(tape.timeline, tape.mode, Arc::clone(ledger), Arc::clone(&writer))
         });
         let by_place = |spare: Spare| ((Arc::clone(&spare.agent), spare.place), spare);
         let spares = Mutex::new(tape.spares.into_iter().map(by_place).collect());
-        let seam = Self { run_id: run_id.into(), writer, player, spares };
+        let seam = Self { run_id: run_id.into(), writer, player, spares, carried, is_fork };
         if let Some(opening) = opening {
             seam.remark(&Actor::default(), opening);
         }
@@ -96,6 +106,41 @@ impl Seam {
 
     pub(crate) fn is_replay(&self) -> bool {
         self.player.as_ref().is_some_and(Player::is_replay)
+    }
+
+    pub(crate) fn is_fork(&self) -> bool {
+        self.is_fork
+    }
+
+    pub(crate) fn journal(&self) -> Option<Arc<dyn Journal>> {
+        self.writer.journal().cloned()
+    }
+
+    /// Lets other processes watch and cancel the run, if its journal is a file.
+    pub(crate) fn attend(&self, cancel: &CancellationToken) {
+        let journal = self.journal().filter(|journal| journal.path().is_some());
+        if let (Some(journal), Ok(runtime)) = (journal, tokio::runtime::Handle::try_current()) {
+            let cancel = cancel.clone();
+            runtime.spawn(async move {
+                cancel.run_until_cancelled(journal.attend()).await;
+                cancel.cancel();
+            });
+        }
+    }
+
+    /// How many records the timeline has of `scope` and its sub-agents, and what they were charged.
+    pub(crate) fn recorded_under(&self, scope: &str) -> (usize, Spend) {
+        let is_under = |agent: &str| {
+            agent.strip_prefix(scope).is_some_and(|path| path.is_empty() || path.starts_with('/'))
+        };
+        let own = || self.timeline().iter().filter(|it| it.agent.as_deref().is_some_and(is_under));
+        let earlier = self.timeline().iter().flat_map(|record| match &record.event {
+            Event::Resumed(resumed) => resumed.carried.as_slice(),
+            _ => &[],
+        });
+        let carried =
+            earlier.chain(&self.carried).filter(|it| is_under(&it.agent)).map(|it| it.spend);
+        (own().count(), own().filter_map(|it| it.event.charge()).chain(carried).sum())
     }
 
     pub(crate) fn has_timeline(&self) -> bool {
@@ -156,6 +201,11 @@ impl Seam {
         }
     }
 
+    /// Records what a remote agent did.
+    pub(crate) fn join(&self, agent: Arc<str>, within: EffectId, event: Event) {
+        self.record(&Actor::within_effect(&self.run_id, agent, within), event);
+    }
+
     /// Records an intent under the actor's next counter, and returns that.
     pub(crate) fn intend(&self, actor: &Actor, event: impl FnOnce(u64) -> Event) -> u64 {
         let effect = self.writer.next_effect(actor);
@@ -174,6 +224,10 @@ impl Seam {
 
     pub(crate) fn delta(&self, agent: &str, delta: Delta<'_>) {
         self.writer.delta(agent, delta);
+    }
+
+    pub(crate) fn streamed(&self, agent: &str, text: &str) {
+        self.writer.journal().into_iter().for_each(|journal| journal.streamed(agent, text));
     }
 
     /// An id that nothing else in this run has or had.

@@ -2,11 +2,12 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::task::{Context, Poll};
 
 use folkmoot_core::event::{Cognition, Note, Pin};
 use folkmoot_core::model::OutputSchema;
-use folkmoot_core::{Error, Event, Message, Result};
+use folkmoot_core::{Enforcement, Error, Event, Message, Result};
 use futures::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -142,6 +143,23 @@ impl Session {
         &self.0.account
     }
 
+    /// What follows from an objection of one of its hooks.
+    pub fn enforcement(&self) -> Enforcement {
+        self.0.enforcement
+    }
+
+    /// Whether [another process](folkmoot_core::remote) runs it, which is so for `remote/PROFILE`.
+    pub fn is_remote(&self) -> bool {
+        self.0.chain().first_id().starts_with("remote/")
+    }
+
+    /// Marks the agent as taking part in a roundtable, until the result is dropped. Hooks are told
+    /// so of its messages, and the routing hook lets them pass.
+    pub fn at_roundtable(&self) -> RoundtableSeat {
+        self.0.roundtables.fetch_add(1, Ordering::Relaxed);
+        RoundtableSeat(self.clone())
+    }
+
     /// The pool's channel.
     pub fn channel(&self) -> PoolChannel {
         PoolChannel::new(Arc::clone(&self.0.commons))
@@ -161,6 +179,17 @@ impl Session {
 impl fmt::Debug for Session {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Session").field(&self.name()).finish()
+    }
+}
+
+/// See [`Session::at_roundtable`].
+#[derive(Debug)]
+#[must_use = "the agent leaves the roundtable when this is dropped"]
+pub struct RoundtableSeat(Session);
+
+impl Drop for RoundtableSeat {
+    fn drop(&mut self) {
+        (self.0).0.roundtables.fetch_sub(1, Ordering::Relaxed);
     }
 }
 

@@ -1,6 +1,7 @@
 //! A pool's channel and store, as its users see them: every operation passes the seam.
 
 mod backends;
+mod effect;
 
 use std::fmt;
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use serde_json::Value;
 
 use self::backends::perform;
 pub(crate) use self::backends::{Backends, redo};
+pub(crate) use self::effect::effect;
 use crate::commons::Commons;
 use crate::seam::damaged;
 

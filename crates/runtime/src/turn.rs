@@ -6,6 +6,7 @@ mod context;
 mod hooks;
 mod model_call;
 mod pool_tools;
+mod remote_call;
 mod sizing;
 mod tool_calls;
 

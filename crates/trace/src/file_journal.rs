@@ -13,6 +13,7 @@ use tokio::sync::watch;
 
 use crate::TraceError;
 use crate::format::{HEADER, Records};
+use crate::live::Publisher;
 
 /// A [`Journal`] in a file that only its owner can read. A lock keeps other writers out.
 ///
@@ -28,12 +29,14 @@ struct Shared {
     output: Mutex<Option<Output>>,
     /// How many records are written, or why no more will be.
     written: watch::Sender<Result<u64, BackendError>>,
+    live: Arc<Publisher>,
 }
 
 #[derive(Debug, Default)]
 struct Queue {
     bytes: Vec<u8>,
     records: u64,
+    last_seq: u64,
     is_being_drained: bool,
 }
 
@@ -80,8 +83,10 @@ impl FileJournal {
     }
 
     fn over(path: &Path, output: Output) -> Self {
+        let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
         Self(Arc::new(Shared {
-            path: std::path::absolute(path).unwrap_or_else(|_| path.to_owned()),
+            live: Publisher::new(path.clone()),
+            path,
             queue: Mutex::default(),
             output: Mutex::new(Some(output)),
             written: watch::Sender::new(Ok(0)),
@@ -146,6 +151,7 @@ impl Output {
 #[async_trait]
 impl Journal for FileJournal {
     fn append(&self, record: &Record) {
+        self.0.live.take_in(record);
         let mut queue = lock(&self.0.queue);
         let start = queue.bytes.len();
         if let Err(error) = serde_json::to_writer(&mut queue.bytes, record) {
@@ -155,6 +161,7 @@ impl Journal for FileJournal {
         }
         queue.bytes.push(b'\n');
         queue.records += 1;
+        queue.last_seq = record.seq;
         if std::mem::replace(&mut queue.is_being_drained, true) {
             return;
         }
@@ -183,6 +190,7 @@ impl Journal for FileJournal {
     }
 
     fn close(&self) -> Result<(), BackendError> {
+        self.0.live.close();
         let drained = self.0.drain(true);
         if let Some(output) = lock(&self.0.output).take() {
             // Closing alone may not do it: a child that is being started shares the descriptor.
@@ -194,9 +202,20 @@ impl Journal for FileJournal {
     fn path(&self) -> Option<&Path> {
         Some(&self.0.path)
     }
+
+    fn streamed(&self, agent: &str, text: &str) {
+        if self.0.live.is_watched() {
+            let after_seq = lock(&self.0.queue).last_seq;
+            self.0.live.streamed(agent, text, after_seq);
+        }
+    }
+
+    async fn attend(&self) {
+        self.0.live.attend().await;
+    }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

@@ -1,7 +1,7 @@
 //! The stored form: a header, then one JSON record a line.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use folkmoot_core::{Event, Record};
@@ -54,6 +54,21 @@ impl Records {
         Ok(records)
     }
 
+    /// Like `next`, for following a run that is going: after `None` it can be called again, and
+    /// then gives what has been written since.
+    pub fn poll(&mut self) -> Result<Option<Record>, TraceError> {
+        if self.offset != self.intact_len {
+            let start = SeekFrom::Start(self.intact_len);
+            self.offset =
+                self.reader.seek(start).map_err(TraceError::io("read the trace", &self.path))?;
+            self.line_number -= 1;
+        }
+        if self.intact_len == 0 {
+            self.read_header()?;
+        }
+        if self.intact_len == 0 { Ok(None) } else { self.read_record() }
+    }
+
     pub(crate) fn intact_len(&self) -> u64 {
         self.intact_len
     }
@@ -81,7 +96,7 @@ impl Records {
         let read = (&mut self.reader).take(limit).read_until(b'\n', &mut self.line);
         let length = read.map_err(TraceError::io("read the trace", &self.path))?;
         self.offset += length as u64;
-        self.line_number += 1;
+        self.line_number += u64::from(length > 0);
         Ok(length > 0)
     }
 

@@ -193,6 +193,9 @@ fn shared(op: &SharedOp, outcome: &SharedOutcome) -> Option<String> {
             SharedOp::Set { key, value } | SharedOp::CompareAndSwap { key, value, .. },
             SharedOutcome::Changed(true),
         ) => Some(field(&format!("set {key}"), &value.to_string())),
+        (SharedOp::Effect { name, input }, SharedOutcome::Found(_)) => {
+            Some(field(&format!("effect {name}"), &input.to_string()))
+        }
         (SharedOp::Delete { key }, SharedOutcome::Changed(true)) => Some(field("delete", key)),
         _ => None,
     }

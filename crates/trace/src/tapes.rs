@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use folkmoot_core::event::{Carried, Parent};
 use folkmoot_core::journal::{Mode, Resumption};
-use folkmoot_core::{Budget, Error, Event, Record, Spend, Tape};
+use folkmoot_core::{Budget, Event, Record, Spend, Tape};
 
 use crate::TraceError;
 use crate::overview::Bill;
@@ -91,7 +91,7 @@ pub(crate) fn fork(timeline: &[Record], step: u32) -> Result<Tape, TraceError> {
     tape.spares.retain(|spare| {
         // The fork has a budget of its own, so its parent's refusals do not bind it.
         let was_refused =
-            matches!(&spare.outcome, Some(Event::ModelFailed(it)) if !matches!(it.error, Error::Model(_)));
+            matches!(&spare.outcome, Some(Event::ModelFailed(it)) if !it.error.is_agents_own());
         reused.contains(&(&*spare.agent, spare.place.turn)) && !was_refused
     });
     tape.spares.iter_mut().for_each(|spare| spare.digest = None);

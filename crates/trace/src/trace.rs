@@ -9,7 +9,9 @@ use folkmoot_core::event::Prompt;
 use folkmoot_core::text::suggest;
 use folkmoot_core::{Event, Record, Tape};
 
-use crate::{FileJournal, Overview, Records, Snapshot, TraceError, tapes};
+use crate::{
+    FileJournal, Listing, LiveText, Overview, Records, RunState, Snapshot, TraceError, tapes,
+};
 
 /// A trace file. Each method reads it anew, and those that inspect it keep little in memory.
 #[derive(Debug, Clone)]
@@ -52,6 +54,26 @@ impl Trace {
     /// All records, in the order of the file.
     pub fn records(&self) -> Result<Records, TraceError> {
         Records::open(&self.path)
+    }
+
+    /// The text that its run is streaming, whichever process that is in.
+    pub fn live_text(&self) -> LiveText {
+        LiveText::of(&self.path)
+    }
+
+    /// Asks its run to stop, whichever process that is in. It does within a quarter of a second.
+    ///
+    /// # Errors
+    /// When the run is not going.
+    pub fn request_cancel(&self) -> Result<(), TraceError> {
+        match Listing::of(&self.path)? {
+            Some(Listing { state: RunState::Running, .. }) => {
+                crate::live::request_cancel(&self.path)
+            }
+            _ => Err(TraceError::NotFound(
+                "the run is not going, so there is nothing to cancel".into(),
+            )),
+        }
     }
 
     pub(crate) fn superseded(&self) -> Result<Superseded, TraceError> {

@@ -2,8 +2,11 @@
 
 #![cfg(unix)]
 
+mod cluster;
 mod crash;
+mod dashboard;
 mod docs;
+mod factory;
 mod mcp;
 mod providers;
 mod real_models;
@@ -12,3 +15,4 @@ mod runs;
 mod support;
 mod team_file;
 mod work;
+mod workers;

@@ -1,5 +1,7 @@
 //! What a model is asked.
 
+use std::path::Path;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -34,6 +36,8 @@ pub struct Request<'a> {
     pub max_cost: Option<Money>,
     /// The sampling temperature. `None` leaves it to the model.
     pub temperature: Option<f64>,
+    /// Where the agent works, for a model that touches files itself. `None` leaves it to the model.
+    pub workdir: Option<&'a Path>,
 }
 
 impl<'a> Request<'a> {
@@ -51,6 +55,7 @@ impl<'a> Request<'a> {
             max_output_tokens: Self::DEFAULT_MAX_OUTPUT_TOKENS,
             max_cost: None,
             temperature: None,
+            workdir: None,
         }
     }
 
@@ -94,6 +99,12 @@ impl<'a> Request<'a> {
     #[must_use]
     pub fn temperature(self, temperature: impl Into<Option<f64>>) -> Self {
         Self { temperature: temperature.into(), ..self }
+    }
+
+    /// Sets where the agent works.
+    #[must_use]
+    pub fn workdir(self, workdir: impl Into<Option<&'a Path>>) -> Self {
+        Self { workdir: workdir.into(), ..self }
     }
 }
 

@@ -3,9 +3,11 @@
 mod ceiling;
 mod context;
 mod delegation;
+mod effects;
 mod faults;
 mod journal;
 mod oversight;
+mod prefix;
 mod replay;
 mod resume;
 mod stops;

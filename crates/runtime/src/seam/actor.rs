@@ -34,6 +34,11 @@ impl Actor {
         Self { agent: agent.cloned(), within }
     }
 
+    pub(super) fn within_effect(run_id: &Arc<str>, agent: Arc<str>, id: EffectId) -> Self {
+        let call = ToolCall { run_id: Arc::clone(run_id), id, outer: None };
+        Self { agent: Some(agent), within: Some(Arc::new(call)) }
+    }
+
     pub(super) fn enter<F: Future>(
         &self,
         run_id: &Arc<str>,

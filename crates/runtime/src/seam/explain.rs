@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use folkmoot_core::event::Ending;
+use folkmoot_core::event::{Ending, SharedOp};
 use folkmoot_core::{Divergence, Event};
 use similar::TextDiff;
 
@@ -57,6 +57,9 @@ pub(super) fn stray(
     let what = match (recorded, now) {
         (Some(Opening::Turn(_)), Opening::Turn(_)) => "the message that it is sent has changed",
         (_, Opening::Turn(_)) => "it is sent a message that the recording does not have",
+        (_, Opening::Shared(SharedOp::Effect { .. })) => {
+            "the code has an effect that was not recorded"
+        }
         (_, Opening::Shared(_)) => "the channel or store is used in a way that was not recorded",
     };
     let next_turn = || (1..).find(|turn| script.turn(scope, *turn).is_none());

@@ -46,8 +46,8 @@ impl Writer {
         Self { journal: tape.journal.clone(), observers, state: Mutex::new(state) }
     }
 
-    pub(super) fn journal(&self) -> Option<&dyn Journal> {
-        self.journal.as_deref()
+    pub(super) fn journal(&self) -> Option<&Arc<dyn Journal>> {
+        self.journal.as_ref()
     }
 
     pub(super) fn next_effect(&self, actor: &Actor) -> u64 {
@@ -110,6 +110,6 @@ impl Writer {
 
     pub(super) fn close(&self) -> Result<(), BackendError> {
         let was_closed = std::mem::replace(&mut lock(&self.state).is_closed, true);
-        self.journal().filter(|_| !was_closed).map_or(Ok(()), Journal::close)
+        self.journal().filter(|_| !was_closed).map_or(Ok(()), |journal| journal.close())
     }
 }

@@ -1,11 +1,12 @@
 //! Carrying out an operation on the channel or the store, and recording it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
 use folkmoot_core::event::{SharedFinished, SharedOp, SharedOutcome, SharedRequested};
-use folkmoot_core::{Channel, ChannelMessage, Event, Record, Result, Store};
+use folkmoot_core::{Channel, ChannelMessage, Event, Journal, Record, Result, Store};
 use tokio::sync::OnceCell;
+use tokio_util::task::TaskTracker;
 
 use crate::commons::Commons;
 use crate::lock;
@@ -22,6 +23,10 @@ pub(crate) struct Backends {
     refilled: OnceCell<()>,
     /// For each agent, the longest chain behind the messages that it read last.
     hops: Mutex<HashMap<String, u32>>,
+    /// The readers and ids of messages that the timeline has. A durable channel lends them again
+    /// if the run died before it could acknowledge them.
+    received_before: Mutex<HashSet<(String, String)>>,
+    acknowledgements: TaskTracker,
 }
 
 impl Backends {
@@ -38,6 +43,8 @@ impl Backends {
             unregistered,
             refilled: OnceCell::new(),
             hops: Mutex::default(),
+            received_before: Mutex::default(),
+            acknowledgements: TaskTracker::new(),
         }
     }
 
@@ -53,21 +60,75 @@ impl Backends {
         Ok(lock(&self.hops).get(name).copied().unwrap_or(0))
     }
 
+    /// Acknowledges `messages` once the journal has them. The reader does not wait for that, so
+    /// that a receive stays safe to cancel.
+    fn acknowledge(
+        &self,
+        journal: Option<Arc<dyn Journal>>,
+        name: &str,
+        messages: Vec<ChannelMessage>,
+    ) {
+        if messages.is_empty() || !self.channel.is_durable() {
+            return;
+        }
+        let (channel, name) = (Arc::clone(&self.channel), name.to_owned());
+        self.acknowledgements.spawn(async move {
+            let acknowledge = async {
+                if let Some(journal) = journal {
+                    journal.flush().await?;
+                }
+                channel.acknowledge(&name, &messages).await
+            };
+            if let Err(error) = acknowledge.await {
+                tracing::warn!(%error, "messages were not acknowledged, and will come again");
+            }
+        });
+    }
+
+    pub(crate) async fn acknowledged(&self) {
+        self.acknowledgements.close();
+        self.acknowledgements.wait().await;
+    }
+
     fn is_durable(&self, op: &SharedOp) -> bool {
         match op {
             SharedOp::Send { .. } | SharedOp::Receive { .. } | SharedOp::History => {
                 self.channel.is_durable()
             }
+            SharedOp::Effect { .. } => true,
             _ => self.store.is_durable(),
         }
     }
 
     /// Brings back ends in memory to where `timeline` left them.
     async fn refill(&self, timeline: &[Record]) -> Result<()> {
-        let mut ops = HashMap::new();
+        let (mut ops, mut model_calls, mut remote) =
+            (HashMap::new(), HashSet::new(), HashSet::new());
         for record in timeline {
+            // What a remote agent did, it did to its worker's channel and store.
+            if record
+                .within
+                .as_ref()
+                .is_some_and(|it| model_calls.contains(it) || remote.contains(&it.agent))
+            {
+                remote.insert(record.agent.clone());
+                continue;
+            }
             match (&record.event, &record.agent) {
-                (Event::AgentAdded(_), Some(name)) => self.channel.register(name),
+                (Event::ModelRequested(_), _) => model_calls.extend(record.effect_id()),
+                (Event::AgentAdded(_), Some(name)) if record.within.is_none() => {
+                    self.channel.register(name)
+                }
+                (
+                    Event::SharedFinished(SharedFinished {
+                        outcome: SharedOutcome::Messages(messages),
+                        ..
+                    }),
+                    Some(name),
+                ) if self.channel.is_durable() => {
+                    let ids = messages.iter().map(|it| (name.to_string(), it.id().to_owned()));
+                    lock(&self.received_before).extend(ids);
+                }
                 (Event::SharedRequested(requested), _) if !self.is_durable(&requested.op) => {
                     ops.insert(record.effect_id(), &requested.op);
                 }
@@ -99,7 +160,13 @@ impl Backends {
                 SharedOutcome::Sent(message)
             }
             SharedOp::Receive { name, .. } => {
-                let messages = channel.receive(name).await?;
+                let is_repeated = |it: &ChannelMessage| {
+                    let received = lock(&self.received_before);
+                    !received.is_empty() && received.contains(&(name.clone(), it.id().to_owned()))
+                };
+                let (repeated, messages): (_, Vec<_>) =
+                    channel.receive(name).await?.into_iter().partition(is_repeated);
+                self.acknowledge(None, name, repeated);
                 let longest = messages.iter().map(ChannelMessage::hops).max();
                 lock(&self.hops).extend(longest.map(|hops| (name.clone(), hops)));
                 SharedOutcome::Messages(messages)
@@ -123,14 +190,24 @@ impl Backends {
 }
 
 /// An operation whose intent is recorded. Dropped unfinished, it is recorded as abandoned.
-struct Pending<'a> {
+pub(super) struct Pending<'a> {
     seam: &'a Seam,
     actor: &'a Actor,
     effect: Option<u64>,
 }
 
-impl Pending<'_> {
-    fn finish(&mut self, outcome: &SharedOutcome) {
+impl<'a> Pending<'a> {
+    pub(super) fn start(
+        seam: &'a Seam,
+        actor: &'a Actor,
+        op: &SharedOp,
+        recorded: Option<u64>,
+    ) -> Self {
+        let intent = |effect| Event::SharedRequested(SharedRequested::new(effect, op.clone()));
+        Self { seam, actor, effect: Some(recorded.unwrap_or_else(|| seam.intend(actor, intent))) }
+    }
+
+    pub(super) fn finish(&mut self, outcome: &SharedOutcome) {
         if let Some(effect) = self.effect.take() {
             let finished = SharedFinished::new(effect, outcome.clone());
             self.seam.record(self.actor, Event::SharedFinished(finished));
@@ -169,12 +246,7 @@ async fn perform_live(
 ) -> Result<SharedOutcome> {
     let Commons { seam, backends, .. } = commons;
     backends.refilled.get_or_try_init(|| backends.refill(seam.timeline())).await?;
-    let effect = recorded_effect.unwrap_or_else(|| {
-        seam.intend(actor, |effect| {
-            Event::SharedRequested(SharedRequested::new(effect, op.clone()))
-        })
-    });
-    let mut pending = Pending { seam, actor, effect: Some(effect) };
+    let mut pending = Pending::start(seam, actor, op, recorded_effect);
     let is_durable = backends.is_durable(op);
     if is_durable {
         seam.flush().await?;
@@ -197,13 +269,23 @@ async fn perform_live(
             });
         }
         pending.finish(&outcome);
+        if let (SharedOp::Receive { name, .. }, SharedOutcome::Messages(messages), true) =
+            (op, &outcome, is_durable)
+        {
+            backends.acknowledge(seam.journal(), name, messages.clone());
+        }
         return Ok(outcome);
     }
 }
 
-/// Repeats in memory what a tool did, when its result is reused and it does not run.
+/// Repeats what a tool did, when its result is reused and it does not run. A durable back end has
+/// it already, unless this is a fork, which is a new run.
 pub(crate) async fn redo(commons: &Commons, ops: Vec<(Option<Arc<str>>, SharedOp)>) -> Result<()> {
-    for (agent, mut op) in ops.into_iter().filter(|(_, op)| !commons.backends.is_durable(op)) {
+    let is_lacking = |op: &SharedOp| {
+        !matches!(op, SharedOp::Effect { .. })
+            && (commons.seam.is_fork() || !commons.backends.is_durable(op))
+    };
+    for (agent, mut op) in ops.into_iter().filter(|(_, op)| is_lacking(op)) {
         if let SharedOp::Receive { wait, .. } = &mut op {
             *wait = false;
         }

@@ -1,15 +1,15 @@
 //! Getting a response from a leader or a person.
 
+use folkmoot_core::Result;
 use folkmoot_core::approval::{Question, Response};
-use folkmoot_core::event::{Asked, Responded};
 use folkmoot_core::model::OutputSchema;
-use folkmoot_core::{Error, Event, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Setting;
 use super::tool_calls::Call;
 use crate::Agent;
+use crate::consult::Given;
 use crate::stream::Listener;
 use crate::typed::Typed;
 
@@ -38,7 +38,7 @@ pub(super) enum Want {
 }
 
 impl Setting<'_> {
-    /// The response, or [`Error::Waiting`] if nobody gives one.
+    /// The response, or `Error::Waiting` if nobody gives one.
     pub(super) async fn ask(&self, call: &Call<'_>, want: Want, text: String) -> Result<Response> {
         let (member, commons) = (self.member, &self.member.commons);
         let (kind, goes_to_leader) = match want {
@@ -55,35 +55,15 @@ impl Setting<'_> {
             !matches!(want, Want::Text),
             waiting_call,
         );
-        self.record(Event::Asked(Asked::new(question.clone())));
-
-        let mut given =
-            commons.defaults.responses.get(&question.id).map(|response| (response.clone(), None));
-        if given.is_none() && goes_to_leader {
-            given = self.ask_leader(call, kind, &question).await?;
-        }
-        if let (None, Some(approver)) = (&given, &commons.defaults.approver) {
-            self.seam.flush().await?;
-            given = approver.ask(&question).await.map(|response| (response, None));
-        }
-        let Some((mut response, leader)) = given else {
-            return Err(Error::Waiting(Box::new(question)));
+        let leader = async {
+            if goes_to_leader { self.ask_leader(call, kind, &question).await } else { Ok(None) }
         };
-        if let Response::Text(text) | Response::Deny(text) = &mut response {
-            *text = commons.runtime.redact(text).into_owned();
-        }
-        self.record(Event::Responded(Responded::new(question.id, response.clone(), leader)));
-        Ok(response)
+        commons.consult(&self.actor, question.clone(), leader).await
     }
 
     /// The leader is in the middle of its own turn, so it rules in a conversation on the side. `None`
     /// passes the question on to the user.
-    async fn ask_leader(
-        &self,
-        call: &Call<'_>,
-        kind: &str,
-        question: &Question,
-    ) -> Result<Option<(Response, Option<String>)>> {
+    async fn ask_leader(&self, call: &Call<'_>, kind: &str, question: &Question) -> Result<Given> {
         let Some(leader) = &self.member.leader else { return Ok(None) };
         let mut judge = Agent::new(&*leader.agent.name)
             .system(&leader.agent.system)

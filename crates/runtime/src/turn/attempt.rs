@@ -97,6 +97,9 @@ impl Attempt<'_> {
         let mut sink = |delta: Delta<'_>| {
             if let Delta::Text(text) = delta {
                 open.partial.push_str(text);
+                if !call.is_quiet {
+                    setting.seam.streamed(&setting.member.scope, &open.partial);
+                }
             }
             if !call.is_quiet {
                 open.has_shown_output = true;

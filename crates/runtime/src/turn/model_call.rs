@@ -46,7 +46,8 @@ impl Turn<'_> {
             .tools(&member.tools)
             .schema(schema)
             .max_output_tokens(member.agent.output_limit())
-            .temperature(member.agent.temperature);
+            .temperature(member.agent.temperature)
+            .workdir(member.agent.workdir.as_deref());
         let call = ModelCall {
             request,
             size: conversation.size(),
@@ -164,6 +165,13 @@ impl Setting<'_> {
         let mut attempts = 0;
         for (position, (id, model)) in chain.ids.iter().zip(&chain.models).enumerate() {
             let has_fallback = position + 1 < chain.models.len();
+            if let Some(remote) = model.remote() {
+                match Box::pin(self.call_remote(effect, call, (id, remote))).await {
+                    Err(error @ Error::Model(_)) => failure = error,
+                    other => return other,
+                }
+                continue;
+            }
             let mut retries =
                 Retries::new(member.agent.retries, has_fallback, member.commons.runtime.0.backoff);
             let attempt =

@@ -1,6 +1,7 @@
 //! Carrying out sub-agent calls and the tools that work on the pool.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use folkmoot_core::approval::Response;
 use folkmoot_core::hook::{Direction, Passage, Phase, Subject};
@@ -124,6 +125,7 @@ impl Setting<'_> {
         let heard = commons.backends.hops_heard(self.seam.timeline(), name).await?;
         let mut passage = Passage::new(Direction::ToAgents, content);
         (passage.recipient, passage.agents, passage.hops) = (to, &agents, heard.saturating_add(1));
+        passage.in_roundtable = self.member.roundtables.load(Ordering::Relaxed) > 0;
         let screen = async |phase| {
             self.screen(phase, Subject::Message(passage)).await.map_err(|it| it.to_string())
         };

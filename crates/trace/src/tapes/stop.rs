@@ -44,12 +44,15 @@ pub(super) fn find(timeline: &[&Record]) -> Option<u64> {
 
 fn is_stop(event: &Event) -> bool {
     match event {
-        Event::ModelFailed(failed) => !matches!(failed.error, Error::Model(_)),
+        Event::ModelFailed(failed) => !failed.error.is_agents_own(),
         Event::TurnFinished(finished) => {
             matches!(&finished.ending, Ending::Interrupted(error) if !matches!(error, Error::Blocked(_) | Error::Runaway(_)))
         }
         Event::SharedFinished(finished) => {
-            matches!(finished.outcome, SharedOutcome::Failed(Error::Cancelled | Error::Budget(_)))
+            matches!(
+                finished.outcome,
+                SharedOutcome::Failed(Error::Cancelled | Error::Budget(_) | Error::Waiting(_))
+            )
         }
         _ => false,
     }

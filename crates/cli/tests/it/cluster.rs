@@ -1,0 +1,1 @@
+//! Workers on a NATS cluster, while its nodes fail.

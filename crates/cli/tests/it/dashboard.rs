@@ -1,0 +1,1 @@
+//! `folkmoot serve` and `folkmoot trace export`.

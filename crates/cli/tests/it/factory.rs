@@ -1,0 +1,1 @@
+//! `folkmoot factory`.

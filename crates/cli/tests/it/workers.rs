@@ -1,0 +1,1 @@
+//! Workers as processes, some of which are killed.
