@@ -1,18 +1,23 @@
 //! `cargo xtask`: the workspace's own commands.
 
 mod bench;
+mod install;
+mod lint;
+mod workspace;
 
 use std::env;
 use std::io;
 use std::path::Path;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Command, ExitCode, ExitStatus, Stdio};
 
 const USAGE: &str = "\
-cargo xtask test [ARGS]   run all tests, then the Rust examples on the mock; ARGS go to `cargo test`
-cargo xtask lint          check formatting, clippy and the API docs, with warnings denied
-cargo xtask bench [ARGS]  measure folkmoot beside its peers
-cargo xtask trace ARGS    `folkmoot trace`, from this checkout
-cargo xtask replay ARGS   `folkmoot replay`, or with --agent `folkmoot trace replay`";
+cargo xtask test [ARGS]     run all tests, then the Rust examples on the mock; ARGS go to `cargo test`
+cargo xtask lint            check formatting, clippy, the API docs and features, with warnings denied
+cargo xtask features        check each crate with no feature, and with each one alone
+cargo xtask install-check   install from packages and from git, and run that outside the checkout
+cargo xtask bench [ARGS]    measure folkmoot beside its peers
+cargo xtask trace ARGS      `folkmoot trace`, from this checkout
+cargo xtask replay ARGS     `folkmoot replay`, or with --agent `folkmoot trace replay`";
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
@@ -24,7 +29,9 @@ fn main() -> ExitCode {
     let outcome = match args.split_first().map(|(task, rest)| (task.as_str(), rest)) {
         Some(("test", rest)) => test(rest),
         Some(("bench", rest)) => bench::run(rest),
-        Some(("lint", [])) => lint(),
+        Some(("lint", [])) => lint::all(),
+        Some(("features", [])) => lint::features(),
+        Some(("install-check", [])) => install::check(),
         Some(("replay", rest)) if rest.iter().any(|arg| arg.starts_with("--agent")) => {
             run(cargo("run --quiet --package folkmoot-cli -- trace").args(&args))
         }
@@ -60,14 +67,6 @@ fn run_examples() -> Outcome {
     Ok(())
 }
 
-fn lint() -> Outcome {
-    run(&mut cargo("fmt --all --check"))?;
-    run(&mut cargo("clippy --workspace --all-targets --all-features --locked -- --deny warnings"))?;
-    run(&mut cargo("clippy --package folkmoot --no-default-features --locked -- --deny warnings"))?;
-    run(cargo("doc --workspace --all-features --no-deps --locked")
-        .env("RUSTDOCFLAGS", "--deny warnings"))
-}
-
 fn cargo(args: &str) -> Command {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     cargo.args(args.split(' '));
@@ -81,7 +80,17 @@ fn cargo(args: &str) -> Command {
 }
 
 fn run(command: &mut Command) -> Outcome {
-    match command.status().map_err(complain)?.code() {
+    outcome_of(command.status().map_err(complain)?)
+}
+
+/// Runs `command`, and gives its stdout.
+fn output(command: &mut Command) -> Result<String, u8> {
+    let output = command.stderr(Stdio::inherit()).output().map_err(complain)?;
+    outcome_of(output.status).map(|()| String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+fn outcome_of(status: ExitStatus) -> Outcome {
+    match status.code() {
         Some(0) => Ok(()),
         code => Err(code.and_then(|code| u8::try_from(code).ok()).unwrap_or(1)),
     }

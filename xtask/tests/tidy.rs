@@ -39,12 +39,32 @@ fn each_crate_depends_on_what_the_code_map_says() {
 #[test]
 fn every_page_with_rust_is_compiled_and_every_page_is_in_the_readme() {
     let (doctests, readme) = (read("crates/folkmoot/src/manual.rs"), read("README.md"));
-    for page in names_in("docs").iter().map(|name| format!("docs/{name}")) {
+    let pages = names_in("docs").into_iter().filter(|name| name.ends_with(".md"));
+    for page in pages.map(|name| format!("docs/{name}")) {
         assert!(
             !read(&page).contains("```rust") || doctests.contains(&page),
             "{page} is not compiled"
         );
         assert!(readme.contains(&page), "{page} is not in the README");
+    }
+}
+
+#[test]
+fn every_published_crate_has_what_a_registry_shows() {
+    for name in names_in("crates") {
+        let manifest: toml::Table = read(format!("crates/{name}/Cargo.toml")).parse().unwrap();
+        let package = manifest["package"].as_table().unwrap();
+        if package.contains_key("publish") {
+            continue;
+        }
+        for key in ["description", "license", "keywords", "categories", "documentation"] {
+            assert!(package.contains_key(key), "{name} lacks `{key}`");
+        }
+        let readme = package.get("readme").and_then(toml::Value::as_str).unwrap_or("README.md");
+        for file in [readme, "LICENSE-MIT", "LICENSE-APACHE"] {
+            let path = Path::new(ROOT).join("crates").join(&name).join(file);
+            assert!(path.is_file(), "{name} lacks {file}");
+        }
     }
 }
 
