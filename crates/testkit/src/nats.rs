@@ -1,0 +1,1 @@
+//! NATS servers on loopback.
