@@ -4,11 +4,15 @@
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod backend_store;
+#[cfg(feature = "files")]
+mod files;
 mod memory_backend;
 mod memory_channel;
 mod memory_store;
 
 pub use backend_store::BackendStore;
+#[cfg(feature = "files")]
+pub use files::{FileBackend, FileChannel};
 pub use memory_backend::MemoryBackend;
 pub use memory_channel::MemoryChannel;
 pub use memory_store::MemoryStore;
