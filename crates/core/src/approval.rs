@@ -1,6 +1,7 @@
 //! Asking a person.
 
 use std::fmt;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
@@ -15,6 +16,13 @@ pub trait Approver: Send + Sync + 'static {
     ///
     /// The future is dropped if the run is cancelled.
     async fn ask(&self, question: &Question) -> Option<Response>;
+}
+
+#[async_trait]
+impl<A: Approver + ?Sized> Approver for Arc<A> {
+    async fn ask(&self, question: &Question) -> Option<Response> {
+        (**self).ask(question).await
+    }
 }
 
 /// Approves every tool call, and leaves other questions waiting.

@@ -148,6 +148,7 @@ impl Event {
     }
 
     /// Whether this event is the outcome of its effect.
+    #[doc(hidden)]
     pub fn is_outcome(&self) -> bool {
         matches!(
             self,
@@ -159,6 +160,7 @@ impl Event {
     }
 
     /// The place and digest of a model call or tool call, if this event is its intent.
+    #[doc(hidden)]
     pub fn intent(&self) -> Option<(Place, &str)> {
         match self {
             Self::ModelRequested(ModelRequested { place, digest, .. })

@@ -63,23 +63,38 @@ pub trait Observer: Send + Sync + 'static {
     }
 }
 
+impl<O: Observer + ?Sized> Observer for Arc<O> {
+    fn record(&self, record: &Record) {
+        (**self).record(record);
+    }
+
+    fn delta(&self, agent: &str, delta: Delta<'_>) {
+        (**self).delta(agent, delta);
+    }
+}
+
 /// What a pool is opened on: a blank journal, or a recording to replay, resume or fork.
 /// `folkmoot-trace` makes these.
 #[derive(Default)]
 #[non_exhaustive]
 pub struct Tape {
     /// What to do with the recording.
+    #[doc(hidden)]
     pub mode: Mode,
     /// Where records go, in place of the runtime's recorder.
+    #[doc(hidden)]
     pub journal: Option<Arc<dyn Journal>>,
     /// The records that are handed back in order before anything new happens.
+    #[doc(hidden)]
     pub timeline: Vec<Record>,
     /// Effects beyond the timeline that need not be done again.
+    #[doc(hidden)]
     pub spares: Vec<Spare>,
 }
 
 impl Tape {
     /// A tape with no records.
+    #[doc(hidden)]
     pub fn new(mode: Mode) -> Self {
         Self { mode, ..Self::default() }
     }
@@ -100,6 +115,7 @@ impl fmt::Debug for Tape {
 /// What a pool does with its [`Tape`].
 #[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum Mode {
     /// Runs live.
     #[default]
@@ -115,6 +131,7 @@ pub enum Mode {
 /// What a resumed run must know about the journal that it adds to.
 #[derive(Debug, Clone, PartialEq, derive_new::new)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Resumption {
     /// The number of the journal's last record.
     pub last_seq: u64,
@@ -127,6 +144,7 @@ pub struct Resumption {
 /// A model call or tool call that was made before.
 #[derive(Debug, Clone, PartialEq, derive_new::new)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Spare {
     /// Whose it was.
     pub agent: Arc<str>,

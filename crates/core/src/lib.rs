@@ -29,10 +29,12 @@ pub mod model;
 mod money;
 pub mod remote;
 pub mod shared;
+#[doc(hidden)]
 pub mod text;
 pub mod tool;
 mod usage;
 
+pub use approval::{Approver, Question, Response};
 pub use async_trait::async_trait;
 
 pub use budget::{Budget, BudgetExhausted, Ledger, Spend};
@@ -44,6 +46,6 @@ pub use journal::{Journal, Observer, Tape};
 pub use message::{Message, Part, Role, ToolCall, ToolResult};
 pub use model::{Finish, Model, ModelError, ModelErrorKind, Provider, Reply, Request};
 pub use money::{InvalidMoney, Money, Price};
-pub use shared::{Channel, ChannelMessage, Store};
+pub use shared::{Channel, ChannelMessage, Draft, Store};
 pub use tool::{Tool, ToolContext, ToolError, ToolSpec};
 pub use usage::Usage;

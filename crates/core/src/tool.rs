@@ -228,7 +228,8 @@ where
 }
 
 /// The schema of `T` with as few references and labels as it allows: models read that best.
-pub(crate) fn schema_of<T: JsonSchema>() -> Value {
+#[doc(hidden)]
+pub fn schema_of<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::draft2020_12().with(|settings| {
         settings.inline_subschemas = true;
         settings.meta_schema = None;

@@ -40,6 +40,7 @@
 //! | `app` | team files, profiles and the settings folder, as the command uses them | |
 
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 #[cfg(feature = "app")]
 pub mod app;

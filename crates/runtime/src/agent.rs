@@ -239,11 +239,13 @@ impl Agent {
 
     /// The most requests that one [`send`](crate::Session::send) can make, as
     /// `(without failures, with every retry and fallback)`. Summaries and sub-agents come on top.
+    #[doc(hidden)]
     pub fn most_calls_per_send(&self) -> (u64, u64) {
         self.most_calls(0)
     }
 
     /// The same for one [`extract`](crate::Session::extract), repairs included.
+    #[doc(hidden)]
     pub fn most_calls_per_extract(&self) -> (u64, u64) {
         self.most_calls(self.repairs)
     }

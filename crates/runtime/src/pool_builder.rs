@@ -23,6 +23,7 @@ use crate::{Account, Pool, Primitive, Runtime, spans};
 pub struct PoolBuilder {
     runtime: Runtime,
     name: Option<String>,
+    run_id: Option<String>,
     input: Value,
     budget: Option<Budget>,
     parent: Option<Arc<dyn Ledger>>,
@@ -48,6 +49,7 @@ impl PoolBuilder {
             },
             runtime,
             name: None,
+            run_id: None,
             input: Value::Null,
             budget: None,
             parent: None,
@@ -62,6 +64,11 @@ impl PoolBuilder {
     /// Names the run in its trace.
     pub fn name(self, name: impl Into<String>) -> Self {
         Self { name: Some(name.into()), ..self }
+    }
+
+    /// Gives a new run this id, of ASCII letters and digits, in place of a random one.
+    pub fn run_id(self, run_id: impl Into<String>) -> Self {
+        Self { run_id: Some(run_id.into()), ..self }
     }
 
     /// Stores in the trace whatever your code needs to start this run again.
@@ -114,8 +121,8 @@ impl PoolBuilder {
 
     /// Sets who approves tool calls and answers questions. Without one, a send that needs either
     /// ends in [`Error::Waiting`].
-    pub fn approver(mut self, approver: Arc<dyn Approver>) -> Self {
-        self.defaults.approver = Some(approver);
+    pub fn approver(mut self, approver: impl Approver) -> Self {
+        self.defaults.approver = Some(Arc::new(approver));
         self
     }
 
@@ -152,8 +159,8 @@ impl PoolBuilder {
     }
 
     /// Adds something that is told of every record, and of text as it arrives.
-    pub fn observer(mut self, observer: Arc<dyn Observer>) -> Self {
-        self.observers.push(observer);
+    pub fn observer(mut self, observer: impl Observer) -> Self {
+        self.observers.push(Arc::new(observer));
         self
     }
 
@@ -163,7 +170,7 @@ impl PoolBuilder {
     /// When the journal cannot be created.
     pub fn open(mut self) -> Result<Pool> {
         let recorded = Recorded::on(&self.tape)?;
-        let run_id = recorded.run_id.unwrap_or_else(new_run_id);
+        let run_id = recorded.run_id.or(self.run_id).unwrap_or_else(new_run_id);
         let budget = self.budget.or(recorded.budget).unwrap_or_default();
         let model = self
             .defaults

@@ -44,6 +44,11 @@ pub struct AnswerStream {
 }
 
 impl AnswerStream {
+    /// The next event; `None` after the last. Safe to cancel.
+    pub async fn next(&mut self) -> Option<Result<StreamEvent>> {
+        futures::StreamExt::next(self).await
+    }
+
     pub(crate) fn new(start: impl FnOnce(Listener) -> Sending<Answer>) -> Self {
         let (sender, events) = mpsc::unbounded_channel();
         Self { sending: Some(start(Listener(Some(sender)))), events, last: None }

@@ -19,7 +19,9 @@ pub struct TraceDir {
     path: PathBuf,
 }
 
-struct Entry {
+/// A run in a [`TraceDir`], whose trace has not been read.
+#[derive(Debug, Clone)]
+pub struct TraceEntry {
     run_id: String,
     trace: PathBuf,
     modified: SystemTime,
@@ -87,13 +89,14 @@ impl TraceDir {
         Ok(self.path.join(format!("{run_id}.{extension}")))
     }
 
-    fn entries(&self) -> Result<Vec<Entry>, TraceError> {
+    /// The runs, the one written to last first, without reading their traces.
+    pub fn entries(&self) -> Result<Vec<TraceEntry>, TraceError> {
         let files = match fs::read_dir(&self.path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
             other => other.map_err(TraceError::io("list the traces in", &self.path))?,
         };
-        let mut entries: Vec<Entry> =
-            files.filter_map(|file| Entry::at(file.ok()?.path())).collect();
+        let mut entries: Vec<TraceEntry> =
+            files.filter_map(|file| TraceEntry::at(file.ok()?.path())).collect();
         entries.sort_by(|one, other| {
             (other.modified, &other.run_id).cmp(&(one.modified, &one.run_id))
         });
@@ -101,7 +104,7 @@ impl TraceDir {
     }
 }
 
-impl Entry {
+impl TraceEntry {
     fn at(path: PathBuf) -> Option<Self> {
         let run_id = path.file_stem()?.to_str()?.to_owned();
         let (trace, is_elsewhere) = match path.extension()?.to_str()? {
@@ -113,8 +116,23 @@ impl Entry {
         Some(Self { run_id, trace, modified, is_elsewhere })
     }
 
-    /// `None` if the file holds no run, or a later run has taken the linked file over.
-    fn listing(&self) -> Result<Option<Listing>, TraceError> {
+    /// The run's id.
+    pub fn run_id(&self) -> &str {
+        &self.run_id
+    }
+
+    /// Its trace.
+    pub fn path(&self) -> &Path {
+        &self.trace
+    }
+
+    /// When that was last written to.
+    pub fn modified(&self) -> SystemTime {
+        self.modified
+    }
+
+    /// Reads the two ends of the trace. `None` if the file holds no run, or a later run has taken the linked file over.
+    pub fn listing(&self) -> Result<Option<Listing>, TraceError> {
         let is_same_run = |listing: &Listing| !self.is_elsewhere || listing.run_id == self.run_id;
         Ok(Listing::of(&self.trace)?.filter(is_same_run))
     }

@@ -25,7 +25,7 @@ mod tapes;
 mod trace;
 
 pub use cassette::Cassette;
-pub use dir::TraceDir;
+pub use dir::{TraceDir, TraceEntry};
 pub use error::TraceError;
 pub use file_journal::FileJournal;
 pub use format::Records;

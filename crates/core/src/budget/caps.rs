@@ -44,6 +44,16 @@ impl Budget {
         Self::unlimited().with_cost(Money::from_usd(max.clamp(0.0, 1e9)).unwrap_or(Money::ZERO))
     }
 
+    /// A cap on model calls.
+    pub fn calls(max: u64) -> Self {
+        Self::unlimited().with_calls(max)
+    }
+
+    /// A cap on wall time.
+    pub fn time(max: Duration) -> Self {
+        Self::unlimited().with_time(max)
+    }
+
     /// Sets or lifts the token cap.
     #[must_use]
     pub fn with_tokens(self, max: impl Into<Option<u64>>) -> Self {

@@ -38,6 +38,7 @@ impl Pin {
     }
 
     /// `system` with `pins` after it, as a model is given them.
+    #[doc(hidden)]
     pub fn append_to(system: &str, pins: &[Self]) -> String {
         let sections = pins.iter().map(|pin| match &pin.label {
             Some(label) => format!("[pin {}: {label}]\n{}", pin.id, pin.content),

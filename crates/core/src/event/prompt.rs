@@ -35,6 +35,7 @@ pub struct Prompt {
 
 impl Prompt {
     /// The prompt of `agent` before it has been sent anything.
+    #[doc(hidden)]
     pub fn of(agent: &AgentAdded) -> Self {
         Self {
             model: agent.models.first().cloned().unwrap_or_default(),
