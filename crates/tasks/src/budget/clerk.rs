@@ -1,0 +1,235 @@
+//! One process's side of a shared budget. All its claims go to the row together, in rounds.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use folkmoot_core::budget::{Ask, Grant};
+use folkmoot_core::{Error, Spend};
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::account::{Account, Claim, Claims, Verdict};
+use super::no_such_budget;
+use crate::background::{Background, Pending};
+use crate::beat::{Beat, Sighting, new_id};
+use crate::error::Result;
+use crate::feeds::Listener;
+use crate::folders::BUDGETS;
+use crate::{Hub, lock};
+
+/// The pause after a round that the back end failed.
+const AFTER_OUTAGE: Duration = Duration::from_secs(1);
+
+/// What a hold is told: any number of `None`s while it waits, and then the outcome.
+type Answer = Option<std::result::Result<Grant, Error>>;
+
+pub(super) struct Clerk {
+    hub: Hub,
+    pub(super) name: String,
+    member: String,
+    desk: Mutex<Desk>,
+    bell: Notify,
+    /// Locked for the length of a round.
+    rounds: tokio::sync::Mutex<Rounds>,
+    pub(super) writes: Background,
+}
+
+#[derive(Default)]
+struct Desk {
+    /// The row after the last round.
+    account: Account,
+    claims: Claims,
+    askers: HashMap<u64, watch::Sender<Answer>>,
+    /// Counts the changes to `claims`, and so also numbers them.
+    changes: u64,
+    /// How many of those the row has.
+    saved: u64,
+    unsaved: Option<[Pending; 2]>,
+    is_staffed: bool,
+}
+
+struct Rounds {
+    others: HashMap<String, Sighting>,
+    renew_at: Instant,
+}
+
+struct Round {
+    account: Account,
+    claims: Claims,
+    changes: u64,
+    verdicts: Vec<(u64, Verdict)>,
+}
+
+impl Clerk {
+    pub(super) fn new(hub: &Hub, name: &str) -> Self {
+        Self {
+            hub: hub.clone(),
+            name: name.to_owned(),
+            member: new_id(),
+            desk: Mutex::default(),
+            bell: Notify::new(),
+            rounds: Rounds { others: HashMap::new(), renew_at: Instant::now() }.into(),
+            writes: Background::default(),
+        }
+    }
+
+    /// The row as last seen, with what this process has settled since.
+    pub(super) fn account(&self) -> Account {
+        let desk = lock(&self.desk);
+        let mut account = desk.account.clone();
+        account.close(&self.member, &desk.claims);
+        account
+    }
+
+    /// Makes a claim, which lasts until it is [closed](Self::close).
+    pub(super) fn ask(self: &Arc<Self>, ask: Ask) -> (u64, watch::Receiver<Answer>) {
+        let (asker, answer) = watch::channel(None);
+        let mut desk = lock(&self.desk);
+        let number = desk.changes;
+        desk.claims.insert(number, Claim::Asking(ask));
+        desk.askers.insert(number, asker);
+        self.changed(&mut desk);
+        if !std::mem::replace(&mut desk.is_staffed, true) {
+            tokio::spawn(Arc::clone(self).serve());
+        }
+        (number, answer)
+    }
+
+    /// Ends a claim with its charge, or withdraws it at no cost.
+    pub(super) fn close(&self, number: u64, charge: Option<Spend>) {
+        let mut desk = lock(&self.desk);
+        desk.askers.remove(&number);
+        if desk.claims.remove(&number).is_some() {
+            desk.claims.extend(charge.map(|charge| (number, Claim::Closed(charge))));
+            self.changed(&mut desk);
+        }
+    }
+
+    fn changed(&self, desk: &mut Desk) {
+        desk.changes += 1;
+        let pending = || [self.writes.begin(), self.hub.shared.background.begin()];
+        desk.unsaved.get_or_insert_with(pending);
+        self.bell.notify_one();
+    }
+
+    /// Runs rounds for as long as this process has claims.
+    async fn serve(self: Arc<Self>) {
+        let mut row: Option<Listener> = None;
+        loop {
+            if let Err(error) = self.round().await {
+                lock(&self.desk).turn_away(&error.into());
+                sleep(AFTER_OUTAGE).await;
+                continue;
+            }
+            let (renew_at, expiry) = {
+                let rounds = self.rounds.lock().await;
+                (rounds.renew_at, rounds.others.values().map(|other| other.expires).min())
+            };
+            let is_waiting = {
+                let mut desk = lock(&self.desk);
+                if desk.saved != desk.changes {
+                    continue;
+                }
+                if desk.claims.is_empty() {
+                    desk.is_staffed = false;
+                    return;
+                }
+                !desk.askers.is_empty()
+            };
+            match &row {
+                None if is_waiting => row = Some(self.hub.listen(BUDGETS, Some(&self.name))),
+                Some(row) if is_waiting => tokio::select! {
+                    () = self.bell.notified() => {}
+                    () = row.changed() => {}
+                    () = sleep_until(expiry.map_or(renew_at, |expiry| expiry.min(renew_at))) => {}
+                },
+                _ => tokio::select! {
+                    () = self.bell.notified() => {}
+                    () = sleep_until(renew_at) => {}
+                },
+            }
+        }
+    }
+
+    /// Brings the row in line with this process's claims, and says whether there is one.
+    /// Safe to cancel.
+    pub(super) async fn round(&self) -> Result<bool> {
+        let mut rounds = self.rounds.lock().await;
+        let started = Instant::now();
+        let must_renew = rounds.renew_at <= started;
+        let reconcile = |row: &mut Option<Account>| {
+            let (claims, changes) = {
+                let desk = lock(&self.desk);
+                (desk.claims.clone(), desk.changes)
+            };
+            let Some(account) = row else { return Ok(Err((claims, changes))) };
+            rounds.expire_the_silent(account, &self.member);
+            let beat = Beat::new(self.hub.lease);
+            let verdicts = account.reconcile(&self.member, &beat, &claims);
+            if must_renew && let Some(member) = account.members.get_mut(&self.member) {
+                member.beat = beat;
+            }
+            Ok(Ok(Round { account: account.clone(), claims, changes, verdicts }))
+        };
+        let round = self.hub.rows.update(BUDGETS, &self.name, reconcile).await?;
+        if must_renew {
+            rounds.renew_at = started + self.hub.renewal_interval();
+        }
+        let exists = round.is_ok();
+        let mut desk = lock(&self.desk);
+        let round = round.unwrap_or_else(|(claims, changes)| {
+            desk.turn_away(&no_such_budget(&self.name, None).into());
+            Round { account: desk.account.clone(), claims, changes, verdicts: Vec::new() }
+        });
+        desk.conclude(round);
+        Ok(exists)
+    }
+}
+
+impl Rounds {
+    fn expire_the_silent(&mut self, account: &mut Account, me: &str) {
+        for (id, member) in account.members.iter().filter(|(id, _)| *id != me) {
+            let first = || Sighting::new(&member.beat);
+            self.others.entry(id.clone()).or_insert_with(first).see(&member.beat);
+        }
+        // A member stays sighted until a write has really removed it.
+        self.others.retain(|id, _| account.members.contains_key(id));
+        for (id, _) in self.others.iter().filter(|(_, sighting)| sighting.has_expired()) {
+            account.expire(id);
+        }
+    }
+}
+
+impl Desk {
+    fn conclude(&mut self, round: Round) {
+        for (number, claim) in round.claims {
+            if matches!(claim, Claim::Closed(_)) {
+                self.claims.remove(&number);
+            }
+        }
+        for (number, verdict) in round.verdicts {
+            let Some(asker) = self.askers.get(&number) else { continue };
+            asker.send_replace(verdict.map(|verdict| verdict.map_err(Error::Budget)));
+            match verdict {
+                Some(Ok(_)) => self.claims.insert(number, Claim::Open),
+                Some(Err(_)) => self.claims.remove(&number),
+                None => continue,
+            };
+            self.askers.remove(&number);
+        }
+        (self.account, self.saved) = (round.account, round.changes);
+        if self.saved == self.changes {
+            self.unsaved = None;
+        }
+    }
+
+    /// Fails every claim that asks. Nobody is kept waiting for the writes either.
+    fn turn_away(&mut self, error: &Error) {
+        for (number, asker) in self.askers.drain() {
+            self.claims.remove(&number);
+            asker.send_replace(Some(Err(error.clone())));
+        }
+        self.unsaved = None;
+    }
+}

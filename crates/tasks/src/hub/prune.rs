@@ -1,0 +1,86 @@
+//! Removing what is no longer needed.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::{Check, Heartbeat, Hub};
+use crate::beat::age;
+use crate::error::Result;
+use crate::folders::{self, AGENTS, ORDERS, TASKS, WORKERS};
+use crate::rows::{read_each, unless_unreadable};
+use crate::task::{Task, TaskStatus};
+
+/// After this long, a delegation or a health check that was left half done is not coming back.
+const ABANDONED: Duration = Duration::from_hours(1);
+
+/// What pruning needs of a task, without the briefing and the output.
+struct Remains {
+    id: String,
+    queue: String,
+    ticket: String,
+    journal: String,
+    is_due: bool,
+}
+
+impl Hub {
+    /// Removes the tasks that ended at least `older_than` ago, with their journals, and the
+    /// workers that have been silent for as long. Returns the number of tasks removed.
+    ///
+    /// Tasks that share a journal go together, when the last of them is due.
+    pub async fn prune(&self, older_than: Duration) -> Result<usize> {
+        let remains_of = |id: String| async move {
+            Ok(self.find(&id).await?.map(|task| Remains::of(&task, older_than)))
+        };
+        let mut by_journal: BTreeMap<String, Vec<Remains>> = BTreeMap::new();
+        for task in read_each(self.rows.names(ORDERS).await?, remains_of).await? {
+            by_journal.entry(task.journal.clone()).or_default().push(task);
+        }
+        by_journal.retain(|_, tasks| tasks.iter().all(|task| task.is_due));
+
+        let mut removed = 0;
+        for (journal, tasks) in by_journal {
+            self.rows.clear(&journal).await?;
+            for task in tasks {
+                // The order goes last, since it is how the next prune finds what this one left.
+                self.rows.remove(&task.queue, &task.ticket).await?;
+                self.rows.remove(TASKS, &task.id).await?;
+                self.rows.remove(ORDERS, &task.id).await?;
+                removed += 1;
+            }
+        }
+        self.prune_workers(older_than).await?;
+        Ok(removed)
+    }
+
+    async fn prune_workers(&self, older_than: Duration) -> Result<()> {
+        for (id, Heartbeat { beat, .. }) in self.heartbeats().await? {
+            if beat.left_by_the_clock().is_zero() && age(beat.unix_ms) >= older_than {
+                self.rows.remove(WORKERS, &id).await?;
+            }
+        }
+        for agent in self.rows.names(AGENTS).await? {
+            let folder = folders::checks(&agent);
+            for name in self.rows.names(&folder).await? {
+                let check = unless_unreadable(self.rows.get::<Check>(&folder, &name).await)?;
+                if check.is_some_and(|check| age(check.unix_ms) >= ABANDONED) {
+                    self.rows.remove(&folder, &name).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Remains {
+    fn of(task: &Task, older_than: Duration) -> Self {
+        let age = age(task.updated_unix_ms());
+        let is_abandoned = task.status() == TaskStatus::Created && age >= ABANDONED;
+        Self {
+            id: task.id().to_owned(),
+            queue: folders::queue(task.assignee()),
+            ticket: task.order.ticket(),
+            journal: folders::journal(task.order.journal_key()),
+            is_due: age >= older_than && (task.status().is_ended() || is_abandoned),
+        }
+    }
+}
