@@ -3,10 +3,10 @@
 use std::error::Error;
 use std::fmt;
 use std::io::Read;
-use std::net::IpAddr;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use folkmoot_core::async_trait;
+use folkmoot_tls::address::uses_tls;
 use opentelemetry_http::{Bytes, HttpClient, HttpError, Request, Response};
 use reqwest::blocking;
 use reqwest::redirect::Policy;
@@ -68,16 +68,18 @@ impl fmt::Debug for Client {
 fn build(settings: &Settings) -> Result<blocking::Client, HttpError> {
     let tls = match &settings.roots {
         Some(roots) => folkmoot_tls::config_with_roots(roots.clone())?,
-        None => folkmoot_tls::config(settings.url.scheme() == "https")?,
+        None => folkmoot_tls::config(uses_tls(&settings.url, settings.proxy.as_ref()))?,
     };
-    let builder = blocking::Client::builder()
+    let mut builder = blocking::Client::builder()
         .tls_backend_preconfigured(tls)
         // A redirect would take the headers, which hold keys, to another host.
         .redirect(Policy::none())
-        .timeout(settings.timeout);
-    let host = settings.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-    Ok(if is_local { builder.no_proxy() } else { builder }.build()?)
+        .timeout(settings.timeout)
+        .no_proxy();
+    if let Some(proxy) = &settings.proxy {
+        builder = builder.proxy(proxy.to_reqwest()?);
+    }
+    Ok(builder.build()?)
 }
 
 fn cause(error: &(dyn Error + 'static)) -> String {

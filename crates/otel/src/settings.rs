@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use folkmoot_core::Env;
 use folkmoot_core::text::excerpt;
+use folkmoot_tls::address::Proxy;
 use opentelemetry::KeyValue;
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
@@ -21,6 +22,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 #[derive(Clone)]
 pub(crate) struct Settings {
     pub url: Url,
+    pub proxy: Option<Proxy>,
     pub headers: HeaderMap,
     pub timeout: Duration,
     pub gzip: bool,
@@ -66,8 +68,10 @@ impl Settings {
         if let Some(service) = plain("OTEL_SERVICE_NAME") {
             resource.insert("service.name".to_owned(), service.value.to_owned());
         }
+        let url = endpoint.url()?;
         Ok(Some(Self {
-            url: endpoint.url()?,
+            proxy: Proxy::choose(None, env, &url).map_err(TelemetryError::Setup)?,
+            url,
             headers: otlp("HEADERS").map(Variable::headers).transpose()?.unwrap_or_default(),
             timeout: otlp("TIMEOUT").map_or(Ok(DEFAULT_TIMEOUT), Variable::timeout)?,
             gzip,

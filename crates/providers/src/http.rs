@@ -37,7 +37,6 @@ mod limits;
 mod model;
 mod named;
 mod provider;
-mod proxy;
 mod quirks;
 mod reader;
 mod schema;

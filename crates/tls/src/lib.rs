@@ -1,8 +1,12 @@
 //! The TLS set-up of folkmoot's HTTP clients.
 //!
+//! It is plumbing for the other folkmoot crates, and follows the versions of rustls and reqwest.
 //! It names its cryptography outright, which leaves the process-wide default to the program.
 
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+#[cfg(feature = "http")]
+pub mod address;
 
 use std::sync::Arc;
 

@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 use std::error::Error;
-use std::net::IpAddr;
 
 use folkmoot_core::text::excerpt;
 use folkmoot_core::{Env, Secret};
+use folkmoot_tls::address::{Proxy, uses_tls};
 use reqwest::header::{HeaderName, HeaderValue};
 use reqwest::redirect::Policy;
-use reqwest::{Client, NoProxy, Proxy, Url};
+use reqwest::{Client, Url};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig as Config;
 
@@ -39,8 +39,8 @@ pub(super) async fn transport(
     headers: &[(String, Secret)],
     env: &Env,
 ) -> Result<StreamableHttpClientTransport<Client>, Box<dyn Error + Send + Sync>> {
-    let proxy = proxy(url, env)?;
-    let uses_tls = url.scheme() == "https" || proxy.is_some();
+    let proxy = Proxy::choose(None, env, url)?;
+    let uses_tls = uses_tls(url, proxy.as_ref());
     // Reading the system's roots blocks.
     let tls = tokio::task::spawn_blocking(move || folkmoot_tls::config(uses_tls)).await??;
     let origin = url.origin();
@@ -58,42 +58,8 @@ pub(super) async fn transport(
         .user_agent(concat!("folkmoot/", env!("CARGO_PKG_VERSION")))
         .no_proxy();
     if let Some(proxy) = proxy {
-        builder = builder.proxy(proxy);
+        builder = builder.proxy(proxy.to_reqwest()?);
     }
     let config = Config::with_uri(url.as_str()).custom_headers(header_map(headers)?);
     Ok(StreamableHttpClientTransport::with_client(builder.build()?, config))
-}
-
-/// The proxy that the standard variables name for `url`.
-fn proxy(url: &Url, env: &Env) -> Result<Option<Proxy>, String> {
-    let variable = |name: &str| env.get(name).or_else(|| env.get(&name.to_ascii_uppercase()));
-    let exceptions = variable("no_proxy").unwrap_or_default();
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    let is_loopback = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-    if is_loopback || exceptions.split(',').any(|host| host.trim() == "*") {
-        return Ok(None);
-    }
-    let names = [format!("{}_proxy", url.scheme()), "all_proxy".to_owned()];
-    let found = names.iter().find_map(|name| Some((name, variable(name)?)));
-    let Some((name, address)) = found else { return Ok(None) };
-    let proxy = Proxy::all(address).map_err(|_| {
-        format!("the proxy in `{name}` is not usable; write one such as `http://example.com:3128`")
-    })?;
-    Ok(Some(proxy.no_proxy(NoProxy::from_string(exceptions))))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_variable_for_the_scheme_is_used_but_not_for_loopback() {
-        let env = Env::empty().with("HTTPS_PROXY", "proxy.example.com:3128");
-        let is_proxied = |url, env: &Env| proxy(&Url::parse(url).unwrap(), env).unwrap().is_some();
-        assert!(is_proxied("https://example.com/mcp", &env));
-        for url in ["http://example.com", "https://localhost", "https://[::1]:8000"] {
-            assert!(!is_proxied(url, &env), "{url}");
-        }
-        assert!(!is_proxied("https://example.com", &env.with("no_proxy", "*")));
-    }
 }

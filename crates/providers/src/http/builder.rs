@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use folkmoot_core::text::excerpt;
 use folkmoot_core::{Env, ModelError, Price, Secret};
+use folkmoot_tls::address::Proxy;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, USER_AGENT};
 
 use super::client::LazyClient;
 use super::endpoint::{Endpoint, secrets_in};
 use super::limits::Limits;
 use super::provider::{Key, Settings};
-use super::proxy::Proxy;
 use super::quirks::Quirks;
 use super::{Api, HttpProvider, ModelFacts, NamedProvider, dialect};
 
@@ -292,7 +292,7 @@ impl HttpProviderBuilder {
             found.extend([secret].into_iter().chain(bare));
         }
         found.extend(secrets_in(endpoint.url()));
-        found.extend(proxy.into_iter().flat_map(|proxy| secrets_in(&proxy.url)));
+        found.extend(proxy.into_iter().flat_map(|proxy| secrets_in(proxy.url())));
         found.retain(|secret| !secret.expose().is_empty());
         found.dedup();
         found

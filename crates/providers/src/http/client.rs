@@ -5,12 +5,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use folkmoot_core::ModelError;
+use folkmoot_tls::address::{Proxy, uses_tls};
 use reqwest::Client;
 use reqwest::redirect::Policy;
 use tokio::sync::OnceCell;
 
 use super::endpoint::Endpoint;
-use super::proxy::Proxy;
 
 type AnyError = Box<dyn Error + Send + Sync>;
 
@@ -29,8 +29,7 @@ impl LazyClient {
         proxy: Option<Proxy>,
         connect_timeout: Duration,
     ) -> Self {
-        let uses_tls = endpoint.url().scheme() == "https"
-            || proxy.as_ref().is_some_and(|proxy| proxy.url.scheme() == "https");
+        let uses_tls = uses_tls(endpoint.url(), proxy.as_ref());
         let (pooling, one_shot, stopped_pooling) = Default::default();
         Self { pooling, one_shot, stopped_pooling, uses_tls, proxy, connect_timeout }
     }
@@ -68,7 +67,7 @@ impl LazyClient {
             .pool_max_idle_per_host(if pools { usize::MAX } else { 0 })
             .no_proxy();
         if let Some(proxy) = &self.proxy {
-            builder = builder.proxy(proxy.to_reqwest().map_err(reqwest::Error::without_url)?);
+            builder = builder.proxy(proxy.to_reqwest()?);
         }
         Ok(builder.build()?)
     }

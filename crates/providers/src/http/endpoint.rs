@@ -1,10 +1,9 @@
 //! Where requests go.
 
 use std::fmt;
-use std::net::IpAddr;
 
 use folkmoot_core::Secret;
-use folkmoot_core::text::excerpt;
+use folkmoot_tls::address::{is_loopback, quoted};
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
 
@@ -126,22 +125,6 @@ fn version(api: Api) -> &'static str {
 
 fn usual_url(named: &NamedProvider) -> Option<Url> {
     Url::parse(named.base_url).ok()
-}
-
-/// A malformed address and a space for an error message, unless a key may be hiding in it.
-pub(super) fn quoted(text: &str) -> String {
-    if text.is_empty() || text.contains(['@', '?']) {
-        return String::new();
-    }
-    format!("`{}` ", excerpt(text, 200).escape_debug())
-}
-
-pub(super) fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_end_matches('.');
-    match host.trim_matches(['[', ']']).parse::<IpAddr>() {
-        Ok(address) => address.to_canonical().is_loopback() || address.is_unspecified(),
-        Err(_) => host == "localhost" || host.ends_with(".localhost"),
-    }
 }
 
 pub(super) fn without_secrets(url: &Url) -> String {

@@ -119,7 +119,7 @@ impl HttpModel {
             return ModelError::new(ModelErrorKind::Interrupted, message);
         }
         let client = &self.provider.client;
-        let proxy = client.proxy.as_ref().map(|proxy| without_secrets(&proxy.url));
+        let proxy = client.proxy.as_ref().map(|proxy| without_secrets(proxy.url()));
         let proxy = proxy.map(|url| format!(", as is the proxy {url}")).unwrap_or_default();
         let is_tls = is_tls_failure(error);
         let message = if is_tls {

@@ -1,23 +1,25 @@
-//! Which proxy a provider's requests go through.
+//! Which addresses are local, and which proxy leads to the others.
+
+use std::fmt;
+use std::net::IpAddr;
 
 use folkmoot_core::Env;
+use folkmoot_core::text::excerpt;
 use reqwest::{NoProxy, Url};
 
-use super::endpoint::{is_loopback, quoted};
-
 /// A proxy, and the hosts that it is not used for.
-pub(super) struct Proxy {
-    pub url: Url,
+#[derive(Clone)]
+pub struct Proxy {
+    url: Url,
     exceptions: Option<NoProxy>,
 }
 
 impl Proxy {
     /// The proxy that was set, or else the one that the standard variables name for `target`.
-    pub(super) fn choose(
-        set: Option<&str>,
-        env: &Env,
-        target: &Url,
-    ) -> Result<Option<Self>, String> {
+    ///
+    /// # Errors
+    /// When its address cannot be used. The text says where that came from, and holds no key.
+    pub fn choose(set: Option<&str>, env: &Env, target: &Url) -> Result<Option<Self>, String> {
         if let Some(text) = set {
             return Ok(Some(Self { url: parse(text, "`proxy`")?, exceptions: None }));
         }
@@ -36,8 +38,43 @@ impl Proxy {
         Ok(Some(Self { url: parse(text, variable)?, exceptions: NoProxy::from_string(exceptions) }))
     }
 
-    pub(super) fn to_reqwest(&self) -> reqwest::Result<reqwest::Proxy> {
-        Ok(reqwest::Proxy::all(self.url.clone())?.no_proxy(self.exceptions.clone()))
+    /// Its address, which may hold a password.
+    pub fn url(&self) -> &Url {
+        &self.url
+    }
+
+    /// The proxy for a client's builder.
+    pub fn to_reqwest(&self) -> reqwest::Result<reqwest::Proxy> {
+        let proxy = reqwest::Proxy::all(self.url.clone()).map_err(reqwest::Error::without_url)?;
+        Ok(proxy.no_proxy(self.exceptions.clone()))
+    }
+}
+
+impl fmt::Debug for Proxy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Proxy").field("host", &self.url.host_str()).finish_non_exhaustive()
+    }
+}
+
+/// Whether the way to `target` has TLS on any leg.
+pub fn uses_tls(target: &Url, proxy: Option<&Proxy>) -> bool {
+    target.scheme() == "https" || proxy.is_some_and(|proxy| proxy.url.scheme() == "https")
+}
+
+/// A malformed address and a space for an error message, unless a key may be hiding in it.
+pub fn quoted(text: &str) -> String {
+    if text.is_empty() || text.contains(['@', '?']) {
+        return String::new();
+    }
+    format!("`{}` ", excerpt(text, 200).escape_debug())
+}
+
+/// Whether `url` names this machine.
+pub fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_end_matches('.');
+    match host.trim_matches(['[', ']']).parse::<IpAddr>() {
+        Ok(address) => address.to_canonical().is_loopback() || address.is_unspecified(),
+        Err(_) => host == "localhost" || host.ends_with(".localhost"),
     }
 }
 
