@@ -7,10 +7,11 @@ use folkmoot::app::AppError;
 pub(crate) fn around<T>(work: impl FnOnce(bool) -> Result<T, AppError>) -> Result<T, AppError> {
     use folkmoot::otel::{Telemetry, TelemetryError};
     let refused = |error: TelemetryError| AppError::BadInput(error.to_string());
-    let Some(telemetry) = Telemetry::from_env().map_err(refused)? else { return work(false) };
+    let telemetry = Telemetry::from_env(&folkmoot::Env::from_process()).map_err(refused)?;
+    let Some(telemetry) = telemetry else { return work(false) };
     telemetry.install().map_err(refused)?;
     let result = work(telemetry.captures_content());
-    if let Some(error) = telemetry.shutdown() {
+    if let Err(error) = telemetry.shutdown() {
         crate::output::tell(&format!("warning: {}", crate::output::harmless(&error.to_string())));
     }
     result

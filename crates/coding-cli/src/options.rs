@@ -66,6 +66,9 @@ pub enum Access {
 }
 
 impl Access {
+    /// Every level, from least to most.
+    pub const ALL: &[Self] = &[Self::ReadOnly, Self::Write, Self::Full];
+
     fn name(self) -> &'static str {
         match self {
             Self::ReadOnly => "read-only",
@@ -85,7 +88,7 @@ impl FromStr for Access {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        choose(text, "level of access", &[Self::ReadOnly, Self::Write, Self::Full], Self::name)
+        choose(text, "level of access", Self::ALL, Self::name)
     }
 }
 
@@ -124,8 +127,8 @@ mod tests {
         for program in Program::ALL {
             assert_eq!(program.to_string().to_uppercase().parse(), Ok(*program));
         }
-        for access in [Access::ReadOnly, Access::Write, Access::Full] {
-            assert_eq!(access.to_string().parse(), Ok(access));
+        for access in Access::ALL {
+            assert_eq!(access.to_string().parse(), Ok(*access));
         }
         let slip = "readonly".parse::<Access>().unwrap_err().to_string();
         assert_eq!(slip, "`readonly` is no level of access; did you mean `read-only`?");

@@ -12,7 +12,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
 
 use self::handler::Handler;
-pub use self::teams::{Cancelled, Finished, Offer, Progress, Teams};
+pub use self::teams::{Call, Finished, Offer, Progress, Teams};
 use self::transport::Watched;
 
 /// Serves `teams` on stdin and stdout, as [`serve`] does. Nothing else may write to stdout.

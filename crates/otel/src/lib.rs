@@ -4,10 +4,11 @@
 //! OpenTelemetry set up already gets them without this crate.
 //!
 //! ```no_run
+//! use folkmoot_core::Env;
 //! use folkmoot_otel::Telemetry;
 //! use folkmoot_runtime::Runtime;
 //!
-//! let telemetry = Telemetry::from_env()?;
+//! let telemetry = Telemetry::from_env(&Env::from_process())?;
 //! if let Some(telemetry) = &telemetry {
 //!     telemetry.install()?;
 //! }
@@ -15,7 +16,7 @@
 //! let runtime = Runtime::builder().content_in_spans(with_content);
 //!
 //! // Open pools, use them and close them. Then:
-//! if let Some(loss) = telemetry.and_then(Telemetry::shutdown) {
+//! if let Some(Err(loss)) = telemetry.map(Telemetry::shutdown) {
 //!     eprintln!("warning: {loss}");
 //! }
 //! # Ok::<(), folkmoot_otel::TelemetryError>(())
@@ -88,7 +89,8 @@ impl Telemetry {
     /// How long [`shutdown`](Self::shutdown) waits for the receiver.
     pub const SHUTDOWN_WAIT: Duration = Duration::from_secs(3);
 
-    /// The exporter that the standard `OTEL_*` variables of this process describe.
+    /// The exporter that the standard `OTEL_*` variables in `env` describe. The OpenTelemetry SDK
+    /// still looks to the process for sampling, batching and further headers.
     ///
     /// It is `None` unless `OTEL_EXPORTER_OTLP_ENDPOINT` or `OTEL_EXPORTER_OTLP_TRACES_ENDPOINT`
     /// is set, and also when `OTEL_SDK_DISABLED` is `true` or `OTEL_TRACES_EXPORTER` is `none`.
@@ -96,16 +98,7 @@ impl Telemetry {
     ///
     /// # Errors
     /// When a variable is malformed, or asks for a protocol other than `http/protobuf`.
-    pub fn from_env() -> Result<Option<Self>, TelemetryError> {
-        Self::from_vars(&Env::from_process())
-    }
-
-    /// As [`from_env`](Self::from_env), with these variables. The OpenTelemetry SDK still looks to
-    /// the process for sampling, batching and further headers.
-    ///
-    /// # Errors
-    /// As for [`from_env`](Self::from_env).
-    pub fn from_vars(env: &Env) -> Result<Option<Self>, TelemetryError> {
+    pub fn from_env(env: &Env) -> Result<Option<Self>, TelemetryError> {
         let Some(settings) = Settings::read(env)? else { return Ok(None) };
         let loss = Loss::default();
         let resource = Resource::builder_empty()
@@ -155,17 +148,23 @@ impl Telemetry {
     /// Sends the spans that have ended, and stops. Call it once pools are closed and their
     /// sessions dropped. It blocks for [`SHUTDOWN_WAIT`](Self::SHUTDOWN_WAIT) at most.
     ///
-    /// If any batch was not delivered it says why, which is worth a warning.
-    pub fn shutdown(self) -> Option<TelemetryError> {
+    /// # Errors
+    /// When a batch was not delivered, which is worth a warning.
+    pub fn shutdown(self) -> Result<(), TelemetryError> {
         self.shutdown_within(Self::SHUTDOWN_WAIT)
     }
 
     /// As [`shutdown`](Self::shutdown), with another bound.
-    pub fn shutdown_within(self, wait: Duration) -> Option<TelemetryError> {
+    ///
+    /// # Errors
+    /// As for [`shutdown`](Self::shutdown).
+    pub fn shutdown_within(self, wait: Duration) -> Result<(), TelemetryError> {
         let gave_up = self.provider.shutdown_with_timeout(wait).is_err();
         let silence = || gave_up.then(|| format!("no answer within {wait:?}"));
-        let cause = self.loss.get().cloned().or_else(silence)?;
-        Some(TelemetryError::Undelivered { receiver: self.receiver, cause })
+        match self.loss.get().cloned().or_else(silence) {
+            Some(cause) => Err(TelemetryError::Undelivered { receiver: self.receiver, cause }),
+            None => Ok(()),
+        }
     }
 }
 

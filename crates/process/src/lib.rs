@@ -18,6 +18,8 @@
 //! # }
 //! ```
 //!
+//! It is plumbing for the other folkmoot crates, none of which has its types in a signature.
+//!
 //! # What is ended
 //! On Windows, a job object holds every descendant. On Unix it is the child's process group, and
 //! a drop on Linux also ends descendants that have moved to a group of their own. A daemon that

@@ -29,7 +29,7 @@ const HEAD_START: Duration = Duration::from_secs(5);
 /// resolves to and for every redirect. It uses no proxy, since a proxy would choose the address.
 ///
 /// ```
-/// let fetch = folkmoot_tools::FetchUrl::new().allow("wiki.internal").allow("10.0.0.7");
+/// let fetch = folkmoot_tools::FetchUrl::new().allow_host("wiki.internal").allow_host("10.0.0.7");
 /// fetch.check()?;
 /// # Ok::<(), folkmoot_core::Error>(())
 /// ```
@@ -61,7 +61,7 @@ impl FetchUrl {
     /// Lets one private host through, on any port. A name may then resolve to any address, and an
     /// address may be reached under any name.
     #[must_use]
-    pub fn allow(self, host_or_ip: impl AsRef<str>) -> Self {
+    pub fn allow_host(self, host_or_ip: impl AsRef<str>) -> Self {
         self.with_rule(|rule| rule.allow(host_or_ip.as_ref()))
     }
 
@@ -77,7 +77,8 @@ impl FetchUrl {
         Self { timeout, ..self }
     }
 
-    /// Checks what was given to [`allow`](Self::allow). A malformed host lets nothing through.
+    /// Checks what was given to [`allow_host`](Self::allow_host). A malformed host lets nothing
+    /// through.
     ///
     /// # Errors
     /// When one is not a name or an IP address alone.

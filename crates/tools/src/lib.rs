@@ -7,6 +7,7 @@
 //! | [`Shell`] | `shell` | |
 //! | [`CommandTool`] | a program of your own | |
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod arguments;

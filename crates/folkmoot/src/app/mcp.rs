@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use folkmoot_core::{Event, Observer, Record, Status, async_trait};
-use folkmoot_mcp::{Cancelled, Finished, Offer, Progress, Teams};
+use folkmoot_mcp::{Call, Finished, Offer, Progress, Teams};
 use serde_json::json;
 
 use super::{AppError, Launcher, RunReport, TeamFile};
@@ -42,20 +42,14 @@ impl Teams for Served {
         self.offers.clone()
     }
 
-    async fn run(
-        &self,
-        offer: usize,
-        request: String,
-        progress: Progress,
-        cancelled: Cancelled,
-    ) -> Finished {
-        let launcher = self.launcher.clone().observer(Arc::new(Reporter(progress)));
-        let opened = match self.teams.get(offer) {
-            Some(team) => launcher.start(team.clone(), request).await,
+    async fn run(&self, call: Call) -> Finished {
+        let launcher = self.launcher.clone().observer(Arc::new(Reporter(call.progress())));
+        let opened = match self.teams.get(call.offer()) {
+            Some(team) => launcher.start(team.clone(), call.request()).await,
             None => Err(AppError::BadInput("there is no such team".to_owned())),
         };
         let report = match opened {
-            Ok(run) => run.complete_or(cancelled).await,
+            Ok(run) => run.complete_or(call.cancelled()).await,
             Err(error) => RunReport::from(&error),
         };
         let text = match &report.error {
@@ -64,7 +58,10 @@ impl Teams for Served {
             }
             None => report.output.clone(),
         };
-        Finished::new(text, json!(report), report.status != Status::Completed)
+        match report.status {
+            Status::Completed => Finished::ok(text).structured(json!(report)),
+            _ => Finished::error(text).structured(json!(report)),
+        }
     }
 }
 

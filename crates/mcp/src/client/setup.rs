@@ -118,7 +118,7 @@ impl McpServer {
     }
 
     /// Sets a header for every request to an HTTP server.
-    pub fn header(mut self, name: impl Into<String>, value: Secret) -> Self {
+    pub fn secret_header(mut self, name: impl Into<String>, value: Secret) -> Self {
         self.headers.push((name.into(), value));
         self
     }

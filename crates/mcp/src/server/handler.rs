@@ -16,7 +16,7 @@ use tokio::sync::mpsc::{self, Receiver};
 use tokio_util::sync::CancellationToken;
 
 use super::names::tool_names;
-use super::{Cancelled, Finished, Progress, Teams};
+use super::{Call, Finished, Progress, Teams};
 
 const PROGRESS_BACKLOG: usize = 1_024;
 
@@ -41,9 +41,9 @@ impl<T: Teams> Handler<T> {
     async fn run(&self, offer: usize, request: String, context: &Context) -> Finished {
         let (progress, reports) = mpsc::channel(PROGRESS_BACKLOG);
         let (cancel, done) = (self.gone.child_token(), CancellationToken::new());
-        let cancelled = Cancelled(Box::pin(cancel.clone().cancelled_owned()));
+        let call = Call { offer, request, progress: Progress(progress), cancel: cancel.clone() };
         let running = async {
-            let run = self.teams.run(offer, request, Progress(progress), cancelled);
+            let run = self.teams.run(call);
             // After a panic the caller would otherwise wait for ever.
             let mut run = AssertUnwindSafe(run).catch_unwind();
             let finished = tokio::select! {
@@ -54,7 +54,9 @@ impl<T: Teams> Handler<T> {
                 }
             };
             done.cancel();
-            finished.unwrap_or_else(|_| failure("The team crashed; the server's stderr says why."))
+            finished.unwrap_or_else(|_| {
+                Finished::error("The team crashed; the server's stderr says why.")
+            })
         };
         tokio::join!(running, forward(reports, &done, context)).0
     }
@@ -116,7 +118,7 @@ impl<T: Teams> ServerHandler for Handler<T> {
                 self.run(offer, request, &context).await
             }
             // As a result and not a protocol error, this reaches the model that can mend it.
-            _ => failure("Give `request`: a string that says what the team is to do."),
+            _ => Finished::error("Give `request`: a string that says what the team is to do."),
         };
         let mut result = CallToolResult::success(vec![ContentBlock::text(finished.text)]);
         result.is_error = Some(finished.is_error);
@@ -127,10 +129,6 @@ impl<T: Teams> ServerHandler for Handler<T> {
         };
         Ok(CallToolResponse::Complete(result))
     }
-}
-
-fn failure(text: &str) -> Finished {
-    Finished::new(text, Value::Null, true)
 }
 
 fn input_schema() -> JsonObject {

@@ -1,18 +1,15 @@
 //! What is served, and what one call is given.
 
-use std::pin::Pin;
-use std::task::{Context, Poll};
-
 use folkmoot_core::async_trait;
 use serde_json::Value;
 use tokio::sync::mpsc::Sender;
-use tokio_util::sync::WaitForCancellationFutureOwned;
+use tokio_util::sync::CancellationToken;
 
 /// Whatever answers the calls.
 ///
 /// ```no_run
 /// use folkmoot_core::async_trait;
-/// use folkmoot_mcp::{Cancelled, Finished, Offer, Progress, Teams};
+/// use folkmoot_mcp::{Call, Finished, Offer, Teams};
 ///
 /// struct Echo;
 ///
@@ -22,9 +19,9 @@ use tokio_util::sync::WaitForCancellationFutureOwned;
 ///         vec![Offer::new("Echo", "Says it back.")]
 ///     }
 ///
-///     async fn run(&self, _: usize, request: String, progress: Progress, _: Cancelled) -> Finished {
-///         progress.report("listening");
-///         Finished::new(request, serde_json::Value::Null, false)
+///     async fn run(&self, call: Call) -> Finished {
+///         call.progress().report("listening");
+///         Finished::ok(call.request())
 ///     }
 /// }
 ///
@@ -37,16 +34,10 @@ pub trait Teams: Send + Sync + 'static {
     /// What is on offer. It is asked once.
     fn offers(&self) -> Vec<Offer>;
 
-    /// Answers one call to the offer at this index.
+    /// Answers one call.
     ///
     /// The future is not dropped when the caller cancels, so that it can end in good order.
-    async fn run(
-        &self,
-        offer: usize,
-        request: String,
-        progress: Progress,
-        cancelled: Cancelled,
-    ) -> Finished;
+    async fn run(&self, call: Call) -> Finished;
 }
 
 /// One tool of the server.
@@ -63,6 +54,37 @@ impl Offer {
     }
 }
 
+/// One call of an [`Offer`].
+#[derive(Debug)]
+pub struct Call {
+    pub(super) offer: usize,
+    pub(super) request: String,
+    pub(super) progress: Progress,
+    pub(super) cancel: CancellationToken,
+}
+
+impl Call {
+    /// Which offer is called, as an index into [`Teams::offers`].
+    pub fn offer(&self) -> usize {
+        self.offer
+    }
+
+    /// What the team is to do. It is never blank.
+    pub fn request(&self) -> &str {
+        &self.request
+    }
+
+    /// Where to say how the call is going.
+    pub fn progress(&self) -> Progress {
+        self.progress.clone()
+    }
+
+    /// Waits until the caller cancels the call or goes away. Safe to cancel.
+    pub async fn cancelled(&self) {
+        self.cancel.cancelled().await;
+    }
+}
+
 /// Tells the caller how a call is going, if the caller has asked to be told.
 #[derive(Debug, Clone)]
 pub struct Progress(pub(super) Sender<String>);
@@ -75,18 +97,6 @@ impl Progress {
     }
 }
 
-/// Resolves when the caller cancels the call or goes away.
-#[derive(Debug)]
-pub struct Cancelled(pub(super) Pin<Box<WaitForCancellationFutureOwned>>);
-
-impl Future for Cancelled {
-    type Output = ();
-
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
-        self.0.as_mut().poll(context)
-    }
-}
-
 /// The result of a call.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Finished {
@@ -96,9 +106,20 @@ pub struct Finished {
 }
 
 impl Finished {
-    /// `text` is for a model and `structured` for a program. Hosts expect an object, so null is
-    /// left out and any other value is put under the key `result`.
-    pub fn new(text: impl Into<String>, structured: Value, is_error: bool) -> Self {
-        Self { text: text.into(), structured, is_error }
+    /// An answer, as text for a model.
+    pub fn ok(text: impl Into<String>) -> Self {
+        Self { text: text.into(), structured: Value::Null, is_error: false }
+    }
+
+    /// A failure, in words that a model can act on.
+    pub fn error(text: impl Into<String>) -> Self {
+        Self { is_error: true, ..Self::ok(text) }
+    }
+
+    /// Adds the result as data for a program. Hosts expect an object, so null is left out and any
+    /// other value is put under the key `result`.
+    #[must_use]
+    pub fn structured(self, structured: Value) -> Self {
+        Self { structured, ..self }
     }
 }

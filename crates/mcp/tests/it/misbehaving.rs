@@ -118,7 +118,8 @@ async fn headers_do_not_follow_a_redirect_to_another_server() {
         let _ = stream.read_to_end(&mut Vec::new()).await;
     });
     let error =
-        refusal(McpServer::http("odd", url).unwrap().header("X-Key", Secret::new(KEY))).await;
+        refusal(McpServer::http("odd", url).unwrap().secret_header("X-Key", Secret::new(KEY)))
+            .await;
     assert!(error.contains("to another host"), "{error}");
     assert_eq!(other.connections(), 0);
 }
@@ -133,7 +134,7 @@ fn bad_declarations_are_refused() {
     assert!(problem(Ok(sh("").dir("absent"))).contains("working folder"));
     assert!(problem(McpServer::http("odd", "localhost:8000")).contains("not an http"));
     let with_header = |name: &str, value| {
-        Ok(McpServer::http("odd", "http://localhost")?.header(name, Secret::new(value)))
+        Ok(McpServer::http("odd", "http://localhost")?.secret_header(name, Secret::new(value)))
     };
     assert!(problem(with_header("X-Key", "a\nb")).contains("control character"));
     assert!(!problem(with_header(&format!("X-Key: {KEY}"), "")).contains(KEY));

@@ -89,8 +89,8 @@ async fn tools_work_over_http() {
     assert!(wrong.contains(&origin) && wrong.contains("404") && !wrong.contains(KEY), "{wrong}");
 
     // The server redirects this to `/mcp`.
-    let server = http(format!("{origin}/mcp/")).header("X-Team", Secret::new("blue"));
-    let server = server.header("Authorization", Secret::new(format!("Bearer {KEY}")));
+    let server = http(format!("{origin}/mcp/")).secret_header("X-Team", Secret::new("blue"));
+    let server = server.secret_header("Authorization", Secret::new(format!("Bearer {KEY}")));
     let client = server.connect().await.unwrap();
     lists_and_calls(&client).await;
     cancels_a_dropped_call(&client).await;

@@ -1,7 +1,7 @@
 //! The server, as a host sees it on the wire.
 
 use folkmoot_core::{Error, async_trait};
-use folkmoot_mcp::{Cancelled, Finished, Offer, Progress, Teams, serve};
+use folkmoot_mcp::{Call, Finished, Offer, Teams, serve};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream, Lines, duplex};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
@@ -15,15 +15,9 @@ impl Teams for Scripted {
         vec![Offer::new("Code review", "Reviews."), Offer::new("审稿", "Edits.")]
     }
 
-    async fn run(
-        &self,
-        offer: usize,
-        request: String,
-        progress: Progress,
-        cancelled: Cancelled,
-    ) -> Finished {
-        (1..=100).for_each(|step| progress.report(format!("step {step}")));
-        match request.as_str() {
+    async fn run(&self, call: Call) -> Finished {
+        (1..=100).for_each(|step| call.progress().report(format!("step {step}")));
+        match call.request() {
             "panic" => panic!("as asked"),
             "stay" => {
                 self.0.send("started").unwrap();
@@ -31,13 +25,14 @@ impl Teams for Scripted {
             }
             "wait" => {
                 self.0.send("started").unwrap();
-                cancelled.await;
+                call.cancelled().await;
                 tokio::time::sleep(std::time::Duration::from_secs(1)).await;
                 self.0.send("tidied up").unwrap();
             }
             _ => {}
         }
-        Finished::new(&request, json!({"offer": offer}), request == "fail")
+        let finished = if call.request() == "fail" { Finished::error } else { Finished::ok };
+        finished(call.request()).structured(json!({"offer": call.offer()}))
     }
 }
 

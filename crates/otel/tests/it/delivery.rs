@@ -14,7 +14,7 @@ fn a_receiver_that_never_answers_holds_up_neither_the_run_nor_the_end() {
     let env = to(&format!("http://{}", silent.local_addr().unwrap()));
     let telemetry = telemetry(&env.with("OTEL_EXPORTER_OTLP_TIMEOUT", "0"));
     run(&telemetry);
-    let loss = telemetry.shutdown_within(Duration::from_millis(50)).unwrap().to_string();
+    let loss = telemetry.shutdown_within(Duration::from_millis(50)).unwrap_err().to_string();
     assert!(loss.contains("no answer within 50ms"), "{loss}");
 }
 
@@ -35,7 +35,7 @@ async fn it_starts_and_stops_on_an_async_thread() {
     let receiver = Receiver::start(200, None);
     let telemetry = telemetry(&to(&receiver.url));
     std::thread::scope(|scope| scope.spawn(|| run(&telemetry)).join().unwrap());
-    assert_eq!(telemetry.shutdown_within(crate::PATIENCE), None);
+    assert_eq!(telemetry.shutdown_within(crate::PATIENCE), Ok(()));
     assert!(!receiver.batches().is_empty());
 }
 

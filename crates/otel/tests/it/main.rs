@@ -25,7 +25,7 @@ fn to(endpoint: &str) -> Env {
 }
 
 fn telemetry(env: &Env) -> Telemetry {
-    Telemetry::from_vars(env).unwrap().unwrap()
+    Telemetry::from_env(env).unwrap().unwrap()
 }
 
 /// Runs an agent that calls a tool, answers, and fails its next turn.
@@ -37,7 +37,7 @@ fn run(telemetry: &Telemetry) {
 fn export(env: &Env) -> Option<TelemetryError> {
     let telemetry = telemetry(env);
     run(&telemetry);
-    telemetry.shutdown_within(PATIENCE)
+    telemetry.shutdown_within(PATIENCE).err()
 }
 
 #[tokio::main(flavor = "current_thread")]

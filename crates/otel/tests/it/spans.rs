@@ -75,6 +75,6 @@ fn it_installs_as_the_global_subscriber_once() {
     telemetry.install().unwrap();
     assert_eq!(telemetry.install(), Err(folkmoot_otel::TelemetryError::AlreadyInstalled));
     run_pool(false);
-    assert_eq!(telemetry.shutdown_within(PATIENCE), None);
+    assert_eq!(telemetry.shutdown_within(PATIENCE), Ok(()));
     assert_eq!(spans(&receiver).len(), 7);
 }

@@ -14,7 +14,7 @@ fn it_is_off_without_an_endpoint_and_when_told_to_be() {
         to(&receiver.url).with("OTEL_SDK_DISABLED", "TRUE"),
         to(&receiver.url).with("OTEL_TRACES_EXPORTER", "none"),
     ] {
-        assert!(Telemetry::from_vars(&grpc(env)).unwrap().is_none());
+        assert!(Telemetry::from_env(&grpc(env)).unwrap().is_none());
     }
 }
 
@@ -33,12 +33,20 @@ fn a_bad_value_is_refused_by_name_and_no_key_is_shown() {
         ("OTEL_EXPORTER_OTLP_CERTIFICATE", "Cargo.toml", "PEM"),
     ] {
         let error =
-            Telemetry::from_vars(&to(&receiver.url).with(name, value)).unwrap_err().to_string();
+            Telemetry::from_env(&to(&receiver.url).with(name, value)).unwrap_err().to_string();
         assert!(
             error.starts_with(name) && error.contains(advice) && !error.contains("sk-"),
             "{error}"
         );
     }
+}
+
+#[test]
+fn a_proxy_variable_counts_for_every_receiver_but_a_local_one() {
+    let set_up = |url| Telemetry::from_env(&to(url).with("HTTP_PROXY", "ftp://me:sk-123@proxy"));
+    assert!(set_up(&Receiver::start(200, None).url).is_ok());
+    let error = set_up("http://collector.invalid").unwrap_err().to_string();
+    assert!(error.contains("HTTP_PROXY") && !error.contains("sk-"), "{error}");
 }
 
 #[test]

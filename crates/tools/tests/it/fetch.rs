@@ -65,7 +65,7 @@ impl Site {
 
     async fn fetch_from(&self, offset: usize) -> Result<String, String> {
         let arguments = json!({"url": self.url("127.0.0.1"), "offset": offset});
-        call(FetchUrl::new().allow("127.0.0.1"), arguments).await
+        call(FetchUrl::new().allow_host("127.0.0.1"), arguments).await
     }
 
     fn connections(&self) -> usize {
@@ -85,10 +85,10 @@ async fn loopback_is_refused_until_it_is_allowed() {
         assert!(error.contains("is not public"), "{host}: {error}");
     }
     assert_eq!(site.connections(), 0);
-    for tool in [FetchUrl::new().allow("127.0.0.1"), FetchUrl::new().allow_private(true)] {
+    for tool in [FetchUrl::new().allow_host("127.0.0.1"), FetchUrl::new().allow_private(true)] {
         assert_eq!(fetch(tool, site.url("127.0.0.1")).await.unwrap(), "inside");
     }
-    let by_name = fetch(FetchUrl::new().allow("127.0.0.1"), site.url("localhost")).await;
+    let by_name = fetch(FetchUrl::new().allow_host("127.0.0.1"), site.url("localhost")).await;
     assert_eq!(by_name.unwrap(), "inside");
 }
 
@@ -96,7 +96,8 @@ async fn loopback_is_refused_until_it_is_allowed() {
 async fn a_redirect_is_held_to_the_same_rule() {
     let closed = Site::page("text/plain", "inside").await;
     let open = Site::redirect(&closed.url("127.0.0.1")).await;
-    let error = fetch(FetchUrl::new().allow("localhost"), open.url("localhost")).await.unwrap_err();
+    let error =
+        fetch(FetchUrl::new().allow_host("localhost"), open.url("localhost")).await.unwrap_err();
     assert!(error.starts_with("The redirect to") && error.contains("is not public"), "{error}");
     assert_eq!((open.connections(), closed.connections()), (1, 0));
     assert_eq!(open.fetch().await.unwrap(), "inside");
@@ -161,13 +162,13 @@ async fn a_long_page_comes_in_parts_and_an_endless_one_ends() {
 #[tokio::test]
 async fn a_stalled_page_times_out() {
     let site = Site::start("200 OK", "part", Then::Stall).await;
-    let tool = FetchUrl::new().allow("127.0.0.1").timeout(Duration::from_millis(100));
+    let tool = FetchUrl::new().allow_host("127.0.0.1").timeout(Duration::from_millis(100));
     assert!(fetch(tool, site.url("127.0.0.1")).await.unwrap_err().contains("within 100ms"));
 }
 
 #[test]
 fn a_malformed_allowed_host_is_reported() {
     for host in ["", "localhost:8080", "http://wiki", "*.internal", "10.0.0.0/8"] {
-        assert!(FetchUrl::new().allow(host).check().is_err(), "{host}");
+        assert!(FetchUrl::new().allow_host(host).check().is_err(), "{host}");
     }
 }

@@ -130,7 +130,7 @@ impl McpTable {
         for (header, variable) in &self.headers_env {
             variable_name("headers_env", variable)?;
             server = with(server, env.get(variable), |server, value| {
-                server.header(header, Secret::new(value))
+                server.secret_header(header, Secret::new(value))
             });
         }
         let variables = variables(&self.env, &self.pass_env, env)?;

@@ -67,7 +67,7 @@ impl Toolbox {
         let root: PathBuf =
             table.root.as_ref().map_or_else(|| workdir.to_owned(), |root| dir.join(root));
         let files = FileTools::new(&root);
-        let fetch = table.allow_hosts.iter().fold(FetchUrl::new(), FetchUrl::allow);
+        let fetch = table.allow_hosts.iter().fold(FetchUrl::new(), FetchUrl::allow_host);
         fetch.check().map_err(|error| Fault::at("allow_hosts", error))?;
         if FileTools::NAMES.iter().chain(&[Shell::NAME]).any(|name| is_listed(name)) {
             check(&|| files.check(), "root")?;
