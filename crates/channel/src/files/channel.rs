@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use folkmoot_core::backend::{check_name, check_size};
+use folkmoot_core::text::grouped;
 use folkmoot_core::{BackendError, Channel, ChannelMessage, async_trait};
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
@@ -141,7 +142,7 @@ impl FileChannel {
     }
 
     fn full(&self, agent: &str) -> BackendError {
-        let Count { messages, bytes } = self.limits.inbox;
+        let [messages, bytes] = [self.limits.inbox.messages, self.limits.inbox.bytes].map(grouped);
         BackendError::Failed(format!(
             "the inbox of `{}` is full (the limit is {messages} messages or {bytes} bytes); have \
              that agent receive and acknowledge its mail, then send again",

@@ -41,7 +41,7 @@ impl Disk {
     fn check_format(&self) -> io::Result<()> {
         make_folder(&self.root)?;
         let path = self.root.join("format.json");
-        match found(fs::read(&path))?.map(|bytes| parse::<Format>(&bytes)) {
+        match read(&path)? {
             Some(Ok(Format { version: ..=VERSION })) => return Ok(()),
             Some(Ok(Format { version })) => {
                 return Err(io::Error::other(format!(
@@ -178,11 +178,6 @@ pub(super) fn is_taken(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::AlreadyExists | ErrorKind::DirectoryNotEmpty)
 }
 
-/// Whether a read failed for a lasting fault of that file, and not for want of memory or handles.
-pub(super) fn is_about_the_file(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::IsADirectory | ErrorKind::PermissionDenied)
-}
-
 /// Runs `create`, which makes `path`, and makes the folder for it if that is missing. Others
 /// remove folders that are empty, so it may take several tries.
 pub(super) fn in_folder<T>(path: &Path, create: impl Fn() -> io::Result<T>) -> io::Result<T> {
@@ -243,9 +238,17 @@ pub(super) fn write_new(path: &Path, bytes: &[u8]) -> io::Result<File> {
     Ok(file)
 }
 
-/// Parses a file, also one that an editor saved with a byte order mark.
-pub(super) fn parse<T: DeserializeOwned>(bytes: &[u8]) -> serde_json::Result<T> {
-    serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes))
+/// The JSON in a file, or why it is damaged; `None` if it is not there. A failure to read, as for
+/// want of handles or permission, says nothing about the file, and is an error.
+pub(super) fn read<T: DeserializeOwned>(path: &Path) -> io::Result<Option<Result<T, String>>> {
+    let bytes = match found(fs::read(path)) {
+        Err(_) if path.is_dir() => return Ok(Some(Err("it is a folder".to_owned()))),
+        bytes => bytes?,
+    };
+    Ok(bytes.map(|bytes| {
+        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        serde_json::from_slice(json).map_err(|error| error.to_string())
+    }))
 }
 
 pub(super) fn unix_micros() -> u64 {

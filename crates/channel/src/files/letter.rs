@@ -1,13 +1,12 @@
 //! The file of one message.
 
-use std::fs;
 use std::io;
 use std::path::Path;
 
 use folkmoot_core::ChannelMessage;
 
 use super::counter::Count;
-use super::disk::{self, Disk, found, list};
+use super::disk::{self, Disk, list};
 
 /// What a message's file name says: its place in the channel, and its size, so that a listing
 /// tells how full an inbox is. Every method with a `Disk` blocks.
@@ -42,15 +41,9 @@ impl Letter {
     /// `None` if the file has gone, or is damaged and was set aside.
     pub(super) fn read(self, disk: &Disk, folder: &Path) -> io::Result<Option<ChannelMessage>> {
         let path = folder.join(self.name());
-        let why = match found(fs::read(&path)) {
-            Ok(None) => return Ok(None),
-            Ok(Some(bytes)) => match disk::parse(&bytes) {
-                Ok(message) => return Ok(Some(message)),
-                Err(error) => error.to_string(),
-            },
-            Err(error) if disk::is_about_the_file(&error) => error.to_string(),
-            Err(error) => return Err(error),
-        };
-        disk.set_aside(&path, &why).map(|()| None)
+        match disk::read(&path)? {
+            Some(Err(why)) => disk.set_aside(&path, &why).map(|()| None),
+            read => Ok(read.and_then(Result::ok)),
+        }
     }
 }

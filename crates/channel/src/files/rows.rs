@@ -58,10 +58,9 @@ impl Rows {
         name: Option<&str>,
     ) -> io::Result<Option<(Content<String, Value>, u64)>> {
         while let Some(revision) = row.head()? {
-            let bytes = found(fs::read(row.content(revision)))?;
-            let why = match bytes.map(|bytes| disk::parse(&bytes)) {
+            let why = match disk::read(&row.content(revision))? {
                 Some(Ok(content)) => return Ok(Some((content, revision))),
-                Some(Err(error)) => error.to_string(),
+                Some(Err(why)) => why,
                 None => "its content is missing".to_owned(),
             };
             // As a rule the head has only moved on, and then there is nothing to set aside.
@@ -78,7 +77,9 @@ impl Rows {
         let remains = self.disk.stage()?;
         disk::make_folder(remains.path())?;
         let kept = remains.path().join(format!("{revision}.json"));
-        found(fs::hard_link(row.content(revision), kept))?;
+        if row.content(revision).is_file() {
+            found(fs::hard_link(row.content(revision), kept))?;
+        }
         if self.disk.win(&row.head_file(revision), &remains.path().join("head"))? {
             let why = format!("the row {}: {why}", row.0.display());
             self.disk.set_aside(remains.path(), &why)?;
@@ -123,7 +124,7 @@ impl Rows {
     fn replace(&self, name: &str, expected: u64, content: &[u8]) -> io::Result<Option<u64>> {
         let row = self.row(name);
         let head = row.head_file(expected);
-        if !head.try_exists()? {
+        if !row.0.is_dir() || !head.try_exists()? {
             return Ok(None);
         }
         let Some(revision) = found(row.add_content(expected, content))? else { return Ok(None) };

@@ -3,6 +3,8 @@
 #[cfg(feature = "files")]
 mod files;
 mod memory;
+#[cfg(all(feature = "files", unix))]
+mod processes;
 
 use folkmoot_core::shared::Draft;
 use folkmoot_core::{Channel, ChannelMessage};
