@@ -34,7 +34,8 @@ pub(crate) async fn make(
         );
         return Err(ModelError::new(ModelErrorKind::InvalidRequest, message).unbilled());
     }
-    let attempt = Attempt { cli, request, command: cli.command()?, home: cli.home() };
+    let attempt =
+        Attempt { cli, request, command: cli.command(request.workdir)?, home: cli.home() };
     timeout(cli.timeout, attempt.converse(sink)).await.unwrap_or_else(|_| {
         let message = format!(
             "`{}` did not finish within {:?} and was ended; narrow the task or raise the time-out",

@@ -102,7 +102,7 @@ impl CodingCli {
         Self { access, ..self }
     }
 
-    /// Sets the folder that the program works in.
+    /// Sets the folder that the program works in, for a request that names none.
     #[must_use]
     pub fn workdir(self, dir: impl Into<PathBuf>) -> Self {
         Self { workdir: dir.into(), ..self }
@@ -150,7 +150,7 @@ impl Model for CodingCli {
 impl Provider for CodingCli {
     /// `default` is the program as it is set up; any other name sets its model.
     fn model(&self, name: &str) -> Result<Arc<dyn Model>, ModelError> {
-        let _ = self.command()?;
+        let _ = self.command(None)?;
         if name == DEFAULT_MODEL {
             return Ok(Arc::new(self.clone()));
         }

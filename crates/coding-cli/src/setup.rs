@@ -17,7 +17,7 @@ impl CodingCli {
     /// # Errors
     /// With the command that installs the program or signs it in.
     pub fn check(&self) -> Result<(), ModelError> {
-        let _ = self.command()?;
+        let _ = self.command(None)?;
         let has_login = |home: PathBuf| (self.program.dialect().has_login)(&home);
         if self.auth == Auth::OAuth && !self.home().is_some_and(has_login) {
             let message = format!("`{}` is not signed in; {}", self.program, self.sign_in_advice());
@@ -44,12 +44,13 @@ impl CodingCli {
     }
 
     /// The program, found, with its folder and environment and no arguments yet.
-    pub(crate) fn command(&self) -> Result<Command, ModelError> {
+    /// A request's `workdir` goes before the one that was set.
+    pub(crate) fn command(&self, workdir: Option<&Path>) -> Result<Command, ModelError> {
         let dialect = self.program.dialect();
         let key = self.key();
         let without_keys = self.env.without_keys(key.as_slice());
         let command = Command::new(self.executable.clone().unwrap_or(dialect.command.into()))
-            .dir(&self.workdir)
+            .dir(workdir.unwrap_or(&self.workdir))
             .output_limit(OUTPUT_LIMIT)
             .vars(environment::inherited(&without_keys, dialect.own_variables))
             .vars(self.chosen_home().map(|dir| (dialect.home_variable, dir)))

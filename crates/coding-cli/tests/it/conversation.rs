@@ -45,6 +45,16 @@ async fn a_conversation_that_has_moved_on_is_not_resumed() {
 }
 
 #[tokio::test]
+async fn a_request_moves_the_program_to_its_folder_for_that_call_alone() {
+    let (usual, worktree) = (Fake::new(), Fake::new());
+    let cli = usual.cli(Codex, &codex_turn("done", 10));
+    let messages = ["there".into()];
+    listen(&cli, Request::new(&messages).workdir(worktree.0.path())).await.outcome.unwrap();
+    ask(&cli, "here").await.unwrap();
+    assert_eq!([worktree.noted("stdin"), usual.noted("stdin")], ["there", "here"]);
+}
+
+#[tokio::test]
 async fn the_answer_is_the_last_message_and_noise_is_skipped() {
     let run = json!({"type": "command_execution", "command": format!("echo {KEY}\n\x1b[2Jls")});
     let script = printing(&[
