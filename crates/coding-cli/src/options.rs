@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use folkmoot_core::Error;
-use folkmoot_core::text::{excerpt, suggest};
+use folkmoot_core::text::choose;
 
 use crate::dialect::{self, Dialect};
 
@@ -105,19 +105,6 @@ pub enum Auth {
     OAuth,
 }
 
-fn choose<T: Copy>(
-    text: &str,
-    what: &str,
-    choices: &[T],
-    name: impl Fn(T) -> &'static str,
-) -> Result<T, Error> {
-    let mut choices = choices.iter().copied();
-    let names = choices.clone().map(&name);
-    choices.find(|choice| name(*choice).eq_ignore_ascii_case(text.trim())).ok_or_else(|| {
-        Error::Invalid(format!("`{}` is no {what}; {}", excerpt(text, 80), suggest(text, names)))
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -131,6 +118,6 @@ mod tests {
             assert_eq!(access.to_string().parse(), Ok(*access));
         }
         let slip = "readonly".parse::<Access>().unwrap_err().to_string();
-        assert_eq!(slip, "`readonly` is no level of access; did you mean `read-only`?");
+        assert_eq!(slip, "`readonly` is not a level of access; did you mean `read-only`?");
     }
 }

@@ -24,8 +24,8 @@ pub trait Hook: Send + Sync + 'static {
         true
     }
 
-    /// Decides. The error says why it could not. The future is dropped at the time-out.
-    async fn check(&self, occasion: &Occasion<'_>) -> Result<Decision, String>;
+    /// Decides. The future is dropped at the time-out.
+    async fn check(&self, occasion: &Occasion<'_>) -> Result<Decision, HookError>;
 }
 
 #[async_trait]
@@ -38,8 +38,31 @@ impl<H: Hook + ?Sized> Hook for Arc<H> {
         (**self).applies_to(occasion)
     }
 
-    async fn check(&self, occasion: &Occasion<'_>) -> Result<Decision, String> {
+    async fn check(&self, occasion: &Occasion<'_>) -> Result<Decision, HookError> {
         (**self).check(occasion).await
+    }
+}
+
+/// Why a hook could not decide. `?` makes one from any error.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct HookError(String);
+
+impl HookError {
+    /// A failure with this message.
+    pub fn new(message: impl Into<String>) -> Self {
+        Self(message.into())
+    }
+}
+
+impl fmt::Display for HookError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl<E: std::error::Error> From<E> for HookError {
+    fn from(error: E) -> Self {
+        Self(error.to_string())
     }
 }
 

@@ -5,6 +5,8 @@ use std::io;
 
 use serde::Serialize;
 
+use crate::Error;
+
 /// The candidate that `typed` most likely meant, if any is close.
 ///
 /// ```
@@ -37,6 +39,27 @@ pub fn suggest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -
         1..=LISTED => format!("use one of {}", listed.join(", ")),
         all => format!("use one of {} and {} more", listed.join(", "), all - LISTED),
     }
+}
+
+/// The one of `all` that is called `typed`, in any letter case and with `-` or `_`.
+///
+/// ```
+/// use folkmoot_core::text::choose;
+/// let mode = |typed| choose(typed, "mode", &["read-only", "write"], |name| name);
+/// assert_eq!(mode(" Read_Only"), Ok("read-only"));
+/// assert_eq!(mode("wirte").unwrap_err().to_string(), "`wirte` is not a mode; did you mean `write`?");
+/// ```
+pub fn choose<T: Copy>(
+    typed: &str,
+    what: &str,
+    all: &[T],
+    name: impl Fn(T) -> &'static str,
+) -> Result<T, Error> {
+    let plain = |text: &str| text.trim().to_ascii_lowercase().replace('_', "-");
+    all.iter().copied().find(|value| plain(name(*value)) == plain(typed)).ok_or_else(|| {
+        let hint = suggest(typed, all.iter().copied().map(name));
+        Error::Invalid(format!("`{}` is not a {what}; {hint}", excerpt(typed, 60)))
+    })
 }
 
 /// The first `max_chars` characters, with `…` where more followed.

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use folkmoot_core::hook::{Decision, HookSpec, Occasion, Phase, Subject};
+use folkmoot_core::hook::{Decision, HookError, HookSpec, Occasion, Phase, Subject};
 use folkmoot_core::text::excerpt;
 use folkmoot_core::{Env, Error, Hook, Secret, async_trait};
 use folkmoot_process::{Command, Output};
@@ -74,7 +74,7 @@ impl FromStr for Point {
     type Err = Error;
 
     fn from_str(typed: &str) -> Result<Self, Error> {
-        crate::parse_name(typed, "hook point", Self::ALL, Self::name)
+        folkmoot_core::text::choose(typed, "hook point", Self::ALL, Self::name)
     }
 }
 
@@ -179,11 +179,10 @@ impl Hook for CommandHook {
         Point::of(occasion).is_some_and(|point| self.points.contains(&point))
     }
 
-    async fn check(&self, occasion: &Occasion<'_>) -> Result<Decision, String> {
-        let input = serde_json::to_string(occasion).map_err(|error| error.to_string())? + "\n";
-        let run = async { self.command(occasion.secrets).spawn(input)?.output().await };
-        let output = run.await.map_err(|error| error.to_string())?;
-        decision(&output, occasion.secrets)
+    async fn check(&self, occasion: &Occasion<'_>) -> Result<Decision, HookError> {
+        let input = serde_json::to_string(occasion)? + "\n";
+        let output = self.command(occasion.secrets).spawn(input)?.output().await?;
+        decision(&output, occasion.secrets).map_err(HookError::new)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use folkmoot_core::hook::{
-    Decision, Direction, HookSpec, Occasion, Passage, Phase, Subject, Verdict,
+    Decision, Direction, HookError, HookSpec, Occasion, Passage, Phase, Subject, Verdict,
 };
 use folkmoot_core::text::{excerpt, grouped};
 use folkmoot_core::{Error, Hook, async_trait};
@@ -133,7 +133,7 @@ impl Hook for Guardrail {
         self.passage(occasion).is_some()
     }
 
-    async fn check(&self, occasion: &Occasion<'_>) -> Result<Decision, String> {
+    async fn check(&self, occasion: &Occasion<'_>) -> Result<Decision, HookError> {
         let Some(Passage { direction, text, .. }) = self.passage(occasion) else {
             return Ok(Decision::pass());
         };

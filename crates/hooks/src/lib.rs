@@ -23,20 +23,3 @@ pub use command::{CommandHook, Point};
 pub use guardrail::Guardrail;
 pub use risk::{Assessment, Risk, RiskHook};
 pub use routing::RoutingHook;
-
-use folkmoot_core::Error;
-use folkmoot_core::text::{excerpt, suggest};
-
-/// The one of `all` that is called `typed`, in any letter case and with `-` or `_`.
-fn parse_name<T: Copy>(
-    typed: &str,
-    what: &str,
-    all: &[T],
-    name: fn(T) -> &'static str,
-) -> Result<T, Error> {
-    let plain = |text: &str| text.trim().to_ascii_lowercase().replace('_', "-");
-    all.iter().copied().find(|value| plain(name(*value)) == plain(typed)).ok_or_else(|| {
-        let hint = suggest(typed, all.iter().map(|value| name(*value)));
-        Error::Invalid(format!("`{}` is not a {what}; {hint}", excerpt(typed, 60)))
-    })
-}

@@ -12,7 +12,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
-use folkmoot_core::hook::{Decision, HookSpec, Occasion, Phase, Subject, ToolUse, Verdict};
+use folkmoot_core::hook::{
+    Decision, HookError, HookSpec, Occasion, Phase, Subject, ToolUse, Verdict,
+};
 use folkmoot_core::text::excerpt;
 use folkmoot_core::{Error, Hook, async_trait};
 
@@ -90,7 +92,7 @@ impl FromStr for Risk {
     type Err = Error;
 
     fn from_str(typed: &str) -> Result<Self, Error> {
-        crate::parse_name(typed, "risk class", Self::ALL, Self::name)
+        folkmoot_core::text::choose(typed, "risk class", Self::ALL, Self::name)
     }
 }
 
@@ -197,7 +199,7 @@ impl Hook for RiskHook {
         matches!((occasion.phase, occasion.subject), (Phase::Before, Subject::Tool(_)))
     }
 
-    async fn check(&self, occasion: &Occasion<'_>) -> Result<Decision, String> {
+    async fn check(&self, occasion: &Occasion<'_>) -> Result<Decision, HookError> {
         let (Phase::Before, Subject::Tool(tool)) = (occasion.phase, occasion.subject) else {
             return Ok(Decision::pass());
         };

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use folkmoot_core::hook::{
-    Decision, Direction, HookSpec, Occasion, Passage, Phase, Subject, Verdict,
+    Decision, Direction, HookError, HookSpec, Occasion, Passage, Phase, Subject, Verdict,
 };
 use folkmoot_core::{Hook, async_trait};
 
@@ -53,7 +53,7 @@ impl Hook for RoutingHook {
         to_agents(occasion).is_some()
     }
 
-    async fn check(&self, occasion: &Occasion<'_>) -> Result<Decision, String> {
+    async fn check(&self, occasion: &Occasion<'_>) -> Result<Decision, HookError> {
         let Some(passage) = to_agents(occasion) else { return Ok(Decision::pass()) };
         if passage.hops > self.max_hops {
             let reason = format!(

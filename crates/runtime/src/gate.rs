@@ -74,7 +74,7 @@ impl Gate {
     ) -> (Decision, Consequence) {
         let check = AssertUnwindSafe(async { self.hook.check(occasion).await }).catch_unwind();
         let checked = match tokio::time::timeout(self.spec.timeout, check).await {
-            Ok(Ok(checked)) => checked,
+            Ok(Ok(checked)) => checked.map_err(|error| error.to_string()),
             Ok(Err(_)) => Err("it crashed".to_owned()),
             Err(_) => Err(format!("it took over {:?}", self.spec.timeout)),
         };

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use folkmoot::approval::Response;
-use folkmoot::hook::{Decision, HookSpec, Occasion, Phase, Subject, Verdict};
+use folkmoot::hook::{Decision, HookError, HookSpec, Occasion, Phase, Subject, Verdict};
 use folkmoot::hooks::{Guardrail, Risk, RiskHook};
 use folkmoot::mock::{Mock, MockReply};
 use folkmoot::tool::{self, NoArguments};
@@ -28,7 +28,7 @@ impl Hook for Watcher {
         self.0.clone()
     }
 
-    async fn check(&self, occasion: &Occasion<'_>) -> Result<Decision, String> {
+    async fn check(&self, occasion: &Occasion<'_>) -> Result<Decision, HookError> {
         let seen = json!(occasion);
         self.2
             .lock()

@@ -48,13 +48,21 @@ async fn anything_else_is_a_failure_with_the_end_of_stderr() {
         ("echo {}", "missing field `verdict`"),
         (r#"echo '{"verdict":"deny"}'"#, "unknown variant `deny`"),
     ] {
-        let error = script(&format!("seq 5000 >&2; {text}")).check(&start()).await.unwrap_err();
+        let error =
+            script(&format!("seq 5000 >&2; {text}")).check(&start()).await.unwrap_err().to_string();
         assert!(
             error.contains(problem) && error.ends_with("5000") && error.len() < 2_500,
             "{error}"
         );
     }
-    assert!(script("yes").check(&start()).await.unwrap_err().contains("stopped after writing"));
+    assert!(
+        script("yes")
+            .check(&start())
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("stopped after writing")
+    );
 }
 
 #[tokio::test]
@@ -63,7 +71,7 @@ async fn keys_reach_neither_the_program_nor_its_failure() {
     let hook = script(r#"echo "[$LAB$X_API_KEY$KEPT] sk-12345678" >&2; exit 1"#).env(vars);
     let (mut occasion, secrets) = (start(), [Secret::new("sk-12345678")]);
     occasion.secrets = &secrets;
-    assert!(hook.check(&occasion).await.unwrap_err().ends_with("[c] [redacted]"));
+    assert!(hook.check(&occasion).await.unwrap_err().to_string().ends_with("[c] [redacted]"));
     assert!(!format!("{hook:?}").contains("sk-1"));
 }
 
