@@ -23,3 +23,6 @@ struct Testing;
 
 #[doc = include_str!("../../../docs/patterns.md")]
 struct Patterns;
+
+#[doc = include_str!("../../../docs/cookbook.md")]
+struct Cookbook;
