@@ -1,8 +1,8 @@
 //! Ready-made ways for agents to work together.
 //!
 //! All of it is optional, and uses only what your own code can use, so each pattern is also an
-//! example to copy. A [`Team`] runs one of four [`Pattern`]s with guards and a [`Report`]; the
-//! free functions are small loops over sessions that you already have.
+//! example to copy. A [`Team`] runs one of five [`Pattern`]s with guards and a [`Report`]; a
+//! [`Roundtable`] and the free functions work on sessions that you already have.
 //!
 //! ```
 //! use folkmoot_patterns::{Member, Pattern, Team};
@@ -29,11 +29,14 @@ mod leader;
 mod member;
 mod planner;
 mod report;
+mod roundtable;
 mod team;
+mod transcript;
 
 pub use critic::{Review, Reviewed, critic_loop};
 pub use leader::{Assignment, Led, lead_workers};
 pub use member::{Member, MemberRole};
 pub use planner::{Executed, plan_and_execute, plan_execute_critique};
 pub use report::{Report, Step};
+pub use roundtable::{Meeting, Minutes, Remark, RemarkKind, Roundtable, Trigger};
 pub use team::{MostCalls, Pattern, Team};

@@ -1,15 +1,16 @@
 //! What a team's run gave.
 
-use folkmoot_core::Status;
-use folkmoot_runtime::Outcome;
+use folkmoot_core::{Error, Result, Status};
+use folkmoot_runtime::{Answer, Outcome};
 
 /// The result of a team's run, whole or partial, and how it came about.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Report {
     pub(crate) status: Status,
     pub(crate) output: String,
     pub(crate) error: Option<String>,
     pub(crate) steps: Vec<Step>,
+    pub(crate) consensus: Option<f64>,
 }
 
 impl Report {
@@ -33,6 +34,11 @@ impl Report {
         &self.steps
     }
 
+    /// A roundtable's consensus score, from 0 to 1, if its summary holds one that can be read.
+    pub fn consensus(&self) -> Option<f64> {
+        self.consensus
+    }
+
     /// The report as what [`Pool::finish`](folkmoot_runtime::Pool::finish) records.
     pub fn outcome(&self) -> Outcome {
         self.error.iter().fold(Outcome::new(self.status).output(&self.output), Outcome::error)
@@ -53,4 +59,28 @@ pub struct Step {
     pub error: Option<String>,
     /// Whether the output limit cut the answer short.
     pub truncated: bool,
+}
+
+impl Step {
+    /// A turn that `agent` completed with `output`.
+    pub fn completed(agent: impl Into<String>, output: impl Into<String>) -> Self {
+        let (agent, output) = (agent.into(), output.into());
+        Self { agent, status: Status::Completed, output, error: None, truncated: false }
+    }
+
+    /// A turn of `agent` that ended in `error`.
+    pub fn stopped(agent: impl Into<String>, error: &Error) -> Self {
+        let (status, error) = (Status::of(error), Some(error.to_string()));
+        Self { status, error, ..Self::completed(agent, "") }
+    }
+
+    /// The turn of `agent` that gave `result`.
+    pub fn of(agent: impl Into<String>, result: &Result<Answer>) -> Self {
+        match result {
+            Ok(answer) => {
+                Self { truncated: answer.is_truncated(), ..Self::completed(agent, answer.text()) }
+            }
+            Err(error) => Self::stopped(agent, error),
+        }
+    }
 }

@@ -3,11 +3,11 @@
 mod debate;
 mod parallel;
 mod reserve;
+mod roundtable;
 mod router;
 mod run;
 mod sequential;
 mod synthesis;
-mod transcript;
 
 use std::collections::HashSet;
 use std::fmt;
@@ -17,7 +17,8 @@ use folkmoot_core::{Error, Result};
 use folkmoot_runtime::{Agent, Pool};
 
 use self::run::Run;
-use crate::{Member, MemberRole, Report};
+use crate::roundtable::check_speakers;
+use crate::{Member, MemberRole, Report, Roundtable};
 
 /// How a [`Team`] works.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -32,6 +33,9 @@ pub enum Pattern {
     /// Participants answer at once, for some rounds, each seeing the others' last answers; a
     /// synthesizer, if any, gives the verdict.
     Debate,
+    /// 2 to 10 participants speak in turn, for some rounds; a synthesizer, or else the last of
+    /// them, sums up and gives a consensus score. See [`Roundtable`].
+    Roundtable,
 }
 
 impl fmt::Display for Pattern {
@@ -41,6 +45,7 @@ impl fmt::Display for Pattern {
             Self::Router => "router",
             Self::Parallel => "parallel",
             Self::Debate => "debate",
+            Self::Roundtable => "roundtable",
         })
     }
 }
@@ -108,7 +113,7 @@ impl Team {
         self
     }
 
-    /// Sets the rounds of a debate, from 1 to 5. The default is 2.
+    /// Sets the rounds: 1 to 5 of a debate, 1 to 50 of a roundtable. The default is 2.
     pub fn rounds(self, rounds: u32) -> Self {
         Self { rounds, ..self }
     }
@@ -169,6 +174,7 @@ impl Team {
             Pattern::Router => router::run(&mut run).await,
             Pattern::Parallel => parallel::run(&mut run).await,
             Pattern::Debate => debate::run(&mut run).await,
+            Pattern::Roundtable => roundtable::run(&mut run).await,
         };
         Ok(run.report(output))
     }
@@ -185,8 +191,9 @@ impl Team {
                 MemberRole::Router => member.agent.most_calls_per_extract(),
                 _ => member.agent.most_calls_per_send(),
             };
-            let debates = self.pattern == Pattern::Debate && member.role == MemberRole::Participant;
-            let turns = if debates { u64::from(self.rounds) } else { 1 };
+            let has_rounds = matches!(self.pattern, Pattern::Debate | Pattern::Roundtable)
+                && member.role == MemberRole::Participant;
+            let turns = if has_rounds { u64::from(self.rounds) } else { 1 };
             [1, with_steps, with_retries].map(|calls| calls.saturating_mul(turns))
         };
         let total = |figure: usize| {
@@ -194,6 +201,13 @@ impl Team {
                 self.with_role(MemberRole::Participant).map(|member| of(member)[figure]);
             let participants = match self.pattern {
                 Pattern::Router => participants.max().unwrap_or(0),
+                // Whichever of them is the last to answer also sums up.
+                Pattern::Roundtable if self.with_role(MemberRole::Synthesizer).count() == 0 => {
+                    let calls: Vec<u64> = participants.collect();
+                    let busiest = calls.iter().max().copied().unwrap_or(0);
+                    let summary = busiest / u64::from(self.rounds.max(1));
+                    calls.into_iter().fold(summary, u64::saturating_add)
+                }
                 _ => participants.fold(0, u64::saturating_add),
             };
             let others =
@@ -216,6 +230,8 @@ impl Team {
         let count = |role| self.with_role(role).count();
         let specialists = || self.with_role(MemberRole::Participant).map(Member::name);
         let mut names = HashSet::new();
+        let max_rounds =
+            if pattern == Pattern::Roundtable { Roundtable::MAX_ROUNDS } else { Self::MAX_ROUNDS };
         let has_blank_marker =
             |member: &&Member| member.failure_markers.iter().any(|it| it.trim().is_empty());
 
@@ -230,8 +246,12 @@ impl Team {
             self.members.iter().map(Member::name).find(|name| !names.insert(*name))
         {
             format!("two agents are called `{name}`; rename one")
-        } else if !(1..=Self::MAX_ROUNDS).contains(&self.rounds) {
-            format!("`rounds` is {}; use 1 to {}", self.rounds, Self::MAX_ROUNDS)
+        } else if !(1..=max_rounds).contains(&self.rounds) {
+            format!("`rounds` is {}; use 1 to {max_rounds}", self.rounds)
+        } else if pattern == Pattern::Roundtable
+            && let Err(fault) = check_speakers(count(MemberRole::Participant))
+        {
+            fault
         } else if pattern == Pattern::Router && count(MemberRole::Router) != 1 {
             let routers = count(MemberRole::Router);
             format!(

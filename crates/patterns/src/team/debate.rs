@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::run::Run;
 use super::synthesis;
-use super::transcript::{self, Entry};
 use crate::MemberRole;
+use crate::transcript::{self, Entry};
 
 const TASK: &str = "Give your verdict on the request: say what you decide, and which arguments \
     decided it.";

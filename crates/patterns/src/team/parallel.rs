@@ -2,8 +2,8 @@
 
 use super::run::Run;
 use super::synthesis;
-use super::transcript::{self, Entry};
 use crate::MemberRole;
+use crate::transcript::{self, Entry};
 
 const TASK: &str = "Blend these answers into one answer to the request. Keep what each gets \
     right, and settle where they disagree.";

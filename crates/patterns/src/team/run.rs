@@ -39,7 +39,8 @@ impl<'a> Run<'a> {
         let own = Budget::unlimited().with_tokens(max_tokens);
         let whole = pool.account().carve(own);
 
-        let blends = matches!(team.pattern, Pattern::Parallel | Pattern::Debate);
+        let blends =
+            matches!(team.pattern, Pattern::Parallel | Pattern::Debate | Pattern::Roundtable);
         let reserved_for =
             team.with_role(MemberRole::Synthesizer).next().filter(|_| blends).map(Member::name);
         let share = match reserved_for {
@@ -57,6 +58,14 @@ impl<'a> Run<'a> {
 
     pub(super) fn with_role(&self, role: MemberRole) -> Vec<Seat<'a>> {
         self.seats.iter().filter(|seat| seat.member.role == role).cloned().collect()
+    }
+
+    pub(super) fn seat_of(&self, session: &Session) -> Option<Seat<'a>> {
+        self.seats.iter().find(|seat| seat.name() == session.name()).cloned()
+    }
+
+    pub(super) fn set_consensus(&mut self, consensus: Option<f64>) {
+        self.report.consensus = consensus;
     }
 
     pub(super) fn status(&self) -> Status {

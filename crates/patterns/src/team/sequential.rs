@@ -1,7 +1,7 @@
 //! Members run in order.
 
 use super::run::Run;
-use super::transcript::{self, Entry};
+use crate::transcript::{self, Entry};
 
 pub(super) async fn run(run: &mut Run<'_>) -> Option<String> {
     let mut outputs: Vec<Entry> = Vec::new();

@@ -4,8 +4,8 @@ use folkmoot_core::budget::Cap;
 use folkmoot_core::{Error, Status};
 
 use super::run::Run;
-use super::transcript::{self, Entry};
 use crate::MemberRole;
+use crate::transcript::{self, Entry};
 
 /// How often the transcript is cut down to what the budget has left. A refusal costs nothing.
 const MOST_CUTS: usize = 3;

@@ -10,16 +10,16 @@ use folkmoot_trace::MemoryJournal;
 use insta::assert_snapshot;
 use tokio::time::Instant;
 
-const REQUEST: &str = "Do we ship?";
+pub(crate) const REQUEST: &str = "Do we ship?";
 
 /// Answers with the agent's name and the number of its turn.
-fn counting() -> Mock {
+pub(crate) fn counting() -> Mock {
     Mock::from_fn(|request| {
         format!("{} {}", request.agent, request.messages.len().div_ceil(2)).into()
     })
 }
 
-fn team(pattern: Pattern, names: &[&str]) -> Team {
+pub(crate) fn team(pattern: Pattern, names: &[&str]) -> Team {
     names.iter().fold(Team::new(pattern), |team, name| match *name {
         "judge" => team.member(Member::synthesizer(Agent::new(*name).max_steps(3))),
         _ => team.member(Agent::new(*name).max_steps(3)),
@@ -27,7 +27,7 @@ fn team(pattern: Pattern, names: &[&str]) -> Team {
 }
 
 /// Runs the team, checks that its recording replays to the same report, and gives the snapshot.
-async fn run_under(budget: Budget, team: &Team, mock: &Mock) -> (Report, String) {
+pub(crate) async fn run_under(budget: Budget, team: &Team, mock: &Mock) -> (Report, String) {
     let journal = MemoryJournal::new();
     let pool = Runtime::new(mock.clone())
         .collaborate()
@@ -45,15 +45,15 @@ async fn run_under(budget: Budget, team: &Team, mock: &Mock) -> (Report, String)
     (report, journal.snapshot().to_string())
 }
 
-async fn run(team: &Team, mock: &Mock) -> (Report, String) {
+pub(crate) async fn run(team: &Team, mock: &Mock) -> (Report, String) {
     run_under(Budget::unlimited(), team, mock).await
 }
 
-fn last_prompt(mock: &Mock) -> String {
+pub(crate) fn last_prompt(mock: &Mock) -> String {
     mock.requests().last().unwrap().messages.last().unwrap().text().into_owned()
 }
 
-fn statuses(report: &Report) -> Vec<String> {
+pub(crate) fn statuses(report: &Report) -> Vec<String> {
     report.steps().iter().map(|step| format!("{} {}", step.agent, step.status)).collect()
 }
 

@@ -2,19 +2,19 @@
 
 /// Something that a member said, under a heading.
 #[derive(Clone)]
-pub(super) struct Entry {
-    pub(super) heading: String,
-    pub(super) text: String,
+pub(crate) struct Entry {
+    pub(crate) heading: String,
+    pub(crate) text: String,
 }
 
 impl Entry {
-    pub(super) fn new(heading: impl Into<String>, text: impl Into<String>) -> Self {
+    pub(crate) fn new(heading: impl Into<String>, text: impl Into<String>) -> Self {
         Self { heading: heading.into(), text: text.into() }
     }
 }
 
 /// The entries under their headings; `None` if there are none.
-pub(super) fn join<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Option<String> {
+pub(crate) fn join<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Option<String> {
     let sections = entries.into_iter().map(|Entry { heading, text }| match text.trim() {
         "" => format!("## {heading}\n(no answer)"),
         text => format!("## {heading}\n{text}"),
@@ -23,7 +23,7 @@ pub(super) fn join<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Option<S
 }
 
 /// The latest `max_chars` characters of the entries' texts.
-pub(super) fn latest(entries: &[Entry], mut max_chars: usize) -> Vec<Entry> {
+pub(crate) fn latest(entries: &[Entry], mut max_chars: usize) -> Vec<Entry> {
     let mut kept = Vec::new();
     for entry in entries.iter().rev() {
         let chars = entry.text.chars().count();
@@ -44,7 +44,7 @@ pub(super) fn latest(entries: &[Entry], mut max_chars: usize) -> Vec<Entry> {
 
 /// Cuts the longest entries at their ends until the texts fit in `max_bytes`, so that every
 /// speaker is still heard.
-pub(super) fn shorten(entries: &mut [Entry], mut max_bytes: usize) {
+pub(crate) fn shorten(entries: &mut [Entry], mut max_bytes: usize) {
     let mut by_length: Vec<&mut Entry> = entries.iter_mut().collect();
     by_length.sort_by_key(|entry| entry.text.len());
     for (others, entry) in (1..=by_length.len()).rev().zip(by_length) {

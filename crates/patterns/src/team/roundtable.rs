@@ -1,0 +1,51 @@
+//! Participants speak in turn, and one member sums up.
+
+use super::run::Run;
+use super::synthesis;
+use crate::roundtable::SUM_UP;
+use crate::{Meeting, MemberRole, Roundtable, transcript};
+use folkmoot_core::{Result, Status};
+
+pub(super) async fn run(run: &mut Run<'_>) -> Option<String> {
+    let speakers = run.with_role(MemberRole::Participant).into_iter().map(|seat| seat.session);
+    let table = Roundtable::new(run.request, speakers).rounds(run.team.rounds);
+    let opened = table.open(run.pool).await;
+    let mut meeting = or_halt(run, opened)?;
+
+    while let Some((session, prompt)) = meeting.prompt().filter(|_| !run.is_halted()) {
+        let seat = run.seat_of(&session)?;
+        let result = session.send(prompt).await;
+        let is_in_history = result.is_ok();
+        let output = run.judge(&seat, result);
+        if run.is_halted() {
+            break;
+        }
+        let listened = meeting.listen(is_in_history).await;
+        or_halt(run, listened);
+        match output {
+            Some(output) => meeting.answered(&output),
+            None => meeting.skip(),
+        }
+    }
+
+    let Some(summary) = sum_up(run, &meeting).await else {
+        return transcript::join(&meeting.transcript());
+    };
+    run.set_consensus(meeting.conclude(&summary));
+    Some(summary)
+}
+
+async fn sum_up(run: &mut Run<'_>, meeting: &Meeting<'_>) -> Option<String> {
+    if !run.with_role(MemberRole::Synthesizer).is_empty() {
+        return synthesis::run(run, &meeting.transcript(), SUM_UP).await;
+    }
+    if run.is_halted() || !run.has_step(Status::Completed) {
+        return None;
+    }
+    let (session, prompt) = meeting.closing_prompt();
+    run.ask(&run.seat_of(&session)?, prompt).await
+}
+
+fn or_halt<T>(run: &mut Run<'_>, result: Result<T>) -> Option<T> {
+    result.inspect_err(|error| run.halt(Status::of(error), error.to_string())).ok()
+}

@@ -1,0 +1,4 @@
+//! The patterns on the mock.
+
+mod roundtable;
+mod teams;
