@@ -1,0 +1,162 @@
+//! The embedded model, as the command runs it, beside llama-server on the same file and threads.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use folkmoot::trace::Trace;
+use folkmoot::{Event, Usage};
+use serde::Deserialize;
+use serde_json::json;
+use tempfile::TempDir;
+use tokio::process::Child;
+
+use crate::report::{Report, figure, median};
+use crate::sides::{Bench, install, isolated, output};
+
+const LEAST_SHARE: f64 = 0.7;
+const MOST_REPEATS: usize = 3;
+/// The embedded model's own limit.
+const MOST_THREADS: usize = 16;
+const SYSTEM: &str = "You tell stories.";
+const SHORT_PROMPT: &str = "Write a long story about a ferry.";
+const REPLY_TOKENS: u64 = 96;
+
+pub async fn speed(bench: &Bench, report: &mut Report) -> Result<()> {
+    let [server, model]: [PathBuf; 2] =
+        install("llama").await?.try_into().map_err(|paths| anyhow!("not two paths: {paths:?}"))?;
+    let llama = Llama::start(&server, &model).await?;
+    let long_prompt =
+        "The ferry leaves the harbour at dawn, and the lighthouse keeper waves. ".repeat(24);
+
+    let (mut reading, mut writing) = (Vec::new(), Vec::new());
+    for _ in 0..bench.repeats.min(MOST_REPEATS) {
+        let (usage, seconds) = debate(bench, &model, &long_prompt, 1, 1).await?[0];
+        let theirs = llama.timings(&long_prompt, 1).await?;
+        ensure!(theirs.prompt_n == usage.input_tokens, "the prompts differ: {usage:?}, {theirs:?}");
+        reading.push((usage.input_tokens as f64 / seconds, theirs.prompt_per_second));
+
+        let (usage, seconds) = debate(bench, &model, SHORT_PROMPT, REPLY_TOKENS, 1).await?[0];
+        let theirs = llama.timings(SHORT_PROMPT, usage.output_tokens).await?;
+        writing.push((usage.output_tokens as f64 / seconds, theirs.predicted_per_second));
+    }
+    for (phase, rates) in [("prompt", reading), ("generation", writing)] {
+        let ours = median(rates.iter().map(|(ours, _)| *ours));
+        let theirs = median(rates.iter().map(|(_, theirs)| *theirs));
+        report.target(
+            &format!("Embedded model, {phase}"),
+            &format!("at least {:.0}% of llama-server", 100.0 * LEAST_SHARE),
+            format!("{} tokens/s beside {}", figure(ours), figure(theirs)),
+            ours >= LEAST_SHARE * theirs,
+        );
+    }
+
+    let [(first, _), (second, _)] = debate(bench, &model, &long_prompt, 16, 2).await?[..] else {
+        bail!("two rounds were not two calls");
+    };
+    let kept = second.cached_input_tokens.min(first.input_tokens);
+    report.target(
+        "Embedded model, an agent's next turn",
+        "does not read its prompt again",
+        format!("{kept} of {} tokens kept", first.input_tokens),
+        kept == first.input_tokens,
+    );
+    Ok(())
+}
+
+/// The usage and seconds of each call of one agent, from the journal of `folkmoot run`.
+async fn debate(
+    bench: &Bench,
+    model: &Path,
+    prompt: &str,
+    reply_tokens: u64,
+    rounds: u32,
+) -> Result<Vec<(Usage, f64)>> {
+    let home = TempDir::new()?;
+    let team = format!(
+        "pattern = 'debate'\nrounds = {rounds}\nmodel = 'local/{}'\n\
+         [[agents]]\nname = 'teller'\nsystem = '{SYSTEM}'\nmax_output_tokens = {reply_tokens}\n\
+         [[agents]]\nname = 'other'\nmodel = 'mock/mock'\n",
+        model.display()
+    );
+    fs::write(home.path().join("team.toml"), team)?;
+    output(bench.command(&home).args(["run", "team.toml", prompt, "--trace", "run.jsonl"])).await?;
+
+    let (mut calls, mut started_ms) = (Vec::new(), 0);
+    for record in Trace::open(home.path().join("run.jsonl"))?.records()? {
+        let record = record?;
+        match record.event {
+            _ if record.agent.as_deref() != Some("teller") => {}
+            Event::AttemptStarted(_) => started_ms = record.unix_ms,
+            Event::ModelReplied(replied) => {
+                let seconds = record.unix_ms.saturating_sub(started_ms) as f64 / 1_000.0;
+                calls.push((replied.reported().context("the call has no usage")?, seconds));
+            }
+            _ => {}
+        }
+    }
+    ensure!(!calls.is_empty(), "the journal has no call");
+    Ok(calls)
+}
+
+/// A llama-server, which ends when this is dropped.
+struct Llama {
+    url: String,
+    client: reqwest::Client,
+    _process: Child,
+    _home: TempDir,
+}
+
+#[derive(Debug, Deserialize)]
+struct Timings {
+    prompt_n: u64,
+    prompt_per_second: f64,
+    predicted_per_second: f64,
+}
+
+impl Llama {
+    async fn start(server: &Path, model: &Path) -> Result<Self> {
+        let home = TempDir::new()?;
+        let log_path = home.path().join("log");
+        let log = File::create(&log_path)?;
+        let threads = std::thread::available_parallelism()?.get().min(MOST_THREADS).to_string();
+        let mut process = isolated(server, &home)
+            .args(["--host", "127.0.0.1", "--port", "0", "--threads", &threads, "--model"])
+            .arg(model)
+            .stdout(log.try_clone()?)
+            .stderr(log)
+            .spawn()?;
+        let client = reqwest::Client::builder().no_proxy().build()?;
+        for _ in 0..1_200 {
+            tokio::time::sleep(Duration::from_millis(250)).await;
+            let log = String::from_utf8_lossy(&fs::read(&log_path)?).into_owned();
+            ensure!(process.try_wait()?.is_none(), "llama-server ended:\n{log}");
+            let is_address = |word: &&str| word.starts_with("http://127.0.0.1:");
+            if let Some(url) = log.split_whitespace().rfind(is_address)
+                && let Ok(health) = client.get(format!("{url}/health")).send().await
+                && health.status().is_success()
+            {
+                return Ok(Self { url: url.to_owned(), client, _process: process, _home: home });
+            }
+        }
+        bail!("llama-server did not become healthy in five minutes")
+    }
+
+    /// The server's own account of a call that reads all of its prompt.
+    async fn timings(&self, prompt: &str, reply_tokens: u64) -> Result<Timings> {
+        #[derive(Deserialize)]
+        struct Reply {
+            timings: Timings,
+        }
+        let body = json!({
+            "messages": [{"role": "system", "content": SYSTEM}, {"role": "user", "content": prompt}],
+            "max_tokens": reply_tokens,
+            "temperature": 0,
+            "ignore_eos": true,
+            "cache_prompt": false,
+        });
+        let request = self.client.post(format!("{}/v1/chat/completions", self.url)).json(&body);
+        Ok(request.send().await?.error_for_status()?.json::<Reply>().await?.timings)
+    }
+}
