@@ -1,6 +1,11 @@
 //! Back ends for a pool's [`Channel`](folkmoot_core::Channel) and
-//! [`Store`](folkmoot_core::Store).
+//! [`Store`](folkmoot_core::Store), and for the [`Backend`](folkmoot_core::backend::Backend) that
+//! tasks and shared budgets run on.
+//!
+//! Those in memory serve one process. The feature `files` adds `FileBackend` and `FileChannel`, in a
+//! folder that the processes of one machine share.
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod backend_store;

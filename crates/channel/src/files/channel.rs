@@ -90,12 +90,19 @@ impl FileChannel {
         self
     }
 
-    /// Sends nothing that would take an inbox past this many unacknowledged messages or bytes:
-    /// 100,000 and 256 MiB by default. An empty inbox takes any message, and sends that overlap
-    /// can each add one too many.
+    /// Sends nothing that would take an inbox past this many unacknowledged messages: 100,000 by
+    /// default. Sends that overlap can each add one too many.
     #[must_use]
-    pub fn inbox_limit(mut self, messages: u64, bytes: u64) -> Self {
-        self.limits.inbox = Count { messages, bytes };
+    pub fn max_inbox_messages(mut self, messages: u64) -> Self {
+        self.limits.inbox.messages = messages;
+        self
+    }
+
+    /// Sends nothing that would take an inbox past this many unacknowledged bytes: 256 MiB by
+    /// default. An empty inbox takes any message.
+    #[must_use]
+    pub fn max_inbox_bytes(mut self, bytes: u64) -> Self {
+        self.limits.inbox.bytes = bytes;
         self
     }
 

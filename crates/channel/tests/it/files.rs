@@ -81,7 +81,7 @@ async fn an_inbox_has_one_reader_while_mail_is_on_loan() {
 #[tokio::test]
 async fn a_full_inbox_holds_the_sender_back_until_mail_is_acknowledged() {
     let folder = tempdir().unwrap();
-    let sender = open(&folder).inbox_limit(2, u64::MAX).send_timeout(Duration::MAX);
+    let sender = open(&folder).max_inbox_messages(2).send_timeout(Duration::MAX);
     let reader = open(&folder);
     send_all(&sender, &["a"]).await;
     send_all(&reader, &["b"]).await;
@@ -96,12 +96,12 @@ async fn a_full_inbox_holds_the_sender_back_until_mail_is_acknowledged() {
 #[tokio::test]
 async fn an_inbox_that_stays_full_fails_the_send_for_everyone() {
     let folder = tempdir().unwrap();
-    let channel = open(&folder).inbox_limit(100, 1_000).send_timeout(Duration::ZERO);
+    let channel = open(&folder).max_inbox_bytes(1_000).send_timeout(Duration::ZERO);
     channel.register("author");
     send_all(&channel, &[&"over the limit, but alone".repeat(100)]).await;
     let broadcast = ChannelMessage::new(Draft::broadcast("planner", "b"), "b", 0);
     let error = channel.send(broadcast).await.unwrap_err().to_string();
-    assert!(error.starts_with("the inbox of `critic` is full (the limit is 100 messages or 1,000"));
+    assert!(error.starts_with("the inbox of `critic` is full") && error.contains("1,000 bytes"));
     assert!(channel.receive("author").await.unwrap().is_empty());
     assert_eq!(channel.history().await.unwrap().len(), 1);
 }

@@ -38,5 +38,6 @@ async fn the_history_limit_never_affects_delivery() {
 #[tokio::test]
 async fn a_pools_own_store_behaves_like_that_of_a_back_end() {
     store::tells_null_from_absent(&MemoryStore::new()).await;
-    store::loses_no_increment(&vec![Arc::new(MemoryStore::new()); 4]).await;
+    let shared = Arc::new(MemoryStore::new());
+    store::loses_no_increment(&vec![shared; 4]).await;
 }
