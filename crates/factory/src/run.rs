@@ -1,0 +1,176 @@
+//! One run of a plan, wave after wave.
+
+mod draft;
+mod gate;
+mod job;
+mod listing;
+mod prompts;
+mod wave;
+
+use folkmoot_core::{Error, Result, Status};
+use folkmoot_patterns::Step;
+use folkmoot_runtime::{Agent, Pool, Session};
+use serde_json::{Value, json};
+
+use self::job::Job;
+use crate::site::{Bench, Sealed, Site};
+use crate::text::bullets;
+use crate::{Factory, FactoryReport, Plan};
+
+/// Why a run ends early.
+enum Stop {
+    Error(Error),
+    /// Work failed its checks for the last time.
+    Rejected(String),
+}
+
+impl<E: Into<Error>> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self::Error(error.into())
+    }
+}
+
+/// What all parts of a run share.
+pub(crate) struct Run<'a> {
+    factory: &'a Factory,
+    pool: &'a Pool,
+    site: Site<'a>,
+}
+
+/// What a run has got so far.
+#[derive(Default)]
+struct Progress {
+    steps: Vec<Step>,
+    /// The end of the branch.
+    tip: Sealed,
+    /// For each wave that passed, the id and the last report of each task.
+    passed: Vec<Vec<(String, String)>>,
+    waves: usize,
+}
+
+/// Who is seated before anything is spent, so that an agent that cannot work is found then.
+struct Cast {
+    work: Work,
+    first_reviewers: Vec<Session>,
+}
+
+enum Work {
+    Given(Vec<Vec<Job>>),
+    ToDraft(Session),
+}
+
+impl<'a> Run<'a> {
+    pub(crate) async fn rehearse(factory: &'a Factory, pool: &'a Pool) -> Result<()> {
+        Self::seat(factory, pool).await.map(drop)
+    }
+
+    pub(crate) async fn execute(factory: &'a Factory, pool: &'a Pool) -> Result<FactoryReport> {
+        let (run, cast) = Self::seat(factory, pool).await?;
+        run.site.open_branch().await?;
+        let mut progress = Progress::default();
+        progress.tip.commit = run.site.start().to_owned();
+        let (status, error) = match run.all_waves(cast, &mut progress).await {
+            Ok(()) => (Status::Completed, None),
+            Err(Stop::Error(error)) => (Status::of(&error), Some(error.to_string())),
+            Err(Stop::Rejected(reason)) => (Status::Failed, Some(reason)),
+        };
+        let (output, branch) = (run.output(&progress), run.site.branch());
+        Ok(FactoryReport { status, output, error, branch, steps: progress.steps })
+    }
+
+    async fn seat(factory: &'a Factory, pool: &'a Pool) -> Result<(Self, Cast)> {
+        let run = Self { factory, pool, site: Site::survey(factory, pool).await? };
+        let work = match &factory.planner {
+            Some(planner) if factory.plan.tasks.is_empty() => {
+                Work::ToDraft(run.seat_at_gate(planner, "plan")?)
+            }
+            _ => Work::Given(run.jobs(&factory.plan)?),
+        };
+        let first_reviewers = run.reviewers(1)?;
+        Ok((run, Cast { work, first_reviewers }))
+    }
+
+    async fn all_waves(&self, cast: Cast, progress: &mut Progress) -> Result<(), Stop> {
+        let waves = match cast.work {
+            Work::Given(waves) => waves,
+            Work::ToDraft(planner) => {
+                self.jobs(&self.draft(&planner, &mut progress.steps).await?)?
+            }
+        };
+        self.note_plan(&waves);
+        progress.waves = waves.len();
+        let benches = waves.iter().map(Vec::len).sum();
+
+        let mut first_reviewers = Some(cast.first_reviewers);
+        for (number, jobs) in (1..).zip(waves) {
+            let reviewers = first_reviewers.take().map_or_else(|| self.reviewers(number), Ok)?;
+            self.wave(number, jobs, &reviewers, progress).await?;
+        }
+        Ok(self.site.clear(benches).await?)
+    }
+
+    fn jobs(&self, plan: &Plan) -> Result<Vec<Vec<Job>>> {
+        let mut benches = (1..).map(Bench);
+        let mut waves = Vec::new();
+        for (wave, tasks) in (1..).zip(plan.waves()?) {
+            let seat = |(task, bench)| Job::seat(self, task, wave, bench);
+            waves.push(tasks.into_iter().zip(&mut benches).map(seat).collect::<Result<_>>()?);
+        }
+        Ok(waves)
+    }
+
+    /// Each wave has sessions of its own, so that no prompt carries the diffs of earlier ones.
+    fn reviewers(&self, wave: usize) -> Result<Vec<Session>> {
+        let names = self.factory.plan.gate.reviewers.iter();
+        names.map(|name| self.seat_at_gate(name, &format!("gate {wave}"))).collect()
+    }
+
+    fn seat_at_gate(&self, name: &str, duty: &str) -> Result<Session> {
+        self.pool.add(self.agent(name, Bench::GATE)?.renamed(format!("{name} ({duty})")))
+    }
+
+    fn agent(&self, name: &str, bench: Bench) -> Result<Agent> {
+        let workdir = self.site.workdir(bench);
+        Ok(self.factory.crew.agent(name, &workdir)?.workdir(workdir))
+    }
+
+    fn note_plan(&self, waves: &[Vec<Job>]) {
+        let describe = |Job { task, .. }: &Job| {
+            json!({
+                "id": task.id, "agent": task.agent, "description": task.description,
+                "depends_on": task.depends_on, "risk": task.risk,
+            })
+        };
+        let waves: Vec<Value> =
+            waves.iter().map(|jobs| jobs.iter().map(describe).collect()).collect();
+        let (goal, branch) = (&self.factory.plan.goal, self.site.branch());
+        self.pool.note("factory_plan", json!({"goal": goal, "branch": branch, "waves": waves}));
+    }
+
+    fn output(&self, progress: &Progress) -> String {
+        let (passed, all) = (progress.passed.len(), progress.waves);
+        let count = match passed {
+            0 => "No wave has passed".to_owned(),
+            _ => format!("{passed} of {all} {} passed", if all == 1 { "wave" } else { "waves" }),
+        };
+        let place = match self.site.branch() {
+            Some(branch) if progress.tip.changes.is_empty() => {
+                format!("The branch {branch} has no changes.")
+            }
+            Some(branch) => format!("The work is on the branch {branch}."),
+            None => "The folder is not under git, so all work was done in it directly, whether it \
+                     passed or not."
+                .to_owned(),
+        };
+        let mut parts = vec![format!("{count}. {place}")];
+        if self.site.was_dirty() {
+            parts.push("It starts from HEAD, without your uncommitted changes.".to_owned());
+        }
+        for (number, tasks) in (1..).zip(&progress.passed) {
+            let lines = tasks.iter().map(|(id, report)| prompts::headline(id, report));
+            parts.push(format!("Wave {number}\n{}", bullets(lines)));
+        }
+        parts.extend(Some(progress.tip.changes.clone()).filter(|changes| !changes.is_empty()));
+        parts.join("\n\n")
+    }
+}
