@@ -4,6 +4,7 @@ from langchain.agents import create_agent
 from langchain_core.messages import AIMessageChunk, HumanMessage
 from langchain_openai import ChatOpenAI
 from pydantic import SecretStr
+
 from workload import KEY, MODEL, QUESTION, SYSTEM, TIMEOUT_SECONDS, Job, add, run
 
 job = Job.from_args()

@@ -2,6 +2,7 @@
 
 from agents import Agent, OpenAIChatCompletionsModel, Runner, function_tool, set_tracing_disabled
 from openai import AsyncOpenAI
+
 from workload import KEY, MODEL, QUESTION, SYSTEM, TIMEOUT_SECONDS, Job, add, run
 
 set_tracing_disabled(True)
