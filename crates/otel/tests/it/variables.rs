@@ -43,7 +43,8 @@ fn a_bad_value_is_refused_by_name_and_no_key_is_shown() {
 
 #[test]
 fn a_proxy_variable_counts_for_every_receiver_but_a_local_one() {
-    let set_up = |url| Telemetry::from_env(&to(url).with("HTTP_PROXY", "ftp://me:sk-123@proxy"));
+    let set_up =
+        |url: &str| Telemetry::from_env(&to(url).with("HTTP_PROXY", "ftp://me:sk-123@proxy"));
     assert!(set_up(&Receiver::start(200, None).url).is_ok());
     let error = set_up("http://collector.invalid").unwrap_err().to_string();
     assert!(error.contains("HTTP_PROXY") && !error.contains("sk-"), "{error}");
