@@ -48,10 +48,18 @@ fn prompt(question: &Question) -> Option<Response> {
         if question.is_permission { "Allow it? [y/N, or say why not]" } else { "Your answer:" }
     );
     let line = io::stdin().lines().next()?.ok()?;
-    Some(match line.trim().to_lowercase().as_str() {
-        _ if !question.is_permission => Response::Text(line.trim().to_owned()),
-        "y" | "yes" => Response::Approve,
-        "" | "n" | "no" => Response::Deny(String::new()),
-        _ => Response::Deny(line.trim().to_owned()),
+    Some(if question.is_permission {
+        verdict(&line)
+    } else {
+        Response::Text(line.trim().to_owned())
     })
+}
+
+/// Anything but a plain yes denies, and more than a plain no is the reason.
+pub(crate) fn verdict(typed: &str) -> Response {
+    match typed.trim().to_lowercase().as_str() {
+        "y" | "yes" | "approve" => Response::Approve,
+        "" | "n" | "no" | "deny" => Response::Deny(String::new()),
+        _ => Response::Deny(typed.trim().to_owned()),
+    }
 }

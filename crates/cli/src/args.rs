@@ -1,10 +1,19 @@
 //! The command line.
 
+mod examples;
+mod hub;
+mod profile;
+mod trace;
+
 use std::path::PathBuf;
 
-use clap::{ArgGroup, Parser, Subcommand, ValueEnum};
+use clap::{Parser, Subcommand, ValueEnum};
 use folkmoot::Money;
-use folkmoot::coding_cli::{Access, Program};
+use folkmoot::app::{self, AppError};
+
+pub(crate) use self::hub::{AgentsCommand, BudgetCommand, Delegation, TaskCommand, WorkerArgs};
+pub(crate) use self::profile::{Mode, NewProfile, ProfileCommand, SignIn};
+pub(crate) use self::trace::TraceCommand;
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -26,6 +35,7 @@ pub(crate) struct Args {
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
     /// Run a team on a request
+    #[command(after_help = examples::of("run"))]
     Run {
         /// The team file
         team: PathBuf,
@@ -34,7 +44,8 @@ pub(crate) enum Command {
         #[command(flatten)]
         flags: RunFlags,
     },
-    /// Ask one agent
+    /// Ask one agent, or start a roundtable with a phrase such as "roundtable: TOPIC"
+    #[command(after_help = examples::of("ask"))]
     Ask {
         #[command(flatten)]
         request: RequestArgs,
@@ -47,19 +58,44 @@ pub(crate) enum Command {
         #[command(flatten)]
         flags: RunFlags,
     },
-    /// Write a team file to start from
+    /// Have agents discuss a topic in turns, and sum it up
+    #[command(mut_arg("request", |arg| arg.value_name("TOPIC")))]
+    #[command(after_help = examples::of("roundtable"))]
+    Roundtable {
+        #[command(flatten)]
+        topic: RequestArgs,
+        /// From 2 to 10 profiles or models [default: three of the default model]
+        #[arg(long, value_name = "A,B,C", value_delimiter = ',')]
+        agents: Vec<String>,
+        /// How often each speaks
+        #[arg(long, value_name = "N", default_value_t = 2)]
+        rounds: u32,
+        #[command(flatten)]
+        flags: RunFlags,
+    },
+    /// Carry out a plan of tasks in waves, behind gates
+    #[command(after_help = examples::of("factory"))]
+    Factory {
+        /// The plan file
+        plan: PathBuf,
+        #[command(flatten)]
+        flags: RunFlags,
+    },
+    /// Write a team or plan file to start from
+    #[command(after_help = examples::of("init"))]
     Init {
         /// How the team works
         #[arg(value_enum, ignore_case = true, default_value = "debate")]
         pattern: Template,
-        /// The file to write, or - for stdout
-        #[arg(long, short, value_name = "FILE", default_value = "team.toml")]
-        output: PathBuf,
+        /// The file to write, or - for stdout [default: team.toml, or plan.toml]
+        #[arg(long, short, value_name = "FILE")]
+        output: Option<PathBuf>,
     },
-    /// Check a team file, and show its models, caps and most calls
+    /// Check a team or plan file, and show its models and caps
+    #[command(after_help = examples::of("check"))]
     Check {
-        /// The team file
-        team: PathBuf,
+        /// The file
+        file: PathBuf,
         #[command(flatten)]
         choice: Choice,
         #[command(flatten)]
@@ -68,6 +104,7 @@ pub(crate) enum Command {
     /// Show which providers, programs and profiles are usable, and why not
     Doctor(Format),
     /// Run a recording again, offline
+    #[command(after_help = examples::of("replay"))]
     Replay {
         #[command(flatten)]
         run: RunName,
@@ -78,6 +115,7 @@ pub(crate) enum Command {
         flags: RunFlags,
     },
     /// Go on with a run that stopped, without paying twice
+    #[command(after_help = examples::of("resume"))]
     Resume {
         #[command(flatten)]
         run: RunName,
@@ -90,6 +128,7 @@ pub(crate) enum Command {
         flags: RunFlags,
     },
     /// Keep a run up to a step, and go on from there as a new run
+    #[command(after_help = examples::of("fork"))]
     Fork {
         #[command(flatten)]
         run: RunName,
@@ -103,13 +142,45 @@ pub(crate) enum Command {
         flags: RunFlags,
     },
     /// Inspect recorded runs
+    #[command(after_help = examples::of("trace"))]
     Trace {
         #[command(subcommand)]
         command: TraceCommand,
         #[command(flatten)]
         format: Format,
     },
+    /// Delegate tasks to workers, and follow them
+    #[command(after_help = examples::of("task"))]
+    Task {
+        #[command(subcommand)]
+        command: TaskCommand,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Do a profile's tasks
+    #[command(after_help = examples::of("worker"))]
+    Worker(WorkerArgs),
+    /// Manage budgets that many workers share
+    #[command(after_help = examples::of("budget"))]
+    Budget {
+        #[command(subcommand)]
+        command: BudgetCommand,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Manage the agents that workers run, here or on other machines
+    #[command(after_help = examples::of("agents"))]
+    Agents {
+        #[command(subcommand)]
+        command: AgentsCommand,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Serve the dashboard, and print its address
+    #[cfg(feature = "dashboard")]
+    Serve(ServeArgs),
     /// Serve teams as the tools of an MCP server, on stdin and stdout
+    #[command(after_help = examples::of("mcp"))]
     Mcp {
         /// The team files
         #[arg(required = true, value_name = "TEAM.toml")]
@@ -131,12 +202,47 @@ pub(crate) enum Command {
         format: Format,
     },
     /// Manage named agent identities
+    #[command(after_help = examples::of("profile"))]
     Profile {
         #[command(subcommand)]
         command: ProfileCommand,
         #[command(flatten)]
         format: Format,
     },
+    /// Print a script that completes this command in a shell
+    #[command(after_help = examples::of("completions"))]
+    Completions {
+        /// The shell
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+    /// Print the JSON Schema of a file format, for editors
+    #[command(after_help = examples::of("schema"))]
+    Schema {
+        /// The format
+        #[arg(value_enum, ignore_case = true)]
+        kind: FileKind,
+    },
+}
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+pub(crate) enum FileKind {
+    Team,
+    Plan,
+}
+
+#[cfg(feature = "dashboard")]
+#[derive(Debug, clap::Args)]
+pub(crate) struct ServeArgs {
+    /// The port; 0 takes a free one
+    #[arg(long, value_name = "N", default_value_t = 4477)]
+    pub(crate) port: u16,
+    /// The address to listen on
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1")]
+    pub(crate) bind: std::net::IpAddr,
+    /// The folder of team files [default: `teams` in the home]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) dir: Option<PathBuf>,
 }
 
 #[derive(Debug, clap::Args)]
@@ -146,6 +252,30 @@ pub(crate) struct RequestArgs {
     /// Attach a text file (repeatable)
     #[arg(long = "file", value_name = "PATH")]
     pub(crate) files: Vec<PathBuf>,
+}
+
+impl RequestArgs {
+    /// The request, from stdin if it is `-`, with its files attached.
+    pub(crate) fn read(self) -> Result<String, AppError> {
+        let (request, files) = self.split()?;
+        attached(request, &files)
+    }
+
+    /// The request as it was typed or piped, and the files to attach.
+    pub(crate) fn split(self) -> Result<(String, Vec<PathBuf>), AppError> {
+        let request = match self.request.as_str() {
+            "-" => {
+                app::read_request(std::io::stdin(), "the request on stdin")?.trim_end().to_owned()
+            }
+            _ => self.request,
+        };
+        Ok((request, self.files))
+    }
+}
+
+pub(crate) fn attached(mut request: String, files: &[PathBuf]) -> Result<String, AppError> {
+    files.iter().try_for_each(|path| app::attach(&mut request, path))?;
+    Ok(request)
 }
 
 #[derive(Debug, clap::Args)]
@@ -215,45 +345,8 @@ pub(crate) enum Template {
     Router,
     Parallel,
     Debate,
-}
-
-#[derive(Debug, Subcommand)]
-pub(crate) enum TraceCommand {
-    /// List the recorded runs, latest first
-    List,
-    /// Show a run's events
-    Show {
-        #[command(flatten)]
-        run: RunName,
-        /// Show only this agent's
-        #[arg(long)]
-        agent: Option<String>,
-        /// Show only pins, recalls, compression and reasoning
-        #[arg(long)]
-        cognitive: bool,
-    },
-    /// Show who took part, with events, turns, tokens and cost for each
-    PoolReplay(RunName),
-    /// Show the exact prompt of one turn
-    Replay {
-        #[command(flatten)]
-        run: RunName,
-        /// Whose turn
-        #[arg(long)]
-        agent: String,
-        /// Which of that agent's turns, from 1
-        #[arg(long, value_name = "N")]
-        turn: u32,
-    },
-    /// Show how two runs differ
-    Diff {
-        /// The first run
-        #[arg(value_name = "RUN")]
-        left: String,
-        /// The second run
-        #[arg(value_name = "RUN")]
-        right: String,
-    },
+    Roundtable,
+    Factory,
 }
 
 #[derive(Debug, Subcommand)]
@@ -270,61 +363,4 @@ pub(crate) enum MemoryCommand {
         /// The note
         id: Option<String>,
     },
-}
-
-#[derive(Debug, Subcommand)]
-pub(crate) enum ProfileCommand {
-    /// Make a profile
-    Create(NewProfile),
-    /// List the profiles
-    List,
-    /// Show a profile, and whether it is usable
-    Show {
-        /// Its name
-        name: String,
-    },
-    /// Remove a profile, with its login
-    Remove {
-        /// Its name
-        name: String,
-    },
-}
-
-#[derive(Debug, clap::Args)]
-#[command(group = ArgGroup::new("identity").args(["model", "tool"]).multiple(true).required(true))]
-pub(crate) struct NewProfile {
-    /// Its name
-    pub(crate) name: String,
-    /// Its model, as provider/model; beside --tool, as the tool names it
-    #[arg(long)]
-    pub(crate) model: Option<String>,
-    /// A coding CLI: claude, codex or gemini
-    #[arg(long)]
-    pub(crate) tool: Option<Program>,
-    /// How it signs in [default: oauth for a tool without --key-env]
-    #[arg(long, value_enum, ignore_case = true)]
-    pub(crate) auth: Option<SignIn>,
-    /// The variable that holds its key [default: the usual one]
-    #[arg(long, value_name = "VARIABLE")]
-    pub(crate) key_env: Option<String>,
-    /// What a tool may do: read-only (default), write or full
-    #[arg(long)]
-    pub(crate) access: Option<Access>,
-    /// What follows from a hook's objection [default: log]
-    #[arg(long, value_enum, ignore_case = true, value_name = "MODE")]
-    pub(crate) enforcement: Option<Mode>,
-}
-
-#[derive(Debug, Clone, Copy, ValueEnum)]
-pub(crate) enum SignIn {
-    ApiKey,
-    Oauth,
-}
-
-#[derive(Debug, Clone, Copy, ValueEnum)]
-pub(crate) enum Mode {
-    Off,
-    Log,
-    Advise,
-    Enforce,
 }

@@ -1,20 +1,28 @@
 //! One module for each group of subcommands.
 
+mod agents;
+mod budget;
 mod check;
 mod doctor;
+mod editors;
 mod init;
 mod mcp;
 mod memory;
 mod profile;
 mod run;
+#[cfg(feature = "dashboard")]
+mod serve;
+mod task;
 mod trace;
+mod worker;
 
 use folkmoot::Env;
 use folkmoot::app::{AppError, Config, Launcher};
 
 use self::run::Source;
-use crate::args::{Choice, Command};
+use crate::args::{Choice, Command, Format};
 use crate::exit::Exit;
+use crate::output::Out;
 
 pub(crate) async fn dispatch(command: Command, content_in_spans: bool) -> Result<Exit, AppError> {
     let execute = async |source, flags| run::execute(source, flags, content_in_spans).await;
@@ -25,6 +33,10 @@ pub(crate) async fn dispatch(command: Command, content_in_spans: bool) -> Result
         Command::Ask { request, system, profile, flags } => {
             return execute(Source::Solo { request, system, profile }, flags).await;
         }
+        Command::Roundtable { topic, agents, rounds, flags } => {
+            return execute(Source::Roundtable { topic, agents, rounds }, flags).await;
+        }
+        Command::Factory { plan, flags } => return execute(Source::Factory { plan }, flags).await,
         Command::Replay { run, team, flags } => {
             return execute(Source::Replay { run, team }, flags).await;
         }
@@ -37,9 +49,19 @@ pub(crate) async fn dispatch(command: Command, content_in_spans: bool) -> Result
         Command::Mcp { teams, choice, yes, .. } => {
             return mcp::serve(&teams, &choice, yes, content_in_spans).await;
         }
+        Command::Task { command, format } => return task::apply(&config()?, command, format).await,
+        Command::Worker(args) => return worker::work(args, content_in_spans).await,
+        Command::Agents { command, format } => {
+            return agents::apply(&config()?, command, format).await;
+        }
+        Command::Budget { command, format } => budget::apply(&config()?, command, format).await,
+        #[cfg(feature = "dashboard")]
+        Command::Serve(args) => serve::serve(config()?, args).await,
+        Command::Completions { shell } => editors::completions(shell),
+        Command::Schema { kind } => editors::schema(kind),
         Command::Memory { command, format } => memory::apply(&config()?, command, format).await,
-        Command::Init { pattern, output } => init::write(pattern, &output),
-        Command::Check { team, choice, format } => check::print(&team, &choice, format).await,
+        Command::Init { pattern, output } => init::write(pattern, output.as_deref()),
+        Command::Check { file, choice, format } => check::print(&file, &choice, format).await,
         Command::Doctor(format) => doctor::print(&config()?, format),
         Command::Trace { command, format } => trace::print(&config()?.traces(), command, format),
         Command::Profile { command, format } => profile::apply(&config()?, command, format),
@@ -56,4 +78,11 @@ fn launcher(config: &Config, choice: &Choice) -> Launcher {
     let launcher = model.into_iter().fold(config.launcher(), Launcher::model);
     let launcher = choice.max_tokens.into_iter().fold(launcher, Launcher::max_tokens);
     choice.max_cost.into_iter().fold(launcher, Launcher::max_cost)
+}
+
+fn removed(name: &str, format: Format) -> Result<(), AppError> {
+    Out::with(|out| match format.json {
+        true => out.json(&serde_json::json!({"removed": name})),
+        false => out.line(&format!("Removed {name}.")),
+    })
 }

@@ -8,6 +8,7 @@ mod commands;
 mod exit;
 mod output;
 mod progress;
+mod signals;
 mod telemetry;
 
 use std::process::ExitCode;

@@ -33,6 +33,19 @@ pub(crate) fn error(message: &str) {
     tell(&format!("{} {}", style("error:").for_stderr().red().bold(), harmless(message)));
 }
 
+pub(crate) fn warning(message: &str) {
+    tell(&format!("{} {}", style("warning:").for_stderr().yellow().bold(), harmless(message)));
+}
+
+pub(crate) fn timestamp(unix_ms: u64) -> jiff::Timestamp {
+    jiff::Timestamp::from_millisecond(unix_ms.cast_signed()).unwrap_or_default()
+}
+
+/// To the second, in this machine's zone.
+pub(crate) fn local_time(unix_ms: u64) -> String {
+    timestamp(unix_ms).to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %T").to_string()
+}
+
 /// Standard output. A reader that goes away, as `head` does, is no error.
 pub(crate) struct Out {
     stdout: BufWriter<StdoutLock<'static>>,

@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Mutex, PoisonError};
 use std::thread::JoinHandle;
 
-use folkmoot::app::{Config, Plan};
+use folkmoot::app::{Config, Preview};
 use folkmoot::model::Delta;
 use folkmoot::{Observer, Record};
 
@@ -64,9 +64,9 @@ impl Progress {
         config
     }
 
-    pub(crate) fn start(&self, plan: &Plan) {
+    pub(crate) fn start(&self, preview: &Preview) {
         if let Stage::Waiting(updates) = self.enter(Stage::Over) {
-            let budget = plan.budget;
+            let budget = preview.budget;
             self.enter(Stage::Drawing(std::thread::spawn(move || {
                 Board::new(budget).follow(&updates)
             })));

@@ -1,4 +1,4 @@
-//! Team files, profiles and the settings folder, turned into running pools.
+//! Team files, plan files, profiles and the settings folder, turned into running pools.
 //!
 //! This is all that the `folkmoot` command does, so a program can do the same:
 //!
@@ -17,10 +17,13 @@ mod config;
 mod doctor;
 mod document;
 mod error;
+mod hub;
 mod launch;
 mod mcp;
+mod plan_file;
 mod profile;
 mod providers;
+mod schema;
 mod team_file;
 mod text_file;
 mod words;
@@ -28,7 +31,11 @@ mod words;
 pub use config::Config;
 pub use doctor::{Finding, FindingKind};
 pub use error::AppError;
-pub use launch::{Launcher, Plan, Run, RunReport, Seat, StepReport, UsageReport};
+pub use launch::{
+    Launcher, Preview, Retirement, Run, RunReport, Seat, UsageReport, Worker, WorkerEvent,
+};
+pub use plan_file::PlanFile;
 pub use profile::{Profile, Profiles};
 pub use team_file::TeamFile;
+#[doc(hidden)]
 pub use text_file::{attach, read_request};

@@ -36,6 +36,9 @@
 //! | `hooks` | risk, guardrails, routing and external hooks | |
 //! | `knowledge`, `memory` | search over files; notes that last across runs | |
 //! | `mcp` | MCP as a client and as a server | |
+//! | `tasks` | durable tasks, workers, shared budgets and remote agents | |
+//! | `files`, `nats` | back ends for those and for the channel and store: a folder; NATS JetStream | |
+//! | `factory` | plans of tasks, run in waves behind gates | |
 //! | `otel` | span export over OTLP | |
 //! | `app` | team files, profiles and the settings folder, as the command uses them | |
 
@@ -47,7 +50,9 @@ pub mod app;
 #[cfg(all(doctest, feature = "app"))]
 mod manual;
 
-pub use folkmoot_channel::{MemoryChannel, MemoryStore};
+pub use folkmoot_channel::{BackendStore, MemoryBackend, MemoryChannel, MemoryStore};
+#[cfg(feature = "files")]
+pub use folkmoot_channel::{FileBackend, FileChannel};
 #[cfg(feature = "coding-cli")]
 pub use folkmoot_coding_cli as coding_cli;
 #[cfg(feature = "knowledge")]
@@ -55,12 +60,16 @@ pub use folkmoot_cognition::knowledge;
 #[cfg(feature = "memory")]
 pub use folkmoot_cognition::memory;
 pub use folkmoot_core::*;
+#[cfg(feature = "factory")]
+pub use folkmoot_factory as factory;
 #[cfg(feature = "hooks")]
 pub use folkmoot_hooks as hooks;
 #[cfg(feature = "local")]
 pub use folkmoot_local as local;
 #[cfg(feature = "mcp")]
 pub use folkmoot_mcp as mcp;
+#[cfg(feature = "nats")]
+pub use folkmoot_nats as nats;
 #[cfg(feature = "otel")]
 pub use folkmoot_otel as otel;
 #[cfg(feature = "patterns")]
@@ -70,6 +79,8 @@ pub use folkmoot_providers::http;
 #[cfg(feature = "mock")]
 pub use folkmoot_providers::mock;
 pub use folkmoot_runtime::*;
+#[cfg(feature = "tasks")]
+pub use folkmoot_tasks as tasks;
 #[cfg(feature = "tools")]
 pub use folkmoot_tools as tools;
 #[cfg(feature = "trace")]

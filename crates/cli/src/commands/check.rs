@@ -2,20 +2,17 @@
 
 use std::path::Path;
 
-use folkmoot::Money;
-use folkmoot::app::{AppError, Plan, Seat, TeamFile};
+use folkmoot::app::{AppError, PlanFile, Preview, Seat, TeamFile};
 use serde_json::{Value, json};
 
 use crate::args::{Choice, Format};
 use crate::output::Out;
 
-pub(super) async fn print(team: &Path, choice: &Choice, format: Format) -> Result<(), AppError> {
-    let plan =
-        async { super::launcher(&super::config()?, choice).check(TeamFile::load(team)?).await }
-            .await;
-    Out::with(|out| match plan {
-        Ok(plan) if format.json => out.json(&as_json(&plan)),
-        Ok(plan) => as_text(out, &plan),
+pub(super) async fn print(file: &Path, choice: &Choice, format: Format) -> Result<(), AppError> {
+    let checked = check(file, choice).await;
+    Out::with(|out| match checked {
+        Ok(preview) if format.json => out.json(&as_json(&preview)),
+        Ok(preview) => as_text(out, &preview),
         Err(error) if format.json => {
             out.json(&json!({"valid": false, "error": error.to_string()})).and(Err(error))
         }
@@ -23,43 +20,64 @@ pub(super) async fn print(team: &Path, choice: &Choice, format: Format) -> Resul
     })
 }
 
-fn as_text(out: &mut Out, plan: &Plan) -> Result<(), AppError> {
-    out.line(&format!("{} is a valid {} team.", plan.name, plan.pattern))?;
-    let seats = plan
-        .seats
-        .iter()
-        .map(|seat| [String::new(), seat.agent.clone(), role(seat), seat.model.clone()]);
-    out.table(&seats.collect::<Vec<_>>())?;
-    let calls = plan.most_calls;
-    out.line(&format!("Budget: {}", plan.budget))?;
+async fn check(file: &Path, choice: &Choice) -> Result<Preview, AppError> {
+    let launcher = super::launcher(&super::config()?, choice);
+    match TeamFile::load(file) {
+        Err(_) if PlanFile::is_at(file) => launcher.check_factory(PlanFile::load(file)?).await,
+        team => launcher.check(team?).await,
+    }
+}
+
+pub(super) fn kind(preview: &Preview) -> String {
+    preview.pattern.map_or_else(|| "factory".to_owned(), |pattern| pattern.to_string())
+}
+
+fn as_text(out: &mut Out, preview: &Preview) -> Result<(), AppError> {
+    let noun = if preview.pattern.is_some() { "team" } else { "plan" };
+    out.line(&format!("{} is a valid {} {noun}.", preview.name, kind(preview)))?;
+    let row = |seat: &Seat| {
+        [
+            String::new(),
+            seat.agent.clone(),
+            role(preview, seat).unwrap_or_default(),
+            seat.model.clone(),
+        ]
+    };
+    out.table(&preview.seats.iter().map(row).collect::<Vec<_>>())?;
+    for (number, wave) in (1..).zip(&preview.waves) {
+        out.line(&format!("Wave {number}: {}", wave.join(", ")))?;
+    }
+    out.line(&format!("Budget: {}", preview.budget))?;
+    let Some(calls) = preview.most_calls else { return Ok(()) };
     out.line(&format!(
         "Most calls: {} if every member answers at once; {} with every tool step and repair; {} with every retry.\n\
- Summaries and sub-agents come on top, within the budget.",
+         Summaries and sub-agents come on top, within the budget.",
         calls.answers, calls.with_steps, calls.with_retries
     ))
 }
 
-fn as_json(plan: &Plan) -> Value {
-    let agents = plan
-        .seats
-        .iter()
-        .map(|seat| json!({"name": seat.agent, "role": role(seat), "model": seat.model}));
-    let (budget, calls) = (plan.budget, plan.most_calls);
-    json!({
+fn as_json(preview: &Preview) -> Value {
+    let agent =
+        |seat: &Seat| json!({"name": seat.agent, "role": role(preview, seat), "model": seat.model});
+    let mut json = json!({
         "valid": true,
-        "name": plan.name,
-        "pattern": plan.pattern.to_string(),
-        "agents": Value::from_iter(agents),
-        "budget": {
-            "max_tokens": budget.max_tokens(),
-            "max_cost_usd": budget.max_cost().map(Money::usd),
-            "max_calls": budget.max_calls(),
-            "max_seconds": budget.max_time().map(|time| time.as_secs_f64()),
-        },
-        "most_calls": {"answers": calls.answers, "with_steps": calls.with_steps, "with_retries": calls.with_retries},
-    })
+        "name": preview.name,
+        "pattern": kind(preview),
+        "agents": Value::from_iter(preview.seats.iter().map(agent)),
+        "budget": super::budget::caps_as_json(preview.budget),
+    });
+    match preview.most_calls {
+        Some(calls) => {
+            json["most_calls"] = json!({"answers": calls.answers, "with_steps": calls.with_steps, "with_retries": calls.with_retries})
+        }
+        None => json["waves"] = json!(preview.waves),
+    }
+    json
 }
 
-fn role(seat: &Seat) -> String {
-    seat.role.map_or_else(|| "subagent".to_owned(), |role| role.to_string())
+/// A factory's agents have none.
+fn role(preview: &Preview, seat: &Seat) -> Option<String> {
+    preview
+        .pattern
+        .map(|_| seat.role.map_or_else(|| "subagent".to_owned(), |role| role.to_string()))
 }

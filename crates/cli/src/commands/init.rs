@@ -9,13 +9,17 @@ use folkmoot::app::AppError;
 use crate::args::Template;
 use crate::output::{Out, one_line, tell};
 
-pub(super) fn write(template: Template, path: &Path) -> Result<(), AppError> {
+pub(super) fn write(template: Template, path: Option<&Path>) -> Result<(), AppError> {
     let text = match template {
         Template::Sequential => include_str!("../../templates/sequential.toml"),
         Template::Router => include_str!("../../templates/router.toml"),
         Template::Parallel => include_str!("../../templates/parallel.toml"),
         Template::Debate => include_str!("../../templates/debate.toml"),
+        Template::Roundtable => include_str!("../../templates/roundtable.toml"),
+        Template::Factory => include_str!("../../templates/factory.toml"),
     };
+    let is_plan = matches!(template, Template::Factory);
+    let path = path.unwrap_or(Path::new(if is_plan { "plan.toml" } else { "team.toml" }));
     if path == Path::new("-") {
         return Out::with(|out| out.line(text));
     }
@@ -28,6 +32,9 @@ pub(super) fn write(template: Template, path: &Path) -> Result<(), AppError> {
             _ => AppError::System(format!("cannot write {name}: {error}")),
         },
     )?;
-    tell(&format!("Wrote {name}. Try it: folkmoot run {name} \"your request\""));
+    tell(&match is_plan {
+        true => format!("Wrote {name}. Put in your tasks, then: folkmoot factory {name}"),
+        false => format!("Wrote {name}. Try it: folkmoot run {name} \"your request\""),
+    });
     Ok(())
 }

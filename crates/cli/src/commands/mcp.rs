@@ -1,7 +1,6 @@
 //! `folkmoot mcp`.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use folkmoot::app::{AppError, TeamFile};
 use folkmoot::approval::ApproveAll;
@@ -17,9 +16,9 @@ pub(super) async fn serve(
 ) -> Result<Exit, AppError> {
     let teams = teams.iter().map(TeamFile::load).collect::<Result<_, _>>()?;
     let launcher = super::launcher(&super::config()?, choice).content_in_spans(content_in_spans);
-    let launcher = if yes { launcher.approver(Arc::new(ApproveAll)) } else { launcher };
+    let launcher = if yes { launcher.approver(ApproveAll) } else { launcher };
     tokio::select! {
         served = launcher.serve_mcp(teams) => served.map(|()| Exit::Completed),
-        () = super::run::interruption() => Ok(Exit::Cancelled),
+        () = crate::signals::interruption() => Ok(Exit::Cancelled),
     }
 }

@@ -34,20 +34,25 @@ pub(super) fn apply(
         }
         ProfileCommand::Remove { name } => {
             profiles.remove(&name)?;
-            if format.json {
-                out.json(&json!({"removed": name}))
-            } else {
-                out.line(&format!("Removed {name}."))
-            }
+            super::removed(&name, format)
         }
     })
 }
 
 fn profile_of(new: &NewProfile) -> Profile {
     let profile = new.model.iter().fold(Profile::new(), Profile::model);
-    let profile = new.tool.into_iter().fold(profile, Profile::tool);
+    let profile = new.tool.into_iter().fold(profile, Profile::program);
     let profile = new.key_env.iter().fold(profile, Profile::key_env);
     let profile = new.access.into_iter().fold(profile, Profile::access);
+    let profile = new.system.iter().fold(profile, Profile::system);
+    let profile = new
+        .tools
+        .iter()
+        .map(|names| names.iter().map(|name| name.trim()))
+        .fold(profile, Profile::tools);
+    let root =
+        new.root.iter().map(|root| std::path::absolute(root).unwrap_or_else(|_| root.clone()));
+    let profile = root.fold(profile, Profile::root);
     let enforcement = new.enforcement.map(|mode| match mode {
         Mode::Off => Enforcement::Off,
         Mode::Log => Enforcement::Log,

@@ -1,23 +1,27 @@
-//! What `run`, `ask`, `replay`, `resume` and `fork` share.
+//! What `run`, `ask`, `roundtable`, `factory`, `replay`, `resume` and `fork` share.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use console::style;
 use folkmoot::Status;
-use folkmoot::app::{self, AppError, Config, Launcher, Plan, Run, RunReport, TeamFile};
+use folkmoot::app::{AppError, Config, Launcher, PlanFile, Preview, Run, RunReport, TeamFile};
 use folkmoot::approval::Response;
+use folkmoot::patterns::Trigger;
 
 use crate::approver::Terminal;
-use crate::args::{RequestArgs, ResponseArgs, RunFlags, RunName};
+use crate::args::{RequestArgs, ResponseArgs, RunFlags, RunName, attached};
 use crate::exit::Exit;
 use crate::output::{self, Out, one_line, tell};
 use crate::progress::Progress;
+use crate::signals::interruption;
 
 /// Where a run comes from.
 pub(super) enum Source {
     Team { team: PathBuf, request: RequestArgs },
     Solo { request: RequestArgs, system: Option<String>, profile: Option<String> },
+    Roundtable { topic: RequestArgs, agents: Vec<String>, rounds: u32 },
+    Factory { plan: PathBuf },
     Replay { run: RunName, team: Option<PathBuf> },
     Resume { run: RunName, team: Option<PathBuf>, response: ResponseArgs },
     Fork { run: RunName, team: Option<PathBuf>, at: u32 },
@@ -29,11 +33,25 @@ impl Source {
         let find = |run: RunName| config.traces().find(&run.run);
         match self {
             Self::Team { team, request } => {
-                launcher.start(TeamFile::load(team)?, read(request)?).await
+                launcher.start(TeamFile::load(team)?, request.read()?).await
             }
             Self::Solo { request, system, profile } => {
-                launcher.start(TeamFile::solo(system, profile), read(request)?).await
+                let (request, files) = request.split()?;
+                // Who sets up one agent means to ask that agent.
+                let trigger =
+                    Trigger::find(&request).filter(|_| system.is_none() && profile.is_none());
+                let (team, request) = match trigger.transpose()? {
+                    Some(it) => {
+                        (TeamFile::roundtable(it.agents(), it.rounds())?, it.topic().to_owned())
+                    }
+                    None => (TeamFile::solo(system, profile), request),
+                };
+                launcher.start(team, attached(request, &files)?).await
             }
+            Self::Roundtable { topic, agents, rounds } => {
+                launcher.start(TeamFile::roundtable(&agents, rounds)?, topic.read()?).await
+            }
+            Self::Factory { plan } => launcher.start_factory(PlanFile::load(plan)?).await,
             Self::Replay { run, team } => launcher.replay(&find(run)?, load(team)?).await,
             Self::Fork { run, team, at } => launcher.fork(&find(run)?, at, load(team)?).await,
             Self::Resume { run, team, response } => {
@@ -50,15 +68,6 @@ impl Source {
     }
 }
 
-fn read(args: RequestArgs) -> Result<String, AppError> {
-    let mut request = match args.request.as_str() {
-        "-" => app::read_request(std::io::stdin(), "the request on stdin")?.trim_end().to_owned(),
-        _ => args.request,
-    };
-    args.files.iter().try_for_each(|path| app::attach(&mut request, path))?;
-    Ok(request)
-}
-
 pub(super) async fn execute(
     source: Source,
     flags: RunFlags,
@@ -69,7 +78,7 @@ pub(super) async fn execute(
         let config = progress.watch_downloads(super::config()?);
         let launcher = super::launcher(&config, &flags.choice)
             .observer(progress.clone())
-            .approver(Arc::new(Terminal::new(flags.yes, progress.clone())))
+            .approver(Terminal::new(flags.yes, progress.clone()))
             .content_in_spans(content_in_spans);
         source.open(&config, flags.trace.iter().fold(launcher, Launcher::trace)).await
     };
@@ -83,9 +92,9 @@ pub(super) async fn execute(
 
     let stop = interruption();
     if !flags.quiet {
-        announce(run.plan());
+        announce(run.preview());
     }
-    progress.start(run.plan());
+    progress.start(run.preview());
     let report = run.complete_or(stop).await;
     progress.finish(&report.output);
 
@@ -98,13 +107,13 @@ pub(super) async fn execute(
     Ok(report.status.into())
 }
 
-fn announce(plan: &Plan) {
-    let name = style(one_line(&plan.name, 80)).for_stderr().bold();
-    tell(&format!("{name} ({}), budget: {}", plan.pattern, plan.budget));
-    for seat in &plan.seats {
+fn announce(preview: &Preview) {
+    let name = style(one_line(&preview.name, 80)).for_stderr().bold();
+    tell(&format!("{name} ({}), budget: {}", super::check::kind(preview), preview.budget));
+    for seat in &preview.seats {
         tell(&format!("  {}: {}", one_line(&seat.agent, 80), one_line(&seat.model, 200)));
     }
-    if plan.uses_trial_model() {
+    if preview.uses_trial_model() {
         tell(
             "The embedded model is small, and is for trying things out. For real answers set a key, \
              such as OPENAI_API_KEY, or pass --model.",
@@ -145,51 +154,5 @@ fn conclude(report: &RunReport, is_quiet: bool) {
         )),
         Status::Cancelled => tell(&format!("To go on: folkmoot resume {id}")),
         _ => {}
-    }
-}
-
-/// Resolves at the first Ctrl-C or request to terminate. A second one exits at once.
-pub(super) fn interruption() -> impl Future<Output = ()> {
-    let signals = Signals::listen();
-    async {
-        let Ok(mut signals) = signals else { return std::future::pending().await };
-        signals.next().await;
-        tokio::spawn(async move {
-            signals.next().await;
-            std::process::exit(Exit::Cancelled as i32);
-        });
-    }
-}
-
-#[cfg(unix)]
-struct Signals([tokio::signal::unix::Signal; 2]);
-
-#[cfg(unix)]
-impl Signals {
-    fn listen() -> std::io::Result<Self> {
-        use tokio::signal::unix::{SignalKind, signal};
-        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
-    }
-
-    async fn next(&mut self) {
-        let [interrupt, terminate] = &mut self.0;
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    }
-}
-
-#[cfg(windows)]
-struct Signals(tokio::signal::windows::CtrlC);
-
-#[cfg(windows)]
-impl Signals {
-    fn listen() -> std::io::Result<Self> {
-        tokio::signal::windows::ctrl_c().map(Self)
-    }
-
-    async fn next(&mut self) {
-        self.0.recv().await;
     }
 }

@@ -1,5 +1,7 @@
 //! `folkmoot trace`.
 
+#[cfg(feature = "dashboard")]
+mod export;
 mod show;
 
 use folkmoot::Spend;
@@ -9,7 +11,7 @@ use folkmoot::trace::{Listing, Overview, Trace, TraceDir};
 use serde_json::{Value, json};
 
 use crate::args::{Format, TraceCommand};
-use crate::output::{self, Out, tell};
+use crate::output::{self, Out, local_time, tell, timestamp};
 
 pub(super) fn print(
     traces: &TraceDir,
@@ -24,6 +26,10 @@ pub(super) fn print(
         TraceCommand::PoolReplay(run) => pool_replay(out, &traces.find(&run.run)?, format),
         TraceCommand::Replay { run, agent, turn } => {
             prompts(out, &traces.find(&run.run)?, &agent, turn, format)
+        }
+        #[cfg(feature = "dashboard")]
+        TraceCommand::Export { run, output, .. } => {
+            export::write(out, &traces.find(&run.run)?, output.as_deref())
         }
         TraceCommand::Diff { left, right } => {
             diff(out, [&traces.find(&left)?, &traces.find(&right)?], format)
@@ -53,7 +59,6 @@ fn list(out: &mut Out, traces: &TraceDir, format: Format) -> Result<(), AppError
         tell("No run is recorded yet.");
         return Ok(());
     }
-    let zone = jiff::tz::TimeZone::system();
     let mut rows = vec![["RUN", "STARTED", "STATUS", "TOKENS", "COST", "NAME"].map(String::from)];
     rows.extend(runs.into_iter().map(|run| {
         let fork = run
@@ -61,10 +66,7 @@ fn list(out: &mut Out, traces: &TraceDir, format: Format) -> Result<(), AppError
             .map(|parent| format!(" (fork of {} at step {})", parent.run_id, parent.step));
         [
             run.run_id,
-            timestamp(run.started_unix_ms)
-                .to_zoned_datetime(zone.clone())
-                .strftime("%F %T")
-                .to_string(),
+            local_time(run.started_unix_ms),
             run.state.to_string(),
             run.spend.map_or_else(|| "-".to_owned(), |spend| grouped(spend.total_tokens())),
             run.spend.map_or_else(|| "-".to_owned(), cost),
@@ -177,8 +179,4 @@ fn status(trace: &Trace) -> Result<String, AppError> {
 
 fn cost(spend: Spend) -> String {
     spend.cost().map_or_else(|| "-".to_owned(), |cost| cost.to_string())
-}
-
-fn timestamp(unix_ms: u64) -> jiff::Timestamp {
-    jiff::Timestamp::from_millisecond(unix_ms.cast_signed()).unwrap_or_default()
 }

@@ -139,9 +139,36 @@ fn describe(note: &Note) -> Option<String> {
     match note.kind.as_str() {
         "round" => Some(format!("round {} of {}", note.data["round"], note.data["of"])),
         "route" => Some(format!("routes to {}: {}", text("specialist"), text("reason"))),
+        "out_of_turn" if note.data["consequence"] != "logged" => {
+            Some(format!("{} spoke out of turn, and was {}", text("speaker"), text("consequence")))
+        }
+        "consensus" => Some(consensus(&note.data["score"])),
+        "factory_task" | "factory_gate" => {
+            let (subject, detail) = match note.kind.as_str() {
+                "factory_task" => (format!("task {}", text("id")), text("detail")),
+                _ => (format!("gate of wave {}", note.data["wave"]), text("feedback")),
+            };
+            let score = Some(&note.data["consensus"])
+                .filter(|it| it.is_number())
+                .map(|it| format!(", {}", consensus(it)));
+            let line = format!(
+                "{subject}, attempt {}: {}{} {detail}",
+                note.data["attempt"],
+                text("status"),
+                score.unwrap_or_default()
+            );
+            Some(line)
+        }
         "member_failed" if note.data["optional"] == true => {
             Some(format!("failed, and is optional: {}", text("reason")))
         }
         _ => None,
     }
+}
+
+fn consensus(score: &serde_json::Value) -> String {
+    score.as_f64().map_or_else(
+        || "no consensus score could be read".to_owned(),
+        |score| format!("consensus {score:.2}"),
+    )
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use etcetera::BaseStrategy;
 use folkmoot_cognition::memory::Memory;
@@ -10,8 +11,10 @@ use folkmoot_core::{Env, ModelError, Secret};
 use folkmoot_providers::http::{HttpProvider, HttpProviderBuilder, named_providers};
 use folkmoot_providers::mock::Mock;
 use folkmoot_runtime::{Runtime, RuntimeBuilder};
+use folkmoot_tasks::Hub;
 use folkmoot_trace::TraceDir;
 use serde::Deserialize;
+use tokio::sync::OnceCell;
 
 use super::document::{Document, Fault};
 use super::providers::{ProviderTables, Unusable};
@@ -26,8 +29,9 @@ pub struct Config {
     env: Env,
     home: PathBuf,
     providers: ProviderTables,
+    hub: Arc<OnceCell<Hub>>,
     #[cfg(feature = "local")]
-    on_local_progress: Option<std::sync::Arc<dyn Fn(folkmoot_local::Progress) + Send + Sync>>,
+    on_local_progress: Option<Arc<dyn Fn(folkmoot_local::Progress) + Send + Sync>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -68,6 +72,7 @@ impl Config {
             env,
             home: std::path::absolute(&home).unwrap_or(home),
             providers: ProviderTables::new(),
+            hub: Arc::default(),
             #[cfg(feature = "local")]
             on_local_progress: None,
         };
@@ -90,7 +95,7 @@ impl Config {
         mut self,
         report: impl Fn(folkmoot_local::Progress) + Send + Sync + 'static,
     ) -> Self {
-        self.on_local_progress = Some(std::sync::Arc::new(report));
+        self.on_local_progress = Some(Arc::new(report));
         self
     }
 
@@ -101,6 +106,10 @@ impl Config {
 
     pub(super) fn env(&self) -> &Env {
         &self.env
+    }
+
+    pub(super) fn hub_cell(&self) -> &OnceCell<Hub> {
+        &self.hub
     }
 
     /// Where runs are recorded.
@@ -157,7 +166,7 @@ impl Config {
             .default_model(self.default_model())
             .recorder(self.traces())
             .provider("mock", Mock::new().keep_requests(false))
-            .provider("local", self.local_provider(dir));
+            .provider("local", self.local_provider(dir)).provider("remote", Unusable(ModelError::setup("a remote agent needs the hub; give the runtime the provider `remote`, from `Hub::remote`")));
         for name in self.provider_names(own) {
             runtime = match self.http_provider(name, own).and_then(HttpProviderBuilder::build) {
                 Ok(provider) => runtime.provider(name, provider),
@@ -173,6 +182,7 @@ impl Config {
         variables
             .filter_map(|variable| self.env.get(&variable))
             .map(Secret::new)
+            .chain(self.hub_secrets())
             .fold(runtime, RuntimeBuilder::secret)
     }
 
@@ -224,7 +234,7 @@ impl Config {
     pub(super) fn check_providers(&self, own: &ProviderTables) -> Result<(), Fault> {
         for name in own.keys() {
             let fault = |message: String| Fault::at(name, message).under("providers");
-            if matches!(name.as_str(), "local" | "mock")
+            if matches!(name.as_str(), "local" | "mock" | "remote")
                 || name.is_empty()
                 || name.contains(['/', '@'])
             {

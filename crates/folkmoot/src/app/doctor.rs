@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::config::EMBEDDED_MODEL;
 use super::providers::ProviderTables;
+use super::team_file::REMOTE;
 use super::{AppError, Config};
 
 /// The state of one provider, program or profile.
@@ -97,7 +98,10 @@ impl Config {
                 Path::new("."),
                 self.runtime(),
             )?;
-            runtime.build().model(&profile.model_id(name))?;
+            let model = profile.model_id(name);
+            if !model.starts_with(REMOTE) {
+                runtime.build().model(&model)?;
+            }
             Ok(profile.summary())
         };
         Finding::new(FindingKind::Profile, name, state())

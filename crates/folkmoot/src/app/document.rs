@@ -30,6 +30,10 @@ impl Fault {
         Self { path: vec![key.to_string()], message: message.to_string() }
     }
 
+    pub(super) fn along(path: Vec<String>, message: impl ToString) -> Self {
+        Self { path, message: message.to_string() }
+    }
+
     /// The same fault, seen from the table or list that holds it under `key`.
     pub(super) fn under(mut self, key: impl ToString) -> Self {
         self.path.insert(0, key.to_string());
@@ -67,6 +71,16 @@ impl Document {
             let offset = error.span().map_or(0, |span| span.start);
             self.error_at(offset, &plain(error.message(), self.key_before(offset)))
         })
+    }
+
+    /// Whether it parses, and has `key` at its top level.
+    pub(super) fn has_key(&self, key: &str) -> bool {
+        DeTable::parse(&self.text).is_ok_and(|table| table.get_ref().contains_key(key))
+    }
+
+    /// An error about the file as a whole.
+    pub(super) fn refuse(&self, message: &str) -> AppError {
+        AppError::BadInput(format!("{}: {message}", self.name))
     }
 
     /// `fault` with the line of the deepest part of its path that is written in the file.

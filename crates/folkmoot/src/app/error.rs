@@ -1,6 +1,7 @@
 //! Why a run cannot start.
 
-use folkmoot_core::{Error, ModelError};
+use folkmoot_core::{BackendError, Error, ModelError};
+use folkmoot_tasks::TaskError;
 use folkmoot_trace::TraceError;
 
 /// Something that stops a run, or another command, before anything is spent.
@@ -18,7 +19,7 @@ pub enum AppError {
 impl From<Error> for AppError {
     fn from(error: Error) -> Self {
         match error {
-            Error::Backend(_) => Self::System(error.to_string()),
+            Error::Backend(BackendError::Failed(_)) => Self::System(error.to_string()),
             _ => Self::BadInput(error.to_string()),
         }
     }
@@ -36,5 +37,17 @@ impl From<TraceError> for AppError {
             TraceError::Io { .. } => Self::System(error.to_string()),
             _ => Self::BadInput(error.to_string()),
         }
+    }
+}
+
+impl From<BackendError> for AppError {
+    fn from(error: BackendError) -> Self {
+        Error::from(error).into()
+    }
+}
+
+impl From<TaskError> for AppError {
+    fn from(error: TaskError) -> Self {
+        Error::from(error).into()
     }
 }

@@ -1,26 +1,28 @@
-//! Starting, replaying, resuming and forking a team's run.
+//! Starting, replaying, resuming and forking a run.
 
 mod job;
+mod links;
+mod open;
 mod report;
 mod run;
+mod worker;
 
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use folkmoot_core::approval::{Approver, Question, Response};
-use folkmoot_core::journal::Mode;
-use folkmoot_core::{Budget, Money, Observer, Status, Tape};
-use folkmoot_patterns::Team;
-use folkmoot_runtime::{PoolBuilder, Runtime};
-use folkmoot_trace::{FileJournal, MemoryJournal, Trace};
+use folkmoot_core::{Money, Observer, Status};
+use folkmoot_trace::Trace;
 
 use self::job::Job;
-pub use self::report::{RunReport, StepReport, UsageReport};
-pub use self::run::{Plan, Run, Seat};
-use super::providers::with;
-use super::team_file::{Reach, Toolbox};
-use super::{AppError, Config, TeamFile, text_file};
+use self::open::Start;
+pub use self::report::{RunReport, UsageReport};
+pub use self::run::{Preview, Run, Seat};
+pub use self::worker::{Retirement, Worker, WorkerEvent};
+use super::plan_file::WorkTable;
+use super::team_file::Reach;
+use super::{AppError, Config, PlanFile, TeamFile, text_file};
 
 /// The options of a run, as the command's flags give them. [`Config::launcher`] makes one.
 ///
@@ -39,15 +41,6 @@ pub struct Launcher {
     /// The questions that a resume responds to.
     waiting: Vec<Question>,
     content_in_spans: bool,
-}
-
-/// A job that has passed every check.
-struct Prepared {
-    runtime: Runtime,
-    toolbox: Toolbox,
-    pool: PoolBuilder,
-    team: Team,
-    plan: Plan,
 }
 
 impl Launcher {
@@ -87,15 +80,15 @@ impl Launcher {
     }
 
     /// Adds something that watches the run.
-    pub fn observer(mut self, observer: Arc<dyn Observer>) -> Self {
-        self.observers.push(observer);
+    pub fn observer(mut self, observer: impl Observer) -> Self {
+        self.observers.push(Arc::new(observer));
         self
     }
 
     /// Sets who approves tool calls and answers questions. Without one, a run that needs either
     /// ends as `waiting`.
-    pub fn approver(self, approver: Arc<dyn Approver>) -> Self {
-        Self { approver: Some(approver), ..self }
+    pub fn approver(self, approver: impl Approver) -> Self {
+        Self { approver: Some(Arc::new(approver)), ..self }
     }
 
     /// Gives a resume the response to what its run waits for: a yes or no to every question that
@@ -111,28 +104,54 @@ impl Launcher {
 
     /// Checks all that a run of `team` would check, and says what it would be. Nothing is sent,
     /// started or written.
-    pub async fn check(&self, team: TeamFile) -> Result<Plan, AppError> {
-        let budget = team.table.budget.caps()?;
-        let job = Job::new(&self.config, team, String::new())?.forcing(self.model.clone());
-        Ok(self.prepare(&job, budget, Reach::Look).await?.plan)
+    pub async fn check(&self, team: TeamFile) -> Result<Preview, AppError> {
+        let (job, start) = self.new_job(team, None, String::new()).await?;
+        Ok(self.prepare(&job, &start, Reach::Look).await?.preview)
     }
 
-    /// Opens a new run of `team` on `request`.
+    /// The same for a factory's plan.
+    pub async fn check_factory(&self, plan: PlanFile) -> Result<Preview, AppError> {
+        let (job, start) = self.new_job(plan.crew, Some(plan.work), String::new()).await?;
+        Ok(self.prepare(&job, &start, Reach::Look).await?.preview)
+    }
+
+    /// Opens a new run of `team` on `request`. A draft is refused.
     pub async fn start(self, team: TeamFile, request: impl Into<String>) -> Result<Run, AppError> {
         let request = request.into();
         text_file::check_request(&request)?;
-        let budget = team.table.budget.caps()?;
-        let job = Job::new(&self.config, team, request)?.forcing(self.model.clone());
-        self.open(job, budget, Tape::default(), None).await
+        team.refuse_draft()?;
+        let (job, start) = self.new_job(team, None, request).await?;
+        self.open(job, start).await
+    }
+
+    /// Opens a new run of the factory on `plan`.
+    pub async fn start_factory(self, plan: PlanFile) -> Result<Run, AppError> {
+        let goal = plan.work.goal.clone();
+        let (job, start) = self.new_job(plan.crew, Some(plan.work), goal).await?;
+        self.open(job, start).await
+    }
+
+    async fn new_job(
+        &self,
+        file: TeamFile,
+        work: Option<WorkTable>,
+        request: String,
+    ) -> Result<(Job, Start<'static>), AppError> {
+        let start = Start::new(file.table.budget.caps()?);
+        Ok((Job::new(&self.config, file, work, request).await?.forcing(self.model.clone()), start))
     }
 
     /// Opens a replay, which needs no network, key, model or tool. With `team`, that file is
     /// checked against the recording.
     pub async fn replay(self, trace: &Trace, team: Option<TeamFile>) -> Result<Run, AppError> {
         let started = trace.overview()?.started;
-        let job =
-            Job::recorded(&started)?.with_team(&self.config, team)?.forcing(self.model.clone());
-        self.open(job, started.budget, trace.replay()?, Some(trace)).await
+        let job = Job::recorded(&started)?
+            .with_team(&self.config, team)
+            .await?
+            .forcing(self.model.clone());
+        let start =
+            Start { tape: trace.replay()?, source: Some(trace), ..Start::new(started.budget) };
+        self.open(job, start).await
     }
 
     /// Opens a stopped run again, under the caps that it had unless they are replaced. With
@@ -165,10 +184,19 @@ impl Launcher {
         }
         let budget =
             team.as_ref().map_or(Ok(overview.started.budget), |team| team.table.budget.caps())?;
+        team.iter().try_for_each(TeamFile::refuse_draft)?;
         let job = Job::recorded(&overview.started)?
-            .with_team(&self.config, team)?
+            .with_team(&self.config, team)
+            .await?
             .forcing(self.model.clone());
-        self.open(job, budget, trace.resume()?, Some(trace)).await
+        if let Some(task) = &job.setting.task {
+            return Err(AppError::BadInput(format!(
+                "this run belongs to the task {task}, so only a worker resumes it; `folkmoot task show {task}` says where that stands"
+            )));
+        }
+        let (run_id, spent) = (overview.started.run_id, overview.spend);
+        self.open(job, Start { run_id, budget, spent, tape: trace.resume()?, source: Some(trace) })
+            .await
     }
 
     /// Opens a new run that reuses the steps before `step`, counted from 1, and goes on live. With
@@ -180,96 +208,19 @@ impl Launcher {
         team: Option<TeamFile>,
     ) -> Result<Run, AppError> {
         let started = trace.overview()?.started;
-        let recorded = Job::recorded(&started)?;
-        let (budget, job) = match team {
-            Some(team) => {
-                (team.table.budget.caps()?, Job::new(&self.config, team, recorded.request)?)
-            }
-            None => (started.budget, recorded),
-        };
-        let job = job.forcing(self.model.clone());
-        self.open(job, budget, trace.fork(step)?, Some(trace)).await
-    }
-
-    async fn prepare(&self, job: &Job, budget: Budget, reach: Reach) -> Result<Prepared, AppError> {
-        let budget = with(budget, self.max_tokens, |it, max| {
-            it.with_tokens(Some(max).filter(|max| *max > 0))
-        });
-        let budget = with(budget, self.max_cost, Budget::with_cost);
-        let runtime = job
-            .runtime(&self.config, reach != Reach::Offline)?
-            .content_in_spans(self.content_in_spans)
-            .build();
-        let toolbox = job.toolbox(&self.config, &runtime, reach).await?;
-        let assembly = job.assembly(&self.config, &runtime, &toolbox, reach);
-        let (team, seats) = assembly.team().map_err(|fault| job.file.locate(fault))?;
-        if reach != Reach::Offline {
-            // A rehearsal, so that a team that cannot run leaves no trace or span behind.
-            let rehearsal = assembly.pool().budget(budget).tape(MemoryJournal::new().tape());
-            let silent = tracing::subscriber::NoSubscriber::new();
-            tracing::subscriber::with_default(silent, || team.check(&rehearsal.open()?))?;
+        let mut job = Job::recorded(&started)?.forcing(self.model.clone());
+        if job.work.is_some() {
+            return Err(AppError::BadInput(
+                "a factory's run cannot be forked, since its steps are in a repository; resume it, or start a new one".into(),
+            ));
         }
-        let (name, pattern, most_calls) =
-            (job.file.name().to_owned(), team.pattern(), team.most_calls());
-        let pool = assembly.pool().name(&name).budget(budget);
-        Ok(Prepared {
-            pool,
-            team,
-            plan: Plan { name, pattern, seats, budget, most_calls },
-            toolbox,
-            runtime,
-        })
-    }
-
-    async fn open(
-        self,
-        job: Job,
-        budget: Budget,
-        mut tape: Tape,
-        source: Option<&Trace>,
-    ) -> Result<Run, AppError> {
-        let is_live = tape.mode != Mode::Replay;
-        let reach = if is_live { Reach::Live } else { Reach::Offline };
-        let Prepared { runtime, toolbox, pool, team, plan } =
-            self.prepare(&job, budget, reach).await?;
-        if let Some(path) = &self.trace {
-            let real = |path: &std::path::Path| path.canonicalize().ok();
-            if source.is_some_and(|source| real(source.path()) == real(path)) {
-                return Err(AppError::BadInput(
-                    "`--trace` names the recording itself; choose another file".into(),
-                ));
-            }
-            tape = tape.journal(Arc::new(FileJournal::create(path)?));
+        let mut start = Start::new(started.budget);
+        if let Some(team) = team {
+            team.refuse_draft()?;
+            (job, start) = self.new_job(team, None, job.request).await?;
         }
-        let pool = with(
-            pool.input(job.to_input(&runtime, &toolbox)).tape(tape),
-            self.approver,
-            PoolBuilder::approver,
-        );
-        let respond = |pool, question| {
-            with(pool, self.response.clone(), |pool: PoolBuilder, response| {
-                pool.respond(question, response)
-            })
-        };
-        let pool = self.waiting.iter().fold(pool, respond);
-        let pool = self
-            .observers
-            .into_iter()
-            .fold(pool, |pool, observer| pool.observer(observer))
-            .open()?;
-        if let (Some(path), true) = (&self.trace, is_live) {
-            // The trace is safe where it was asked for; only finding it by its id would fail.
-            let _ = self.config.traces().link(pool.run_id(), path);
-        }
-        let trace = pool.trace().or(source.map(Trace::path)).map(PathBuf::from);
-        Ok(Run {
-            request: runtime.redact(&job.request).into_owned(),
-            pool,
-            team,
-            plan,
-            trace,
-            servers: toolbox.clients,
-        })
+        (job.setting.storage, job.setting.task) = (None, None);
+        self.open(job, Start { tape: trace.fork(step)?, source: Some(trace), ..start }).await
     }
 }
 

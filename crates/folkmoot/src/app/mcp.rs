@@ -1,7 +1,5 @@
 //! Teams as the tools of an MCP server.
 
-use std::sync::Arc;
-
 use folkmoot_core::{Event, Observer, Record, Status, async_trait};
 use folkmoot_mcp::{Call, Finished, Offer, Progress, Teams};
 use serde_json::json;
@@ -17,14 +15,16 @@ impl Launcher {
     pub async fn serve_mcp(self, teams: Vec<TeamFile>) -> Result<(), AppError> {
         let mut offers = Vec::new();
         for team in &teams {
-            let plan = self.check(team.clone()).await?;
-            let names: Vec<&str> = plan.seats.iter().map(|seat| seat.agent.as_str()).collect();
+            team.refuse_draft()?;
+            let preview = self.check(team.clone()).await?;
+            let names: Vec<&str> = preview.seats.iter().map(|seat| seat.agent.as_str()).collect();
             let fallback = format!(
                 "Put a request to a {} team of agents: {}.",
-                plan.pattern,
+                team.table.pattern.0,
                 names.join(", ")
             );
-            offers.push(Offer::new(plan.name, team.description().map_or(fallback, str::to_owned)));
+            offers
+                .push(Offer::new(preview.name, team.description().map_or(fallback, str::to_owned)));
         }
         Ok(folkmoot_mcp::serve_stdio(Served { launcher: self, teams, offers }).await?)
     }
@@ -43,7 +43,7 @@ impl Teams for Served {
     }
 
     async fn run(&self, call: Call) -> Finished {
-        let launcher = self.launcher.clone().observer(Arc::new(Reporter(call.progress())));
+        let launcher = self.launcher.clone().observer(Reporter(call.progress()));
         let opened = match self.teams.get(call.offer()) {
             Some(team) => launcher.start(team.clone(), call.request()).await,
             None => Err(AppError::BadInput("there is no such team".to_owned())),

@@ -1,5 +1,6 @@
 //! Named agent identities.
 
+mod equipment;
 mod store;
 
 use std::collections::BTreeMap;
@@ -15,12 +16,12 @@ pub use self::store::Profiles;
 use super::config::check_version;
 use super::document::Fault;
 use super::providers::{PriceTable, ProviderTables, Unusable, seconds, variable_name, with};
-use super::team_file::HookTable;
+use super::team_file::{HookTable, McpTable, Texts, ToolTable};
 use super::words::{Vocabulary, Word};
 use super::{AppError, Config};
 
-/// A named identity for agents: a model or a coding CLI, how it signs in, and how strictly its
-/// hooks apply. It displays as the `profile.toml` that stores it, and never holds a key.
+/// A named identity for agents: a model or a coding CLI, how it signs in, its tools, and how
+/// strictly its hooks apply. It displays as the `profile.toml` that stores it, and never holds a key.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[must_use]
@@ -34,6 +35,17 @@ pub struct Profile {
     timeout_seconds: Option<f64>,
     price: Option<PriceTable>,
     pub(super) enforcement: Option<Word<Enforcement>>,
+    system: Option<String>,
+    pub(super) tools: Option<Texts>,
+    ask_before: Option<Texts>,
+    root: Option<String>,
+    allow_hosts: Option<Texts>,
+    max_steps: Option<u32>,
+    max_output_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    commands: BTreeMap<String, ToolTable>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    mcp: BTreeMap<String, McpTable>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) hooks: BTreeMap<String, HookTable>,
 }
@@ -66,8 +78,8 @@ impl Profile {
     }
 
     /// Makes it a coding CLI.
-    pub fn tool(self, tool: Program) -> Self {
-        Self { tool: Some(Word(tool)), ..self }
+    pub fn program(self, program: Program) -> Self {
+        Self { tool: Some(Word(program)), ..self }
     }
 
     /// Signs in with a key from the environment. That is the default for a model.
@@ -96,6 +108,21 @@ impl Profile {
         Self { enforcement: Some(Word(enforcement)), ..self }
     }
 
+    /// Sets what comes first in the system prompt of every agent with this profile.
+    pub fn system(self, prompt: impl Into<String>) -> Self {
+        Self { system: Some(prompt.into()), ..self }
+    }
+
+    /// Sets the tools of its workers, and of agents that list none, by their names.
+    pub fn tools(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { tools: Some(Texts::Many(names.into_iter().map(Into::into).collect())), ..self }
+    }
+
+    /// Sets where its workers' tools work. The default is the folder that they are started in.
+    pub fn root(self, dir: impl AsRef<Path>) -> Self {
+        Self { root: Some(dir.as_ref().to_string_lossy().into_owned()), ..self }
+    }
+
     /// The model or tool, in a few words.
     pub fn summary(&self) -> String {
         let model = self.model.as_deref();
@@ -113,11 +140,17 @@ impl Profile {
         self.tool.is_some()
     }
 
+    /// Its `provider/model`, unless it is a coding CLI.
+    pub(super) fn named_model(&self) -> Option<&str> {
+        self.model.as_deref().filter(|_| !self.is_tool())
+    }
+
     fn validate(&self) -> Result<(), Fault> {
         check_version(self.version)?;
         self.key_env.iter().try_for_each(|name| variable_name("key_env", name))?;
         seconds("timeout_seconds", self.timeout_seconds)?;
         self.price.map(PriceTable::price).transpose()?;
+        self.validate_equipment()?;
         let for_tools = [
             ("auth", self.sign_in() == SignIn::OAuth),
             ("access", self.access.is_some()),

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use folkmoot_core::{Env, Model, ModelError, Money, Price, Provider, Secret};
 use folkmoot_providers::http::{Api, HttpProvider, HttpProviderBuilder, ModelFacts};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::document::Fault;
@@ -13,41 +14,64 @@ use super::words::Word;
 
 pub(super) type ProviderTables = BTreeMap<String, ProviderTable>;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct ProviderTable {
+    /// The dialect that it speaks. The default is `openai-chat`.
     api: Option<Word<Api>>,
+    /// Its address, with the API's version segment or as a bare host.
     base_url: Option<String>,
+    /// The variable that holds its key.
     api_key_env: Option<String>,
+    /// The most tokens of input plus output in one call.
     context_window: Option<u64>,
+    /// Whether replies are streamed. The default is true.
     stream: Option<bool>,
+    /// US dollars per million tokens.
     price: Option<PriceTable>,
+    /// Headers to send.
     headers: BTreeMap<String, String>,
+    /// Headers to send, each with the variable that holds its value.
     headers_env: BTreeMap<String, String>,
+    /// The proxy to reach it through.
     proxy: Option<String>,
+    /// Whether to ask for its prompt cache.
     prompt_caching: Option<bool>,
+    /// How long connecting may take.
     connect_timeout_seconds: Option<f64>,
+    /// How long it may be silent.
     idle_timeout_seconds: Option<f64>,
+    /// The most requests at once.
     max_concurrency: Option<u32>,
+    /// The most requests in a minute.
     requests_per_minute: Option<u32>,
+    /// The most tokens in a minute.
     tokens_per_minute: Option<u32>,
+    /// Facts about single models.
     models: BTreeMap<String, ModelTable>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct ModelTable {
+    /// US dollars per million tokens.
     price: Option<PriceTable>,
+    /// The most tokens of input plus output in one call.
     context_window: Option<u64>,
+    /// The highest output limit that it accepts.
     max_output_tokens: Option<u64>,
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct PriceTable {
+    /// For input.
     input: f64,
+    /// For output, reasoning included.
     output: f64,
+    /// For input that is read from the cache. The default is `input`.
     cached_input: Option<f64>,
+    /// For input that is written to the cache. The default is `input`.
     cache_write: Option<f64>,
 }
 

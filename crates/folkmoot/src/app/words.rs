@@ -1,5 +1,6 @@
 //! Enumerated values, in any letter case.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 
 use folkmoot_coding_cli::{Access, Program};
@@ -9,6 +10,7 @@ use folkmoot_hooks::{Point, Risk};
 use folkmoot_patterns::Pattern;
 use folkmoot_providers::http::Api;
 use folkmoot_runtime::Primitive;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// A type whose values are written as they display.
@@ -17,7 +19,8 @@ pub(super) trait Vocabulary: Copy + Display + 'static {
 }
 
 impl Vocabulary for Pattern {
-    const ALL: &[Self] = &[Self::Sequential, Self::Router, Self::Parallel, Self::Debate];
+    const ALL: &[Self] =
+        &[Self::Sequential, Self::Router, Self::Parallel, Self::Debate, Self::Roundtable];
 }
 
 impl Vocabulary for Primitive {
@@ -25,6 +28,10 @@ impl Vocabulary for Primitive {
 }
 
 impl Vocabulary for Risk {
+    const ALL: &[Self] = Self::ALL;
+}
+
+impl Vocabulary for folkmoot_factory::Risk {
     const ALL: &[Self] = Self::ALL;
 }
 
@@ -72,6 +79,20 @@ impl<T: Vocabulary> Word<T> {
 impl<T: Vocabulary> Serialize for Word<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(&self.0)
+    }
+}
+
+impl<T: Vocabulary> JsonSchema for Word<T> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        std::any::type_name::<T>().into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "string", "enum": T::ALL.iter().map(T::to_string).collect::<Vec<_>>()})
     }
 }
 

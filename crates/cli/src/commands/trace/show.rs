@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use folkmoot::app::AppError;
-use folkmoot::event::{Cognition, Ending, SharedOutcome};
+use folkmoot::event::{Cognition, Ending, SharedOp, SharedOutcome, SharedRequested};
 use folkmoot::text::suggest;
 use folkmoot::trace::Trace;
 use folkmoot::{Event, Finish, Part, Record};
@@ -180,10 +180,14 @@ fn describe(event: &Event, cognitive: bool) -> String {
             }
             None => format!("turn {} was dropped by its caller", finished.turn),
         },
+        Event::SharedRequested(SharedRequested {
+            op: SharedOp::Effect { name, input }, ..
+        }) => format!("effect {name} {input}"),
         Event::SharedRequested(requested) => format!("shared {}", json!(requested.op)),
         Event::SharedFinished(finished) => match &finished.outcome {
             SharedOutcome::Sent(message) => format!("sent message {}", message.id()),
-            other => format!("shared gave {}", json!(other)),
+            SharedOutcome::Found(value) => format!("gave {value}"),
+            other => format!("gave {}", json!(other)),
         },
         Event::Cognition(change) => cognition(change),
         Event::HookDecided(hook) => {

@@ -1,43 +1,59 @@
-//! All that a team's run starts from. The trace holds it, so the files may be gone later.
+//! All that a run starts from. The trace holds it, so the files may be gone later.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use folkmoot_core::Secret;
 use folkmoot_core::event::RunStarted;
+use folkmoot_core::text::suggest;
+use folkmoot_core::{Message, Secret};
+use folkmoot_mcp::McpClient;
 use folkmoot_runtime::{Runtime, RuntimeBuilder};
+use folkmoot_tasks::{RemoteAgent, RemoteProvider};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::links::Storage;
 use crate::app::document::Fault;
-use crate::app::team_file::{Assembly, McpListing, Reach, TeamTable, Toolbox};
+use crate::app::plan_file::WorkTable;
+use crate::app::providers::with;
+use crate::app::team_file::{Assembly, McpListing, REMOTE, Reach, TeamTable, Toolbox};
 use crate::app::{AppError, Config, Profile, TeamFile};
 
 /// The key under which a job is stored in a run's input.
 const KEY: &str = "team_run";
 
+#[derive(Clone)]
 pub(super) struct Job {
     pub(super) file: TeamFile,
+    /// A factory's plan, whose agents are then those of `file`.
+    pub(super) work: Option<WorkTable>,
     pub(super) request: String,
-    setting: Setting,
+    pub(super) setting: Setting,
 }
 
-/// What the run took from outside its team file.
-#[derive(Clone, Serialize, Deserialize)]
-struct Setting {
+/// What the run took from outside its file.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Setting {
     forced_model: Option<String>,
     default_model: String,
-    #[serde(default)]
     profiles: BTreeMap<String, Profile>,
     /// Where the command was started, which is where coding CLIs work.
     workdir: String,
-    #[serde(default)]
     mcp_tools: McpListing,
+    /// `None` until the run has been opened.
+    pub(super) storage: Option<Storage>,
+    /// The task that a worker ran this for.
+    pub(super) task: Option<String>,
+    /// The conversation that came with that task.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) history: Vec<Message>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
     team: TeamTable,
+    factory: Option<WorkTable>,
     dir: String,
     request: String,
     #[serde(flatten)]
@@ -45,16 +61,16 @@ struct Stored {
 }
 
 impl Job {
-    pub(super) fn new(config: &Config, file: TeamFile, request: String) -> Result<Self, AppError> {
+    pub(super) async fn new(
+        config: &Config,
+        file: TeamFile,
+        work: Option<WorkTable>,
+        request: String,
+    ) -> Result<Self, AppError> {
         let workdir = std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned();
-        let setting = Setting {
-            forced_model: None,
-            default_model: config.default_model(),
-            profiles: BTreeMap::new(),
-            mcp_tools: McpListing::new(),
-            workdir,
-        };
-        Self { file, request, setting }.with_profiles(config)
+        let setting =
+            Setting { default_model: config.default_model(), workdir, ..Setting::default() };
+        Self { file, work, request, setting }.with_profiles(config).await
     }
 
     pub(super) fn recorded(started: &RunStarted) -> Result<Self, AppError> {
@@ -65,22 +81,31 @@ impl Job {
                 started.run_id
             )));
         };
-        let Stored { team, dir, request, setting } =
-            Stored::deserialize(stored).map_err(|error| {
+        let Stored { team, factory, dir, request, mut setting } = Stored::deserialize(stored)
+            .map_err(|error| {
                 AppError::BadInput(format!(
                     "cannot read the team in this trace ({error}); upgrade folkmoot"
                 ))
             })?;
-        Ok(Self { file: TeamFile::recorded(team, PathBuf::from(dir)), request, setting })
+        setting.storage.get_or_insert_default();
+        Ok(Self {
+            file: TeamFile::recorded(team, PathBuf::from(dir)),
+            work: factory,
+            request,
+            setting,
+        })
     }
 
-    pub(super) fn with_team(
+    pub(super) async fn with_team(
         self,
         config: &Config,
         file: Option<TeamFile>,
     ) -> Result<Self, AppError> {
         match file {
-            Some(file) => Self { file, ..self }.with_profiles(config),
+            Some(_) if self.work.is_some() => Err(AppError::BadInput(
+                "this is a factory's run, which keeps its plan; leave out `--team`".to_owned(),
+            )),
+            Some(file) => Self { file, ..self }.with_profiles(config).await,
             None => Ok(self),
         }
     }
@@ -90,84 +115,198 @@ impl Job {
         self
     }
 
-    fn with_profiles(mut self, config: &Config) -> Result<Self, AppError> {
+    /// A name that is no profile here may be that of a worker elsewhere.
+    async fn with_profiles(mut self, config: &Config) -> Result<Self, AppError> {
         for (position, name) in self.file.table.profiles() {
-            if !self.setting.profiles.contains_key(name) {
-                let located = |error| {
-                    self.file.locate(Fault::at("profile", error).under(position).under("agents"))
-                };
-                self.setting
-                    .profiles
-                    .insert(name.to_owned(), config.profiles().get(name).map_err(located)?);
+            if self.setting.profiles.contains_key(name) {
+                continue;
             }
+            let profile = match config.profiles().get(name) {
+                Ok(profile) => profile,
+                Err(error) if config.profiles().has(name) => {
+                    return Err(self.at_profile(position, name, error));
+                }
+                Err(error) => match config.remote_agents().await? {
+                    remote if remote.iter().any(|agent| agent.name == name) => {
+                        Profile::new().model(format!("{REMOTE}{name}"))
+                    }
+                    remote if remote.is_empty() && self.work.is_none() => {
+                        return Err(self.at_profile(position, name, error));
+                    }
+                    remote => {
+                        return Err(self.at_profile(
+                            position,
+                            name,
+                            self.unknown(config, name, &remote),
+                        ));
+                    }
+                },
+            };
+            self.setting.profiles.insert(name.to_owned(), profile);
         }
         Ok(self)
     }
 
-    pub(super) fn to_input(&self, runtime: &Runtime, toolbox: &Toolbox) -> Value {
+    fn unknown(&self, config: &Config, name: &str, remote: &[RemoteAgent]) -> String {
+        let profiles = config.profiles().names().unwrap_or_default();
+        let own = self
+            .file
+            .table
+            .agents
+            .iter()
+            .filter(|it| self.work.is_some() && it.profile.as_deref() != Some(&it.name));
+        let known = own.map(|it| &it.name).chain(&profiles).chain(remote.iter().map(|it| &it.name));
+        let what = if self.work.is_some() { "agent of the plan, profile" } else { "profile" };
+        format!(
+            "no {what} or remote agent is called `{name}`; {}",
+            suggest(name, known.map(String::as_str))
+        )
+    }
+
+    fn at_profile(&self, position: usize, name: &str, problem: impl ToString) -> AppError {
+        let mention =
+            self.work.iter().flat_map(WorkTable::mentions).find(|(other, _)| *other == name);
+        self.file.locate(match mention {
+            Some((_, path)) => Fault::along(path, problem),
+            None => Fault::at("profile", problem).under(position).under("agents"),
+        })
+    }
+
+    pub(super) fn storage(&self) -> Option<Storage> {
+        self.setting.storage
+    }
+
+    pub(super) fn workdir(&self) -> &Path {
+        self.setting.workdir.as_ref()
+    }
+
+    /// The file's tables, with what the agents' profiles add.
+    pub(super) fn table(&self, config: &Config) -> Result<TeamTable, AppError> {
+        let mut table = self.file.table.clone();
+        for (name, profile) in &self.setting.profiles {
+            profile.equip(name, &config.profiles().dir(name)?, &mut table);
+        }
+        for position in 0..table.agents.len() {
+            let entry = &table.agents[position];
+            let is_doer = self.work.as_ref().is_some_and(|work| work.gives_work_to(&entry.name));
+            if is_doer && entry.tools.is_empty() && self.takes_tools(&table, position) {
+                table.agents[position].give_file_tools();
+            }
+        }
+        Ok(table)
+    }
+
+    /// A coding CLI and a remote agent bring their own.
+    pub(super) fn takes_tools(&self, table: &TeamTable, position: usize) -> bool {
+        let entry = &table.agents[position];
+        let profile = entry.profile.as_ref().and_then(|name| self.setting.profiles.get(name));
+        let own_model = entry
+            .model
+            .as_deref()
+            .or(profile.and_then(Profile::named_model))
+            .or(table.model.as_deref());
+        !profile.is_some_and(Profile::is_tool)
+            && !own_model.unwrap_or(&self.setting.default_model).starts_with(REMOTE)
+    }
+
+    /// The profiles of other machines that the run's agents stand for.
+    pub(super) fn remote_profiles<'a>(&'a self, table: &'a TeamTable) -> Vec<&'a str> {
+        let Setting { forced_model, default_model, profiles, .. } = &self.setting;
+        let models = table.agents.iter().flat_map(|entry| {
+            let of_profile = entry
+                .profile
+                .as_ref()
+                .and_then(|name| profiles.get(name))
+                .map(|it| it.named_model().unwrap_or_default());
+            let first = forced_model
+                .as_deref()
+                .or(entry.model.as_deref())
+                .or(of_profile)
+                .or(table.model.as_deref());
+            let fallbacks = entry.fallback.iter().filter(|_| forced_model.is_none());
+            [first.unwrap_or(default_model)].into_iter().chain(fallbacks.map(String::as_str))
+        });
+        models.filter_map(|model| model.strip_prefix(REMOTE)).collect()
+    }
+
+    /// The hub's agents that the `delegate` tool can reach. Under a forced model there are none,
+    /// since their workers would not use it.
+    pub(super) async fn delegates(
+        &self,
+        config: &Config,
+        table: &TeamTable,
+    ) -> Result<Vec<RemoteAgent>, AppError> {
+        if !table.delegates() || self.setting.forced_model.is_some() {
+            return Ok(Vec::new());
+        }
+        let mut agents = config.remote_agents().await?;
+        agents.retain(|remote| table.agents.iter().all(|own| own.name != remote.name));
+        Ok(agents)
+    }
+
+    pub(super) fn to_input(&self, assembly: &Assembly) -> Value {
         let mut stored = json!(Stored {
             team: self.file.table.clone(),
+            factory: self.work.clone(),
             dir: self.file.dir.to_string_lossy().into_owned(),
             request: self.request.clone(),
             setting: Setting { mcp_tools: McpListing::new(), ..self.setting.clone() },
         });
-        tidy(&mut stored, runtime);
-        stored["mcp_tools"] = json!(toolbox.listing);
+        tidy(&mut stored, &assembly.runtime);
+        stored["mcp_tools"] = json!(assembly.toolbox.listing);
         json!({ KEY: stored })
     }
 
     pub(super) fn runtime(
         &self,
-        config: &Config,
-        is_live: bool,
+        (config, table): (&Config, &TeamTable),
+        remote: Option<RemoteProvider>,
+        reach: Reach,
     ) -> Result<RuntimeBuilder, AppError> {
-        let own = &self.file.table.providers;
+        let (own, is_live) = (&table.providers, reach != Reach::Offline);
         if is_live {
             config.check_providers(own).map_err(|fault| self.file.locate(fault))?;
         }
         let runtime =
             config.runtime_with(own, &self.file.dir).default_model(&self.setting.default_model);
-        let passed = self.file.table.secret_variables().filter_map(|name| config.env().get(name));
+        let runtime = with(runtime, remote, |runtime, remote| runtime.provider("remote", remote));
+        let passed = table.secret_variables().filter_map(|name| config.env().get(name));
         let runtime = passed.map(Secret::new).fold(runtime, RuntimeBuilder::secret);
         let mut profiles = self.setting.profiles.iter().filter(|_| is_live);
         profiles.try_fold(runtime, |runtime, (name, profile)| {
-            profile.install(name, config, own, self.setting.workdir.as_ref(), runtime)
+            profile.install(name, config, own, self.workdir(), runtime)
         })
     }
 
-    pub(super) async fn toolbox(
+    /// Makes the tools, and starts the MCP servers, which end when their clients are dropped.
+    pub(super) async fn assemble(
         &self,
-        config: &Config,
-        runtime: &Runtime,
+        (config, table): (&Config, TeamTable),
+        runtime: Runtime,
         reach: Reach,
-    ) -> Result<Toolbox, AppError> {
+    ) -> Result<(Assembly, Vec<McpClient>), AppError> {
         let (folders, outside) =
-            ((&*self.file.dir, self.setting.workdir.as_ref()), (config.env(), runtime.secrets()));
-        let filled =
-            Toolbox::fill(&self.file.table, folders, outside, reach, &self.setting.mcp_tools).await;
-        filled.map_err(|fault| {
+            ((&*self.file.dir, self.workdir()), (config.env(), runtime.secrets()));
+        let filled = Toolbox::fill(&table, folders, outside, reach, &self.setting.mcp_tools).await;
+        let (toolbox, servers) = filled.map_err(|fault| {
             AppError::BadInput(runtime.redact(&self.file.locate(fault).to_string()).into_owned())
-        })
-    }
-
-    pub(super) fn assembly<'a>(
-        &'a self,
-        config: &'a Config,
-        runtime: &'a Runtime,
-        toolbox: &'a Toolbox,
-        reach: Reach,
-    ) -> Assembly<'a> {
-        Assembly {
-            table: &self.file.table,
-            dir: &self.file.dir,
+        })?;
+        let Setting { profiles, forced_model, default_model, history, .. } = self.setting.clone();
+        let (dir, config, delegates) = (self.file.dir.clone(), config.clone(), Vec::new());
+        let assembly = Assembly {
+            table,
+            dir,
             config,
-            profiles: &self.setting.profiles,
-            forced_model: self.setting.forced_model.as_deref(),
-            default_model: &self.setting.default_model,
+            profiles,
+            forced_model,
+            default_model,
             runtime,
             toolbox,
             reach,
-        }
+            delegates,
+            history,
+        };
+        Ok((assembly, servers))
     }
 }
 

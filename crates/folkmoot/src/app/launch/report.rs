@@ -24,7 +24,13 @@ pub struct RunReport {
     #[serde(serialize_with = "lossy")]
     pub trace: Option<PathBuf>,
     /// Each turn of a member.
-    pub steps: Vec<StepReport>,
+    pub steps: Vec<Step>,
+    /// How far a roundtable agreed, from 0 to 1, if that could be read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub consensus: Option<f64>,
+    /// The branch that a factory's work is on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
     /// All that it was charged, across resumes.
     pub usage: UsageReport,
 }
@@ -37,29 +43,6 @@ fn lossy<S: Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<S::Ok, 
 impl From<&AppError> for RunReport {
     fn from(error: &AppError) -> Self {
         Self { status: Status::Failed, error: Some(error.to_string()), ..Self::default() }
-    }
-}
-
-/// One turn of one member.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct StepReport {
-    /// The member.
-    pub agent: String,
-    /// How its turn ended.
-    pub status: Status,
-    /// What it answered.
-    pub output: String,
-    /// Why it did not complete.
-    pub error: Option<String>,
-    /// Whether the output limit cut the answer short.
-    pub truncated: bool,
-}
-
-impl From<&Step> for StepReport {
-    fn from(step: &Step) -> Self {
-        let Step { agent, status, output, error, truncated, .. } = step.clone();
-        Self { agent, status, output, error, truncated }
     }
 }
 

@@ -3,32 +3,37 @@
 use std::path::PathBuf;
 use std::pin::pin;
 
-use folkmoot_core::{Budget, Status};
+use folkmoot_core::{Budget, Result, Status};
+use folkmoot_factory::Factory;
 use folkmoot_mcp::McpClient;
 use folkmoot_patterns::{MemberRole, MostCalls, Pattern, Team};
 use folkmoot_runtime::{Outcome, Pool};
 
-use super::{RunReport, StepReport};
+use super::RunReport;
+use super::links::Links;
 use crate::app::config::EMBEDDED_MODEL;
 
 /// What a run will be, known before anything is spent.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Plan {
-    /// The team's name.
+pub struct Preview {
+    /// The name of the team or the plan.
     pub name: String,
-    /// Its pattern.
-    pub pattern: Pattern,
+    /// Its pattern; `None` for a factory.
+    pub pattern: Option<Pattern>,
     /// Its members.
     pub seats: Vec<Seat>,
     /// Its caps.
     pub budget: Budget,
-    /// The most calls that it can make, the caps aside.
-    pub most_calls: MostCalls,
+    /// The most calls that it can make, the caps aside; `None` for a factory.
+    pub most_calls: Option<MostCalls>,
+    /// The ids of a factory's tasks, wave by wave; empty if a planner drafts them.
+    pub waves: Vec<Vec<String>>,
 }
 
-impl Plan {
+impl Preview {
     /// Whether a member has the default embedded model, which is for trying things out only.
+    #[doc(hidden)]
     pub fn uses_trial_model(&self) -> bool {
         self.seats.iter().any(|seat| seat.model == EMBEDDED_MODEL)
     }
@@ -46,22 +51,64 @@ pub struct Seat {
     pub model: String,
 }
 
+#[derive(Debug)]
+pub(super) enum Orchestrator {
+    Team(Team),
+    Factory(Factory),
+}
+
+impl Orchestrator {
+    pub(super) async fn check(&self, pool: &Pool) -> Result<()> {
+        match self {
+            Self::Team(team) => team.check(pool),
+            Self::Factory(factory) => factory.check(pool).await,
+        }
+    }
+
+    async fn run(&self, pool: &Pool, request: &str) -> Result<RunReport> {
+        let mut report = RunReport::default();
+        match self {
+            Self::Team(team) => {
+                let done = team.run(pool, request).await?;
+                (report.status, report.output) = (done.status(), done.output().to_owned());
+                (report.error, report.steps) =
+                    (done.error().map(str::to_owned), done.steps().to_vec());
+                report.consensus = done.consensus();
+            }
+            Self::Factory(factory) => {
+                let done = Box::pin(factory.run(pool)).await?;
+                (report.status, report.output) = (done.status(), done.output().to_owned());
+                (report.error, report.steps) =
+                    (done.error().map(str::to_owned), done.steps().to_vec());
+                report.branch = done.branch().map(str::to_owned);
+            }
+        }
+        Ok(report)
+    }
+}
+
 /// A run whose pool is open, and which has not spent anything yet.
 #[derive(Debug)]
 #[must_use = "nothing happens until it is completed"]
 pub struct Run {
     pub(super) pool: Pool,
-    pub(super) team: Team,
-    pub(super) plan: Plan,
+    pub(super) orchestrator: Orchestrator,
+    pub(super) preview: Preview,
     pub(super) request: String,
     pub(super) trace: Option<PathBuf>,
     pub(super) servers: Vec<McpClient>,
+    pub(super) links: Links,
 }
 
 impl Run {
+    /// Its id.
+    pub fn id(&self) -> &str {
+        self.pool.run_id()
+    }
+
     /// What it will be.
-    pub fn plan(&self) -> &Plan {
-        &self.plan
+    pub fn preview(&self) -> &Preview {
+        &self.preview
     }
 
     /// Runs it to its end. Cancelling this is like dropping a pool.
@@ -71,9 +118,9 @@ impl Run {
 
     /// The same, but when `stop` resolves the run is cancelled and gives its partial result.
     pub async fn complete_or(self, stop: impl Future<Output = ()>) -> RunReport {
-        let Self { pool, team, request, trace, servers, .. } = self;
+        let Self { pool, orchestrator, request, trace, servers, links, .. } = self;
         let result = {
-            let mut work = pin!(team.run(&pool, &request));
+            let mut work = pin!(orchestrator.run(&pool, &request));
             tokio::select! {
                 result = &mut work => result,
                 () = stop => {
@@ -82,25 +129,26 @@ impl Run {
                 }
             }
         };
-        let mut report =
-            RunReport { run_id: Some(pool.run_id().to_owned()), trace, ..RunReport::default() };
-        let outcome = match result {
-            Ok(done) => {
-                report.status = done.status();
-                report.output = done.output().to_owned();
-                report.error = done.error().map(str::to_owned);
-                report.steps = done.steps().iter().map(StepReport::from).collect();
-                done.outcome()
+        let (mut report, outcome) = match result {
+            Ok(report) => {
+                let outcome = Outcome::new(report.status).output(&report.output);
+                let outcome = report.error.iter().fold(outcome, Outcome::error);
+                (report, outcome)
             }
             Err(error) => {
-                (report.status, report.error) = (Status::of(&error), Some(error.to_string()));
-                Outcome::stopped(&error)
+                let (status, cause) = (Status::of(&error), Some(error.to_string()));
+                (
+                    RunReport { status, error: cause, ..RunReport::default() },
+                    Outcome::stopped(&error),
+                )
             }
         };
+        (report.run_id, report.trace) = (Some(pool.run_id().to_owned()), trace);
         let account = pool.account().clone();
         if let Err(error) = pool.finish(outcome).await {
             (report.status, report.error) = (Status::Failed, Some(error.to_string()));
         }
+        links.close(report.status).await;
         for server in servers {
             server.close().await;
         }

@@ -91,6 +91,10 @@ impl Profiles {
         fs::remove_dir_all(&dir).map_err(refused("remove", &dir))
     }
 
+    pub(in crate::app) fn has(&self, name: &str) -> bool {
+        self.dir(name).is_ok_and(|dir| dir.join(FILE).is_file())
+    }
+
     /// The variables that profiles take keys from.
     pub(in crate::app) fn key_variables(&self) -> Vec<String> {
         let names = self.names().unwrap_or_default();

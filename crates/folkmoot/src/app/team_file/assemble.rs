@@ -1,12 +1,14 @@
 //! Turning a team file's tables into agents.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use folkmoot_cognition::knowledge::Knowledge;
+use folkmoot_core::Message;
 use folkmoot_hooks::RoutingHook;
 use folkmoot_patterns::{Member, Team};
 use folkmoot_runtime::{Agent, PoolBuilder, Runtime};
+use folkmoot_tasks::RemoteAgent;
 
 use super::tables::{AgentTable, Approvals, MemorySetting, TeamTable};
 use super::{HookTable, Reach, Toolbox};
@@ -14,21 +16,29 @@ use crate::app::document::Fault;
 use crate::app::providers::with;
 use crate::app::{Config, Profile, Seat};
 
-/// All that decides what a team file's agents are.
-pub(in crate::app) struct Assembly<'a> {
-    pub(in crate::app) table: &'a TeamTable,
-    pub(in crate::app) dir: &'a Path,
-    pub(in crate::app) config: &'a Config,
-    pub(in crate::app) profiles: &'a BTreeMap<String, Profile>,
+/// How the models of remote agents start.
+pub(in crate::app) const REMOTE: &str = "remote/";
+
+/// All that decides what a file's agents are.
+#[derive(Clone)]
+pub(in crate::app) struct Assembly {
+    pub(in crate::app) table: TeamTable,
+    pub(in crate::app) dir: PathBuf,
+    pub(in crate::app) config: Config,
+    pub(in crate::app) profiles: BTreeMap<String, Profile>,
     /// The model that takes the place of all others.
-    pub(in crate::app) forced_model: Option<&'a str>,
-    pub(in crate::app) default_model: &'a str,
-    pub(in crate::app) runtime: &'a Runtime,
-    pub(in crate::app) toolbox: &'a Toolbox,
+    pub(in crate::app) forced_model: Option<String>,
+    pub(in crate::app) default_model: String,
+    pub(in crate::app) runtime: Runtime,
+    pub(in crate::app) toolbox: Toolbox,
     pub(in crate::app) reach: Reach,
+    /// The hub's agents that the `delegate` tool can reach.
+    pub(in crate::app) delegates: Vec<RemoteAgent>,
+    /// The conversation that the agents start on.
+    pub(in crate::app) history: Vec<Message>,
 }
 
-impl Assembly<'_> {
+impl Assembly {
     /// A pool with what the file says for all its agents.
     pub(in crate::app) fn pool(&self) -> PoolBuilder {
         let routing = with(RoutingHook::new(), self.table.max_hops, RoutingHook::max_hops);
@@ -36,8 +46,53 @@ impl Assembly<'_> {
         with(pool, self.table.max_depth, PoolBuilder::max_depth)
     }
 
-    pub(in crate::app) fn team(&self) -> Result<(Team, Vec<Seat>), Fault> {
-        let table = self.table;
+    pub(in crate::app) fn seats(&self) -> Result<Vec<Seat>, Fault> {
+        let seat = |(position, (entry, role)): (usize, (&AgentTable, _))| {
+            Ok(Seat { agent: entry.name.clone(), role, model: self.model(position, entry)? })
+        };
+        self.table.agents.iter().zip(self.table.roles()).enumerate().map(seat).collect()
+    }
+
+    pub(in crate::app) fn has_remote_agents(&self) -> bool {
+        let is_remote = |seat: &Seat| seat.model.starts_with(REMOTE);
+        !self.delegates.is_empty() || self.seats().unwrap_or_default().iter().any(is_remote)
+    }
+
+    pub(in crate::app) fn remote_delegates(&self) -> impl Iterator<Item = Agent> {
+        self.delegates
+            .iter()
+            .map(|it| Agent::new(&it.name).model(format!("{REMOTE}{}", it.name)).cognition([]))
+    }
+
+    /// Whether the agent at `position` or its profile has a list of tools, even an empty one.
+    pub(in crate::app) fn lists_tools(&self, position: usize) -> bool {
+        let entry = &self.table.agents[position];
+        !entry.tools.is_empty()
+            || self.profile(entry).is_some_and(|(_, profile)| profile.tools.is_some())
+    }
+
+    /// The agent at `position`, outside any team. It carries its sub-agents, one level deep, and
+    /// all of them work in `workdir`.
+    pub(in crate::app) fn standalone(
+        &self,
+        position: usize,
+        workdir: Option<&Path>,
+    ) -> Result<Agent, Fault> {
+        let wanted = &self.table.agents[position].subagents;
+        let mut subagents =
+            self.table.agents.iter().enumerate().filter(|(_, it)| wanted.contains(&it.name));
+        subagents.try_fold(self.agent(position, workdir)?, |agent, (position, entry)| {
+            let subagent = with(
+                self.agent(position, workdir)?,
+                entry.description.as_ref(),
+                Agent::description,
+            );
+            Ok(agent.subagent(subagent))
+        })
+    }
+
+    pub(in crate::app) fn team(&self) -> Result<Team, Fault> {
+        let table = &self.table;
         // The pool has the cap.
         let mut team =
             Team::new(table.pattern.0).max_tokens(0).pass_full_context(table.pass_full_context);
@@ -47,11 +102,16 @@ impl Assembly<'_> {
         team = with(team, table.classifier_prompt.as_ref(), Team::classifier_prompt);
         team = with(team, table.budget.max_members, Team::max_members);
 
-        let mut seats = Vec::new();
+        team = self.remote_delegates().fold(team, Team::subagent);
         for (position, (entry, role)) in table.agents.iter().zip(table.roles()).enumerate() {
-            let model = self.model(position, entry)?;
-            let agent = self.agent(position, entry, &model)?;
-            seats.push(Seat { agent: entry.name.clone(), role, model });
+            let subagents =
+                table.agents.iter().filter(|other| entry.subagents.contains(&other.name));
+            let agent = subagents.fold(self.agent(position, None)?, |agent, subagent| {
+                agent.subagent_named(
+                    &subagent.name,
+                    subagent.description.as_deref().unwrap_or_default(),
+                )
+            });
             team = match role {
                 None => team.subagent(agent),
                 Some(role) => team.member(
@@ -64,7 +124,7 @@ impl Assembly<'_> {
             };
         }
         team.validate().map_err(|error| Fault::at("agents", error))?;
-        Ok((team, seats))
+        Ok(team)
     }
 
     fn profile<'a>(&'a self, entry: &'a AgentTable) -> Option<(&'a str, &'a Profile)> {
@@ -74,7 +134,7 @@ impl Assembly<'_> {
     fn model(&self, position: usize, entry: &AgentTable) -> Result<String, Fault> {
         let own =
             |key: &str, message: String| Fault::at(key, message).under(position).under("agents");
-        match (self.forced_model, &entry.model, self.profile(entry), &self.table.model) {
+        match (&self.forced_model, &entry.model, self.profile(entry), &self.table.model) {
             (Some(model), ..) => Ok(model.to_owned()),
             (_, Some(model), ..) => self.existing(model).map_err(|error| own("model", error)),
             (_, _, Some((_, profile)), _) if profile.is_tool() && entry.has_tools() => Err(own(
@@ -96,10 +156,24 @@ impl Assembly<'_> {
         Ok(model.to_owned())
     }
 
-    fn agent(&self, position: usize, entry: &AgentTable, model: &str) -> Result<Agent, Fault> {
+    fn agent(&self, position: usize, workdir: Option<&Path>) -> Result<Agent, Fault> {
         let own = |fault: Fault| fault.under(position).under("agents");
-        let mut agent =
-            Agent::new(&entry.name).model(model).asks_leader(entry.approver.0 == Approvals::Leader);
+        let entry = &self.table.agents[position];
+        let model = self.model(position, entry)?;
+        let is_remote = model.starts_with(REMOTE);
+        if is_remote && entry.has_tools() {
+            let problem = format!(
+                "`{}` is a remote agent, which has the tools of its worker's profile; give it none here",
+                entry.name
+            );
+            return Err(own(Fault::at("tools", problem)));
+        }
+        let root = workdir.unwrap_or(&self.toolbox.root);
+        let mut agent = Agent::new(&entry.name)
+            .model(model)
+            .asks_leader(entry.approver.0 == Approvals::Leader)
+            .history(self.history.clone());
+        agent = with(agent, workdir.or(self.table.root.as_ref().map(|_| root)), Agent::workdir);
         agent = with(agent, entry.system.as_ref(), Agent::system);
         agent = with(agent, entry.temperature, Agent::temperature);
         agent = with(agent, entry.max_output_tokens, Agent::max_output_tokens);
@@ -111,28 +185,27 @@ impl Assembly<'_> {
             );
         }
 
-        agent = entry.tools.iter().fold(agent, |agent, name| self.toolbox.equip(agent, name));
-        for subagent in
-            self.table.agents.iter().filter(|other| entry.subagents.contains(&other.name))
-        {
-            agent = agent.subagent_named(
-                &subagent.name,
-                subagent.description.as_deref().unwrap_or_default(),
-            );
-        }
+        agent = entry.tools.iter().fold(agent, |agent, name| self.toolbox.equip(agent, name, root));
         // Without its servers, `check` cannot know all the names.
         let lacks_names = self.reach == Reach::Look
             && entry.tools.iter().any(|name| self.table.mcp.contains_key(name));
         agent = entry.ask_before.iter().filter(|_| !lacks_names).fold(agent, Agent::ask_before);
-        agent = self.with_cognition(agent, entry).map_err(own)?;
+        agent = self.with_cognition(agent, entry, is_remote).map_err(own)?;
         agent = entry.guardrails.guardrails().map_err(own)?.into_iter().fold(agent, Agent::hook);
         self.with_hooks(agent, entry)
     }
 
-    fn with_cognition(&self, mut agent: Agent, entry: &AgentTable) -> Result<Agent, Fault> {
+    fn with_cognition(
+        &self,
+        mut agent: Agent,
+        entry: &AgentTable,
+        is_remote: bool,
+    ) -> Result<Agent, Fault> {
         let is_coding_cli = self.profile(entry).is_some_and(|(_, profile)| profile.is_tool());
-        let primitives =
-            entry.cognition.as_ref().or(Some(&self.table.cognition).filter(|_| !is_coding_cli));
+        let primitives = entry
+            .cognition
+            .as_ref()
+            .or(Some(&self.table.cognition).filter(|_| !is_coding_cli && !is_remote));
         agent = agent.cognition(primitives.into_iter().flatten().map(|primitive| primitive.0));
         agent = with(agent, entry.pin_budget_fraction, Agent::pin_budget_fraction);
         if !entry.knowledge.is_empty() {
@@ -142,7 +215,7 @@ impl Assembly<'_> {
             };
             let knowledge = Knowledge::new(entry.knowledge.iter().map(place))
                 .map_err(|error| Fault::at("knowledge", error))?;
-            agent = agent.tool(knowledge.base_dir(self.dir).tool());
+            agent = agent.tool(knowledge.base_dir(&self.dir).tool());
         }
         let memory = match &entry.memory {
             MemorySetting::Own(false) => return Ok(agent),
@@ -166,7 +239,7 @@ impl Assembly<'_> {
             |name: &String| entry.hooks.as_ref().is_none_or(|wanted| wanted.contains(name));
         for (name, table) in self.table.hooks.iter().filter(|(name, _)| is_wanted(name)) {
             agent = agent.hook(
-                make(name, table, self.dir)
+                make(name, table, &self.dir)
                     .map_err(|fault: Fault| fault.under(name).under("hooks"))?,
             );
         }

@@ -1,13 +1,14 @@
 //! The tables that give agents tools and hooks.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use folkmoot_core::hook::HookSpec;
 use folkmoot_core::{Env, Secret, ToolSpec};
 use folkmoot_hooks::{CommandHook, Guardrail, Point, Risk};
 use folkmoot_mcp::McpServer;
 use folkmoot_tools::CommandTool;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -16,59 +17,90 @@ use crate::app::document::Fault;
 use crate::app::providers::{no_secrets, no_secrets_in_url, seconds, variable_name, with};
 use crate::app::words::Word;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct ToolTable {
+pub(in crate::app) struct ToolTable {
+    /// The program and its arguments. No shell reads them.
     command: Vec<String>,
+    /// What the model is told of the tool.
     #[serde(default)]
     description: String,
+    /// The JSON Schema of its arguments.
     parameters: Option<Value>,
+    /// Whether running it twice does no harm.
     #[serde(default)]
     safe_to_repeat: bool,
+    /// How long a call may take. The default is 300.
     timeout_seconds: Option<f64>,
+    /// Variables to set for it.
     #[serde(default)]
     env: BTreeMap<String, String>,
+    /// Variables to pass on to it, though they hold keys.
     #[serde(default)]
     pub(super) pass_env: Texts,
+    /// Its risk class, in place of the one that is guessed.
     pub(super) risk: Option<Word<Risk>>,
+    /// What its paths are relative to, if that is not its team file.
+    #[serde(skip)]
+    home: Option<PathBuf>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct McpTable {
+pub(in crate::app) struct McpTable {
+    /// The program and its arguments. No shell reads them.
     command: Option<Vec<String>>,
+    /// The address of a server that speaks HTTP.
     pub(super) url: Option<String>,
     /// Put before each tool's name, for servers that have names in common.
     pub(super) prefix: String,
+    /// Variables to set for it.
     env: BTreeMap<String, String>,
+    /// Variables to pass on to it, though they hold keys.
     pub(super) pass_env: Texts,
+    /// Headers to send, each with the variable that holds its value.
     pub(super) headers_env: BTreeMap<String, String>,
+    /// How long the start and each call may take.
     timeout_seconds: Option<f64>,
+    /// The risk class of all its tools.
     pub(super) risk: Option<Word<Risk>>,
+    /// What its paths are relative to, if that is not its team file.
+    #[serde(skip)]
+    home: Option<PathBuf>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(in crate::app) struct HookTable {
+    /// The program and its arguments. No shell reads them.
     command: Vec<String>,
+    /// When it runs. The default is at every point.
     on: Option<Vec<Word<Point>>>,
+    /// Lower runs first. The default is 100.
     priority: Option<i32>,
+    /// How long it may take. The default is 5.
     timeout_seconds: Option<f64>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct GuardrailsTable {
+    /// Rules for what the agent is sent.
     input: Option<Rules>,
+    /// Rules for its answers.
     output: Option<Rules>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct Rules {
+    /// Regular expressions that must not match.
     deny: Texts,
+    /// Regular expressions that must match.
     require: Texts,
+    /// The most characters.
     max_chars: Option<usize>,
+    /// A JSON Schema that the text must match.
     schema: Option<Value>,
 }
 
@@ -85,6 +117,10 @@ fn variables<'a>(
 }
 
 impl ToolTable {
+    pub(in crate::app) fn kept_in(self, dir: &Path) -> Self {
+        Self { home: Some(dir.to_owned()), ..self }
+    }
+
     pub(super) fn tool(&self, name: &str, dir: &Path, env: &Env) -> Result<CommandTool, Fault> {
         let parameters =
             self.parameters.clone().unwrap_or_else(|| json!({"type": "object", "properties": {}}));
@@ -94,12 +130,18 @@ impl ToolTable {
         let key = if self.command.is_empty() { "command" } else { "parameters" };
         let tool = CommandTool::new(spec, &self.command).map_err(|error| Fault::at(key, error))?;
         let variables = variables(&self.env, &self.pass_env, env)?;
-        Ok(variables
-            .fold(tool.dir(dir).env(env.clone()), |tool, (name, value)| tool.var(name, value)))
+        Ok(variables.fold(
+            tool.dir(self.home.as_deref().unwrap_or(dir)).env(env.clone()),
+            |tool, (name, value)| tool.var(name, value),
+        ))
     }
 }
 
 impl McpTable {
+    pub(in crate::app) fn kept_in(self, dir: &Path) -> Self {
+        Self { home: Some(dir.to_owned()), ..self }
+    }
+
     pub(super) fn server(
         &self,
         name: &str,
@@ -134,10 +176,10 @@ impl McpTable {
             });
         }
         let variables = variables(&self.env, &self.pass_env, env)?;
-        Ok(variables
-            .fold(server.dir(dir).env(env.without_keys(secrets)), |server, (name, value)| {
-                server.var(name, value)
-            }))
+        Ok(variables.fold(
+            server.dir(self.home.as_deref().unwrap_or(dir)).env(env.without_keys(secrets)),
+            |server, (name, value)| server.var(name, value),
+        ))
     }
 }
 

@@ -8,7 +8,9 @@ use std::fmt;
 use folkmoot_core::text::suggest;
 use folkmoot_core::{Budget, Enforcement, Money};
 use folkmoot_patterns::{MemberRole, Pattern, Team};
-use folkmoot_runtime::Primitive;
+use folkmoot_runtime::{PoolTool, Primitive};
+use folkmoot_tools::FileTools;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::extensions::{GuardrailsTable, HookTable, McpTable, ToolTable};
@@ -18,79 +20,137 @@ use crate::app::document::Fault;
 use crate::app::providers::{ProviderTables, above_zero, is_credential, seconds};
 use crate::app::words::{Vocabulary, Word};
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(in crate::app) struct TeamTable {
-    version: Option<u32>,
-    pub(super) name: Option<String>,
-    pub(super) description: Option<String>,
+    /// The format's version: 1.
+    pub(in crate::app) version: Option<u32>,
+    /// For traces, and as an MCP tool. The default is the file's name.
+    pub(in crate::app) name: Option<String>,
+    /// What an MCP host is told of the team.
+    pub(in crate::app) description: Option<String>,
+    /// How the members work together.
     pub(in crate::app) pattern: Word<Pattern>,
-    pub(super) model: Option<String>,
-    pub(super) rounds: Option<u32>,
+    /// The default model of the agents, as provider/model.
+    pub(in crate::app) model: Option<String>,
+    /// The rounds of a debate or a roundtable, from 1 to 5. The default is 2.
+    pub(in crate::app) rounds: Option<u32>,
+    /// Whether a sequence passes on all outputs so far, and not only the last.
     #[serde(default)]
-    pub(super) pass_full_context: bool,
-    pub(super) context_char_budget: Option<usize>,
-    pub(super) default_specialist: Option<String>,
-    pub(super) classifier_prompt: Option<String>,
-    pub(super) root: Option<String>,
+    pub(in crate::app) pass_full_context: bool,
+    /// How many characters of them. The default is 100,000.
+    pub(in crate::app) context_char_budget: Option<usize>,
+    /// Who runs when the router names nobody.
+    pub(in crate::app) default_specialist: Option<String>,
+    /// Guides the router, in place of keywords and specialties.
+    pub(in crate::app) classifier_prompt: Option<String>,
+    /// Where the file tools and `shell` work. The default is the current folder.
+    pub(in crate::app) root: Option<String>,
+    /// Private hosts that `fetch_url` may reach.
     #[serde(default)]
-    pub(super) allow_hosts: Texts,
+    pub(in crate::app) allow_hosts: Texts,
+    /// What agents may do with their own context, unless they say otherwise.
     #[serde(default)]
-    pub(super) cognition: Vec<Word<Primitive>>,
-    pub(super) enforcement: Option<Word<Enforcement>>,
-    pub(super) max_depth: Option<u32>,
-    pub(super) max_hops: Option<u32>,
+    pub(in crate::app) cognition: Vec<Word<Primitive>>,
+    /// What follows from a hook's objection, unless an agent says otherwise.
+    pub(in crate::app) enforcement: Option<Word<Enforcement>>,
+    /// How deep sub-agents may nest. The default is 4.
+    pub(in crate::app) max_depth: Option<u32>,
+    /// How long a chain of agents' messages may get. The default is 8.
+    pub(in crate::app) max_hops: Option<u32>,
+    /// Names a lasting channel and store, shared by all runs that name it.
+    pub(in crate::app) share: Option<String>,
+    /// A draft can be checked, but not run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(in crate::app) draft: bool,
+    /// The caps of a run.
     #[serde(default)]
     pub(in crate::app) budget: BudgetTable,
+    /// Providers to add, or settings for those known by name.
     #[serde(default)]
     pub(in crate::app) providers: ProviderTables,
+    /// External commands that agents can list as tools.
     #[serde(default)]
-    pub(super) tools: BTreeMap<String, ToolTable>,
+    pub(in crate::app) tools: BTreeMap<String, ToolTable>,
+    /// MCP servers whose tools agents can list.
     #[serde(default)]
-    pub(super) mcp: BTreeMap<String, McpTable>,
+    pub(in crate::app) mcp: BTreeMap<String, McpTable>,
+    /// External commands that check what agents do.
     #[serde(default)]
-    pub(super) hooks: BTreeMap<String, HookTable>,
-    pub(super) agents: Vec<AgentTable>,
+    pub(in crate::app) hooks: BTreeMap<String, HookTable>,
+    /// The agents.
+    pub(in crate::app) agents: Vec<AgentTable>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(in crate::app) struct BudgetTable {
+    /// Input plus output tokens. The default is 300,000, and 0 is unlimited.
     max_tokens: Option<u64>,
+    /// US dollars.
     max_cost_usd: Option<f64>,
+    /// Model calls.
     max_calls: Option<u64>,
+    /// Wall time.
     max_seconds: Option<f64>,
-    pub(super) max_members: Option<usize>,
+    /// How many members the team may have. The default is 12.
+    pub(in crate::app) max_members: Option<usize>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct AgentTable {
-    pub(super) name: String,
-    pub(super) system: Option<String>,
-    pub(super) description: Option<String>,
+pub(in crate::app) struct AgentTable {
+    /// Free text, unique in the file.
+    pub(in crate::app) name: String,
+    /// The system prompt.
+    pub(in crate::app) system: Option<String>,
+    /// What a leader or a planner is told of this agent.
+    pub(in crate::app) description: Option<String>,
+    /// What it does in the team. The default is `participant`.
     role: Option<Word<Role>>,
-    pub(super) model: Option<String>,
-    pub(super) fallback: Texts,
-    pub(super) profile: Option<String>,
-    pub(super) tools: Texts,
-    pub(super) temperature: Option<f64>,
-    pub(super) max_output_tokens: Option<u64>,
-    pub(super) max_steps: Option<u32>,
-    pub(super) retries: Option<u32>,
-    pub(super) keywords: Texts,
-    pub(super) specialties: Texts,
-    pub(super) optional: bool,
-    pub(super) failure_markers: Texts,
-    pub(super) subagents: Texts,
+    /// Its model, as provider/model; `remote/PROFILE` for a worker elsewhere.
+    pub(in crate::app) model: Option<String>,
+    /// Models to try, in order, when a call fails.
+    pub(in crate::app) fallback: Texts,
+    /// The profile whose identity it takes.
+    pub(in crate::app) profile: Option<String>,
+    /// Built-in tools, `[tools]` tables and `[mcp]` servers, by name.
+    pub(in crate::app) tools: Texts,
+    /// From 0 to 2.
+    pub(in crate::app) temperature: Option<f64>,
+    /// The output limit of each call. The default is 8,192.
+    pub(in crate::app) max_output_tokens: Option<u64>,
+    /// Model calls in one turn while it calls tools. The default is 25.
+    pub(in crate::app) max_steps: Option<u32>,
+    /// Further attempts on each model after transient errors.
+    pub(in crate::app) retries: Option<u32>,
+    /// Words that should lead a router to it.
+    pub(in crate::app) keywords: Texts,
+    /// What a router is told that it is good at.
+    pub(in crate::app) specialties: Texts,
+    /// Whether the team goes on when it fails.
+    pub(in crate::app) optional: bool,
+    /// Phrases, in any letter case, that make an answer a failure.
+    pub(in crate::app) failure_markers: Texts,
+    /// The agents that it can call as tools.
+    pub(in crate::app) subagents: Texts,
+    /// What it may do with its own context.
     pub(super) cognition: Option<Vec<Word<Primitive>>>,
-    pub(super) pin_budget_fraction: Option<f64>,
-    pub(super) knowledge: Texts,
+    /// The share of its window that pins may take. The default is 0.5.
+    pub(in crate::app) pin_budget_fraction: Option<f64>,
+    /// Files and folders that it can search.
+    pub(in crate::app) knowledge: Texts,
+    /// `true` for notes of its own that last across runs, or the name of shared ones.
     pub(super) memory: MemorySetting,
+    /// Rules for its input and its answers.
     pub(super) guardrails: GuardrailsTable,
-    pub(super) hooks: Option<Texts>,
-    pub(super) enforcement: Option<Word<Enforcement>>,
-    pub(super) ask_before: Texts,
+    /// Which of the file's hooks apply. The default is all.
+    pub(in crate::app) hooks: Option<Texts>,
+    /// What follows from a hook's objection.
+    pub(in crate::app) enforcement: Option<Word<Enforcement>>,
+    /// Tools whose every call needs approval.
+    pub(in crate::app) ask_before: Texts,
+    /// Whom it asks for approval as a sub-agent.
     pub(super) approver: Word<Approvals>,
 }
 
@@ -134,7 +194,7 @@ impl fmt::Display for Approvals {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected true, false, or a name in quotes")]
 pub(super) enum MemorySetting {
     Own(bool),
@@ -148,7 +208,7 @@ impl Default for MemorySetting {
 }
 
 /// A list of texts, of which one may be written without brackets.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected text in quotes, or a list of such, as in [\"a\", \"b\"]")]
 pub(in crate::app) enum Texts {
     One(String),
@@ -172,11 +232,18 @@ impl std::ops::Deref for Texts {
     }
 }
 
+impl Texts {
+    pub(in crate::app) fn add(&mut self, text: &str) {
+        let others = self.iter().filter(|other| *other != text).cloned();
+        *self = Self::Many(others.chain([text.to_owned()]).collect());
+    }
+}
+
 impl TeamTable {
-    pub(super) fn new(name: &str, pattern: Word<Pattern>, agents: Vec<AgentTable>) -> Self {
+    pub(in crate::app) fn new(pattern: Word<Pattern>, agents: Vec<AgentTable>) -> Self {
         Self {
             version: None,
-            name: Some(name.to_owned()),
+            name: None,
             description: None,
             pattern,
             model: None,
@@ -193,6 +260,8 @@ impl TeamTable {
             enforcement: None,
             max_depth: None,
             max_hops: None,
+            share: None,
+            draft: false,
             tools: BTreeMap::new(),
             mcp: BTreeMap::new(),
             hooks: BTreeMap::new(),
@@ -221,6 +290,21 @@ impl TeamTable {
         })
     }
 
+    /// Whether any agent has a tool that uses the channel or the store.
+    pub(in crate::app) fn talks(&self) -> bool {
+        use PoolTool::{ReadMessages, SendMessage, SharedGet, SharedSet};
+        [SendMessage, ReadMessages, SharedGet, SharedSet].iter().any(|tool| self.lists(tool.name()))
+    }
+
+    pub(in crate::app) fn delegates(&self) -> bool {
+        self.lists(PoolTool::Delegate.name())
+    }
+
+    /// Whether any agent lists the tool called `name`.
+    pub(super) fn lists(&self, name: &str) -> bool {
+        self.agents.iter().any(|agent| agent.tools.iter().any(|tool| tool == name))
+    }
+
     /// The variables whose values are keys for a tool or a server.
     pub(in crate::app) fn secret_variables(&self) -> impl Iterator<Item = &String> {
         let passed = self
@@ -242,6 +326,9 @@ impl TeamTable {
                 "rounds",
                 format!("`rounds` is {rounds}; use 1 to {}", Team::MAX_ROUNDS),
             ));
+        }
+        if self.share.as_ref().is_some_and(|name| name.trim().is_empty() || name.len() > 200) {
+            return Err(Fault::at("share", "`share` takes a name of 1 to 200 bytes"));
         }
         if let Some(name) = self.mcp.keys().find(|name| self.tools.contains_key(*name)) {
             return Err(Fault::at(
@@ -297,6 +384,17 @@ impl AgentTable {
         Self { name, system, profile, ..Self::default() }
     }
 
+    /// An agent that is a model, if `name` has a slash, and else a profile.
+    pub(in crate::app) fn known_as(name: &str) -> Self {
+        let (model, profile) =
+            if name.contains('/') { (Some(name.into()), None) } else { (None, Some(name.into())) };
+        Self { name: name.to_owned(), model, profile, ..Self::default() }
+    }
+
+    pub(in crate::app) fn give_file_tools(&mut self) {
+        FileTools::NAMES.iter().for_each(|name| self.tools.add(name));
+    }
+
     pub(super) fn has_tools(&self) -> bool {
         let has_memory = !matches!(self.memory, MemorySetting::Own(false));
         let lists = [&self.tools, &self.subagents, &self.knowledge];
@@ -339,7 +437,12 @@ impl AgentTable {
 }
 
 /// Checks that the list under `key` names each thing once, and only those that are `known`.
-fn check_list(key: &str, thing: &str, list: &[String], known: &[&str]) -> Result<(), Fault> {
+pub(in crate::app) fn check_list(
+    key: &str,
+    thing: &str,
+    list: &[String],
+    known: &[&str],
+) -> Result<(), Fault> {
     let mut listed = HashSet::new();
     for (position, name) in list.iter().enumerate() {
         let problem = if !known.contains(&name.as_str()) {

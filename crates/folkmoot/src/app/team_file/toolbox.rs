@@ -28,60 +28,47 @@ pub(in crate::app) enum Reach {
     Live,
 }
 
+#[derive(Clone)]
 pub(in crate::app) struct Toolbox {
     by_name: BTreeMap<String, Vec<Arc<dyn Tool>>>,
     pub(in crate::app) risk: RiskHook,
     pub(in crate::app) listing: McpListing,
-    /// Dropping these ends their servers.
-    pub(in crate::app) clients: Vec<McpClient>,
+    /// Where the built-in tools work, unless an agent is given a folder of its own.
+    pub(super) root: PathBuf,
+    env: Env,
 }
 
-pub(super) fn built_in_names() -> impl Iterator<Item = &'static str> {
+pub(in crate::app) fn built_in_names() -> impl Iterator<Item = &'static str> {
     let pool_tools = PoolTool::ALL.iter().map(|tool| tool.name());
     FileTools::NAMES.iter().copied().chain([Shell::NAME, FetchUrl::NAME]).chain(pool_tools)
 }
 
 impl Toolbox {
     /// Makes every tool that an agent lists. `workdir` is the default root of the built-in ones.
+    /// Dropping the clients ends their servers.
     pub(in crate::app) async fn fill(
         table: &TeamTable,
         (dir, workdir): (&Path, &Path),
         (env, secrets): (&Env, &[Secret]),
         reach: Reach,
         recorded: &McpListing,
-    ) -> Result<Self, Fault> {
-        let is_listed = |name: &str| {
-            table.agents.iter().any(|agent| agent.tools.iter().any(|tool| tool == name))
-        };
+    ) -> Result<(Self, Vec<McpClient>), Fault> {
+        let is_listed = |name: &str| table.lists(name);
         let check = |result: &dyn Fn() -> folkmoot_core::Result<()>, key: &str| match reach {
             Reach::Offline => Ok(()),
             Reach::Look | Reach::Live => result().map_err(|error| Fault::at(key, error)),
         };
-        let mut toolbox = Self {
-            by_name: BTreeMap::new(),
-            risk: RiskHook::new(),
-            listing: McpListing::new(),
-            clients: Vec::new(),
-        };
+        let root = table.root.as_ref().map_or_else(|| workdir.to_owned(), |root| dir.join(root));
+        let (by_name, listing) = Default::default();
+        let mut toolbox = Self { by_name, risk: RiskHook::new(), listing, root, env: env.clone() };
+        let mut clients = Vec::new();
 
-        let root: PathBuf =
-            table.root.as_ref().map_or_else(|| workdir.to_owned(), |root| dir.join(root));
-        let files = FileTools::new(&root);
         let fetch = table.allow_hosts.iter().fold(FetchUrl::new(), FetchUrl::allow_host);
         fetch.check().map_err(|error| Fault::at("allow_hosts", error))?;
         if FileTools::NAMES.iter().chain(&[Shell::NAME]).any(|name| is_listed(name)) {
-            check(&|| files.check(), "root")?;
+            check(&|| FileTools::new(&toolbox.root).check(), "root")?;
         }
-        let others: [Arc<dyn Tool>; 2] =
-            [Arc::new(Shell::new(&root).env(env.clone())), Arc::new(fetch)];
-        for tool in FileTools::NAMES
-            .iter()
-            .filter(|name| is_listed(name))
-            .filter_map(|name| files.tool(name))
-            .chain(others)
-        {
-            toolbox.by_name.insert(tool.spec().name, vec![tool]);
-        }
+        toolbox.by_name.insert(FetchUrl::NAME.to_owned(), vec![Arc::new(fetch)]);
 
         for (name, entry) in &table.tools {
             let tool = entry.tool(name, dir, env).and_then(|tool| match is_listed(name) {
@@ -122,14 +109,14 @@ impl Toolbox {
                     let key = if entry.url.is_some() { "url" } else { "command" };
                     let client =
                         server.connect().await.map_err(|error| locate(Fault::at(key, error)))?;
-                    let tools = toolbox.clients.push_mut(client).tools();
+                    let tools = clients.push_mut(client).tools();
                     tools.into_iter().map(|tool| Served::under(&entry.prefix, tool)).collect()
                 }
             };
             toolbox.listing.insert(name.clone(), tools.iter().map(|tool| tool.spec()).collect());
             toolbox.add(name, tools, entry.risk.map(|it| it.0));
         }
-        Ok(toolbox)
+        Ok((toolbox, clients))
     }
 
     fn add(&mut self, name: &str, tools: Vec<Arc<dyn Tool>>, risk: Option<folkmoot_hooks::Risk>) {
@@ -140,11 +127,14 @@ impl Toolbox {
     }
 
     /// `agent` with what `name` stands for. A table of the file goes before a built-in tool.
-    pub(super) fn equip(&self, agent: Agent, name: &str) -> Agent {
+    pub(super) fn equip(&self, agent: Agent, name: &str, root: &Path) -> Agent {
         match (self.by_name.get(name), PoolTool::ALL.iter().find(|tool| tool.name() == name)) {
             (Some(tools), _) => tools.iter().cloned().fold(agent, Agent::tool),
             (None, Some(tool)) => agent.pool_tool(*tool),
-            (None, None) => agent,
+            (None, None) if name == Shell::NAME => {
+                agent.tool(Shell::new(root).env(self.env.clone()))
+            }
+            (None, None) => FileTools::new(root).tool(name).into_iter().fold(agent, Agent::tool),
         }
     }
 }

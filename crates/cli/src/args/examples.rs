@@ -1,0 +1,55 @@
+//! The examples that end each command's help.
+
+/// By subcommand. The tests check that each line parses.
+const EXAMPLES: &[(&str, &[&str])] = &[
+    (
+        "run",
+        &[
+            "run team.toml \"Ship on Friday?\" --max-cost 0.50",
+            "run review.toml - --file notes.md --json",
+        ],
+    ),
+    (
+        "ask",
+        &[
+            "ask \"What is a moot?\" --model ollama/qwen3",
+            "ask \"roundtable: Tabs or spaces? agents: a, b rounds: 3\"",
+        ],
+    ),
+    (
+        "roundtable",
+        &["roundtable \"Monorepo or polyrepo?\" --agents coder,ollama/qwen3 --rounds 3"],
+    ),
+    ("factory", &["init factory", "factory plan.toml --max-cost 5"]),
+    ("init", &["init router", "init roundtable --output panel.toml"]),
+    ("check", &["check team.toml", "check plan.toml --json"]),
+    ("replay", &["replay last", "replay 3f9c --team team.toml"]),
+    ("resume", &["resume last --max-cost 2", "resume 3f9c --approve"]),
+    ("fork", &["fork last --at 5 --model ollama/qwen3"]),
+    ("trace", &["trace pool-replay last", "trace replay last --agent critic --turn 2"]),
+    (
+        "task",
+        &[
+            "task delegate --from me --to coder \"Fix the typo\" --priority high",
+            "task wait 7c1e --timeout 600",
+        ],
+    ),
+    ("worker", &["worker coder", "worker coder --once --max-cost 1"]),
+    ("budget", &["budget set sprint --max-cost 20", "worker coder --budget sprint"]),
+    ("agents", &["agents list", "agents check coder"]),
+    ("mcp", &["mcp review.toml triage.toml --max-cost 0.25"]),
+    (
+        "profile",
+        &[
+            "profile create coder --tool claude --access write",
+            "profile create reader --model ollama/qwen3 --tools read_file,search_files",
+        ],
+    ),
+    ("completions", &["completions bash > ~/.local/share/bash-completion/completions/folkmoot"]),
+    ("schema", &["schema team > team.schema.json"]),
+];
+
+pub(super) fn of(command: &str) -> String {
+    let lines = EXAMPLES.iter().filter(|(name, _)| *name == command).flat_map(|(_, lines)| *lines);
+    lines.fold("Examples:".to_owned(), |text, line| format!("{text}\n  folkmoot {line}"))
+}

@@ -1,0 +1,161 @@
+//! From a job to a run: checking it, and opening its pool.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use folkmoot_core::journal::Mode;
+use folkmoot_core::{Budget, Spend, Tape};
+use folkmoot_factory::Factory;
+use folkmoot_mcp::McpClient;
+use folkmoot_runtime::PoolBuilder;
+use folkmoot_trace::{FileJournal, MemoryJournal, Trace};
+use tracing::instrument::WithSubscriber;
+use tracing::subscriber::NoSubscriber;
+
+use super::job::Job;
+use super::links::Links;
+use super::run::Orchestrator;
+use super::{Launcher, Preview, Run};
+use crate::app::AppError;
+use crate::app::document::Fault;
+use crate::app::providers::with;
+use crate::app::team_file::{Assembly, Reach};
+
+/// What a run is opened on.
+pub(super) struct Start<'a> {
+    pub(super) run_id: String,
+    /// Its caps, before the launcher's own.
+    pub(super) budget: Budget,
+    /// What it was charged before a resume.
+    pub(super) spent: Spend,
+    pub(super) tape: Tape,
+    /// The recording that the tape is from.
+    pub(super) source: Option<&'a Trace>,
+}
+
+impl Start<'_> {
+    pub(super) fn new(budget: Budget) -> Self {
+        Self {
+            run_id: new_run_id(),
+            budget,
+            spent: Spend::default(),
+            tape: Tape::default(),
+            source: None,
+        }
+    }
+}
+
+/// Made here, since what the run has in the hub is named after it before its pool opens.
+pub(super) fn new_run_id() -> String {
+    format!("{:012x}", fastrand::u64(..1 << 48))
+}
+
+/// A job that has passed every check.
+pub(super) struct Prepared {
+    assembly: Assembly,
+    servers: Vec<McpClient>,
+    links: Links,
+    orchestrator: Orchestrator,
+    pub(super) preview: Preview,
+}
+
+impl Launcher {
+    pub(super) fn caps(&self, budget: Budget) -> Budget {
+        let budget = with(budget, self.max_tokens, |it, max| {
+            it.with_tokens(Some(max).filter(|max| *max > 0))
+        });
+        with(budget, self.max_cost, Budget::with_cost)
+    }
+
+    /// `pool` with the launcher's approver and observers.
+    pub(super) fn attended(&self, pool: PoolBuilder) -> PoolBuilder {
+        let pool = with(pool, self.approver.clone(), PoolBuilder::approver);
+        self.observers.iter().cloned().fold(pool, PoolBuilder::observer)
+    }
+
+    pub(super) async fn prepare(
+        &self,
+        job: &Job,
+        start: &Start<'_>,
+        reach: Reach,
+    ) -> Result<Prepared, AppError> {
+        let (config, budget) = (&self.config, self.caps(start.budget));
+        let table = job.table(config)?;
+        let links = Links::of(config, (job, &table), &start.run_id, reach).await?;
+        let runtime = job
+            .runtime((config, &table), links.remote(), reach)?
+            .content_in_spans(self.content_in_spans);
+        let (mut assembly, servers) = job.assemble((config, table), runtime.build(), reach).await?;
+        assembly.delegates.clone_from(&links.delegates);
+        let (orchestrator, preview) =
+            orchestrate(job, &assembly, &links, budget).map_err(|fault| job.file.locate(fault))?;
+
+        if reach != Reach::Offline {
+            // A rehearsal, so that a job that cannot run leaves no trace or span behind.
+            let pool = links
+                .rehearse(assembly.pool().budget(budget).tape(MemoryJournal::new().tape()), budget)
+                .await?;
+            let rehearsal = async { orchestrator.check(&pool.open()?).await };
+            rehearsal.with_subscriber(NoSubscriber::new()).await?;
+        }
+        Ok(Prepared { assembly, servers, links, orchestrator, preview })
+    }
+
+    pub(super) async fn open(self, mut job: Job, start: Start<'_>) -> Result<Run, AppError> {
+        let is_live = start.tape.mode != Mode::Replay;
+        let reach = if is_live { Reach::Live } else { Reach::Offline };
+        let Prepared { assembly, servers, links, orchestrator, preview } =
+            self.prepare(&job, &start, reach).await?;
+        let Start { run_id, spent, mut tape, source, .. } = start;
+
+        if let Some(path) = &self.trace {
+            let real = |path: &Path| path.canonicalize().ok();
+            if source.is_some_and(|source| real(source.path()) == real(path)) {
+                return Err(AppError::BadInput(
+                    "`--trace` names the recording itself; choose another file".into(),
+                ));
+            }
+            tape = tape.journal(Arc::new(FileJournal::create(path)?));
+        }
+        job.setting.storage = Some(links.storage);
+        let pool = assembly.pool().run_id(run_id).name(&preview.name).budget(preview.budget);
+        let pool = links
+            .attach(pool.input(job.to_input(&assembly)).tape(tape), preview.budget, spent)
+            .await?;
+        let respond = |pool, question| {
+            with(pool, self.response.clone(), |pool: PoolBuilder, response| {
+                pool.respond(question, response)
+            })
+        };
+        let pool = self.attended(self.waiting.iter().fold(pool, respond)).open()?;
+
+        if let (Some(path), true) = (&self.trace, is_live) {
+            // The trace is safe where it was asked for; only finding it by its id would fail.
+            let _ = self.config.traces().link(pool.run_id(), path);
+        }
+        let trace = pool.trace().or(source.map(Trace::path)).map(PathBuf::from);
+        let request = assembly.runtime.redact(&job.request).into_owned();
+        Ok(Run { pool, orchestrator, preview, request, trace, servers, links })
+    }
+}
+
+fn orchestrate(
+    job: &Job,
+    assembly: &Assembly,
+    links: &Links,
+    budget: Budget,
+) -> Result<(Orchestrator, Preview), Fault> {
+    let (name, seats) = (job.file.name().to_owned(), assembly.seats()?);
+    let mut preview =
+        Preview { name, pattern: None, seats, budget, most_calls: None, waves: Vec::new() };
+    let Some(work) = &job.work else {
+        let team = assembly.team()?;
+        (preview.pattern, preview.most_calls) = (Some(team.pattern()), Some(team.most_calls()));
+        return Ok((Orchestrator::Team(team), preview));
+    };
+    let factory = with(work.factory(assembly, job.workdir())?, links.hub.clone(), Factory::hub);
+    let waves = factory.plan().waves().unwrap_or_default();
+    preview.waves =
+        waves.iter().map(|wave| wave.iter().map(|task| task.id().to_owned()).collect()).collect();
+    Ok((Orchestrator::Factory(factory), preview))
+}

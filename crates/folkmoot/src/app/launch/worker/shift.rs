@@ -1,0 +1,278 @@
+//! One task, from its lease to its result.
+
+use std::path::Path;
+use std::sync::{Arc, PoisonError};
+use std::time::Duration;
+
+use folkmoot_core::budget::Cap;
+use folkmoot_core::{
+    Budget, BudgetExhausted, Error, Finish, Ledger, ModelError, ModelErrorKind, Money, Spend,
+};
+use folkmoot_factory::Shipment;
+use folkmoot_patterns::Team;
+use folkmoot_runtime::{Agent, Answer, Outcome, Pool, PoolBuilder, PoolTool};
+use folkmoot_tasks::{Lease, Task, Work};
+
+use super::journal::{self, Past};
+use super::{Retirement, Worker};
+use crate::app::AppError;
+use crate::app::launch::job::Job;
+use crate::app::launch::open::new_run_id;
+use crate::app::providers::with;
+use crate::app::team_file::{Assembly, Reach, Texts};
+
+/// The scope of a task that names none.
+const DEFAULT_SCOPE: &str = "default";
+/// The wait before a task goes back to the queue after a failure of the hub.
+const PAUSE: Duration = Duration::from_secs(1);
+const PATIENT_ATTEMPTS: u32 = 10;
+
+/// Why a task gave no answer.
+enum Trouble {
+    Task(Error),
+    /// This machine cannot do any task.
+    Machine(AppError),
+}
+
+impl<E: Into<Error>> From<E> for Trouble {
+    fn from(error: E) -> Self {
+        Self::Task(error.into())
+    }
+}
+
+fn trouble(error: AppError) -> Trouble {
+    match error {
+        AppError::BadInput(problem) => Error::Invalid(problem).into(),
+        other => folkmoot_core::BackendError::Failed(other.to_string()).into(),
+    }
+}
+
+/// What a task has cost, and the run that shows it.
+#[derive(Default)]
+struct Tally {
+    spend: Spend,
+    run_id: Option<String>,
+}
+
+impl Worker {
+    /// The result, and a few words on it.
+    pub(super) async fn do_task(&self, lease: &Lease) -> (Work, String) {
+        let (task, mut tally) = (lease.task(), Tally { spend: lease.task().spend(), run_id: None });
+        let (work, words) = match self.answer(lease, &mut tally).await {
+            Ok(answer) => completion(task, &answer),
+            Err(Trouble::Machine(error)) => self.retire(Retirement::System(error)),
+            Err(Trouble::Task(Error::Budget(refusal))) if self.is_own(task, &refusal) => {
+                self.retire(Retirement::Budget(refusal))
+            }
+            Err(Trouble::Task(Error::Waiting(question))) => {
+                (Work::asks(*question.clone()), format!("input-required: {question}"))
+            }
+            Err(Trouble::Task(_)) if lease.is_stopped() => (Work::released(), "stopped".to_owned()),
+            Err(Trouble::Task(Error::Backend(error))) if self.may_pass(lease).await => {
+                tokio::time::sleep(PAUSE).await;
+                (Work::released(), format!("put back: {error}"))
+            }
+            Err(Trouble::Task(error)) => (Work::failed(error.clone()), format!("failed: {error}")),
+        };
+        (
+            with(work.spend(tally.spend), tally.run_id, Work::run_id),
+            format!("{words} ({})", tally.spend),
+        )
+    }
+
+    /// Whether a failure of a back end may well pass: the hub is away, or the task is still new.
+    async fn may_pass(&self, lease: &Lease) -> bool {
+        lease.task().attempts() < PATIENT_ATTEMPTS
+            || self.hub.task(lease.task().id()).await.is_err()
+    }
+
+    fn retire(&self, why: Retirement) -> (Work, String) {
+        *self.retirement.lock().unwrap_or_else(PoisonError::into_inner) = Some(why);
+        (Work::retire(), "put back".to_owned())
+    }
+
+    /// Whether it is this worker's budget that ran out, so that another worker could go on.
+    fn is_own(&self, task: &Task, refusal: &BudgetExhausted) -> bool {
+        let limit = |caps: Budget| match refusal.cap {
+            Cap::Tokens => caps.max_tokens(),
+            Cap::Cost => caps.max_cost().map(Money::nanos),
+            _ => caps.max_calls(),
+        };
+        self.own_ledgers(task).any(|ledger| limit(ledger.budget()) == Some(refusal.limit))
+    }
+
+    /// The task's own budget is left out, so that nothing is held there twice.
+    fn own_ledgers(&self, task: &Task) -> impl Iterator<Item = &Arc<dyn Ledger>> {
+        self.ledgers
+            .iter()
+            .filter(move |it| task.budget().is_none() || it.shared_name() != task.budget())
+    }
+
+    async fn answer(&self, lease: &Lease, tally: &mut Tally) -> Result<Answer, Trouble> {
+        let (config, mut past) = (&self.launcher.config, Past::of(lease.earlier_records().await?));
+        let first_run_id = past.first_run_id.clone().unwrap_or_else(new_run_id);
+        let bench = config.home().join("work").join(&first_run_id);
+        let shipment =
+            Shipment::receive(&self.hub, &lease.task().briefing().data, &bench, config.env())
+                .await?;
+        if shipment.as_ref().is_some_and(Shipment::is_fresh) {
+            // The files that the earlier run wrote are on its machine.
+            past.give_up_last_run();
+        }
+        let workdir = shipment.as_ref().map(Shipment::dir);
+        let new_id = if past.first_run_id.is_none() { first_run_id } else { new_run_id() };
+
+        let mut answer = self.converse(lease, &past, new_id, workdir, tally).await;
+        if matches!(answer, Err(Trouble::Task(Error::Diverged(_)))) {
+            // The earlier worker's profile was not the same as this one.
+            past.give_up_last_run();
+            answer = self.converse(lease, &past, new_run_id(), workdir, tally).await;
+        }
+        if let (Some(shipment), Ok(_)) = (&shipment, &answer) {
+            shipment.send_back().await?;
+            let _ = tokio::fs::remove_dir_all(&bench).await;
+        }
+        answer
+    }
+
+    /// Resumes the last run of `past`, or else starts one as `new_id`.
+    async fn converse(
+        &self,
+        lease: &Lease,
+        past: &Past,
+        new_id: String,
+        workdir: Option<&Path>,
+        tally: &mut Tally,
+    ) -> Result<Answer, Trouble> {
+        let task = lease.task();
+        let (job, assembly) = self.assemble(task).await.map_err(trouble)?;
+        let agent = assembly.standalone(0, workdir).map_err(|fault| trouble(fault.into()))?;
+        let (pool, agent) =
+            self.fund(task, past.spent, (assembly.pool(), agent), &assembly).await?;
+        let scope = Some(task.scope().unwrap_or(DEFAULT_SCOPE)).filter(|_| assembly.table.talks());
+        let pool = with(pool, scope, |pool, scope| {
+            pool.channel(self.hub.channel(scope)).store(self.hub.store(scope))
+        });
+        let pool =
+            with(pool, task.question().zip(task.response()), |pool, (question, response)| {
+                pool.respond(question, response.clone())
+            });
+
+        let (run_id, records) = past.last_run.clone().unwrap_or((new_id, Vec::new()));
+        let (traces, in_hub, id) =
+            (self.launcher.config.traces(), lease.journal().await?, run_id.clone());
+        let tape =
+            tokio::task::spawn_blocking(move || journal::tape(&traces, &id, &records, in_hub))
+                .await;
+        let tape = tape.map_err(|_| Error::Cancelled)?.map_err(Trouble::Machine)?;
+        let pool = pool.run_id(&run_id).name(format!("{}: task {}", self.profile, task.id()));
+        let pool = self.launcher.attended(pool.input(job.to_input(&assembly)).tape(tape)).open()?;
+
+        let answer = send(&pool, &assembly, agent, lease).await;
+        *tally = Tally { spend: past.spent + pool.spent(), run_id: Some(run_id) };
+        pool.finish(
+            answer.as_ref().map_or_else(Outcome::stopped, |it| Outcome::completed(it.text())),
+        )
+        .await?;
+        Ok(answer?)
+    }
+
+    /// The worker's job, with what the task may decide: a name, a prompt and a conversation.
+    async fn assemble(&self, task: &Task) -> Result<(Job, Assembly), AppError> {
+        let (config, briefing) = (&self.launcher.config, task.briefing());
+        let (mut job, mut assembly) = (self.job.clone(), self.assembly.clone());
+        job.request = task.description().to_owned();
+        (job.setting.task, job.setting.history) =
+            (Some(task.id().to_owned()), briefing.history.clone());
+        let may_ask = briefing.agent.is_none()
+            && job.takes_tools(&assembly.table, 0)
+            && !assembly.lists_tools(0);
+        let entry = &mut job.file.table.agents[0];
+        entry.name = briefing.agent.clone().unwrap_or_else(|| self.profile.clone());
+        entry.system = Some(briefing.system.clone());
+        entry.temperature = briefing.temperature;
+        entry.max_output_tokens = briefing
+            .max_output_tokens
+            .into_iter()
+            .chain(assembly.table.agents[0].max_output_tokens)
+            .min();
+        if may_ask {
+            entry.tools = Texts::One(PoolTool::AskUser.name().to_owned());
+        }
+
+        assembly.table = job.table(config)?;
+        assembly.history.clone_from(&briefing.history);
+        assembly.delegates = job.delegates(config, &assembly.table).await?;
+        if assembly.has_remote_agents() {
+            let remote =
+                self.hub.remote().scope(task.scope().unwrap_or(DEFAULT_SCOPE)).chain(task.chain());
+            let runtime = job.runtime((config, &assembly.table), Some(remote), Reach::Live)?;
+            assembly.runtime = runtime.content_in_spans(self.launcher.content_in_spans).build();
+        }
+        Ok((job, assembly))
+    }
+
+    /// Puts the task under its own caps, its shared budget, and the worker's.
+    async fn fund(
+        &self,
+        task: &Task,
+        spent: Spend,
+        (pool, agent): (PoolBuilder, Agent),
+        assembly: &Assembly,
+    ) -> Result<(PoolBuilder, Agent), Trouble> {
+        let is_uncapped = task.budget().is_none() && task.caps() == Budget::unlimited();
+        let caps = if is_uncapped { Budget::tokens(Team::DEFAULT_MAX_TOKENS) } else { task.caps() };
+        let shared = match task.budget() {
+            Some(name) => Some(self.hub.budget(name).await?),
+            // Those whom it delegates to must keep its caps with it.
+            None if assembly.has_remote_agents() => {
+                Some(self.hub.share_budget(&format!("task-{}", task.id()), caps, spent).await?)
+            }
+            None => None,
+        };
+        // A pool's caps that are tighter than the shared ones could not be kept on remote agents.
+        let (pool, agent) = match assembly.has_remote_agents() {
+            true => (pool.budget(Budget::unlimited()), agent.budget(caps.less(spent))),
+            false => (pool.budget(caps.less(spent)), agent),
+        };
+        let pool = with(pool, shared, |pool, shared| pool.within_ledger(Arc::new(shared)));
+        Ok((self.own_ledgers(task).cloned().fold(pool, PoolBuilder::within_ledger), agent))
+    }
+}
+
+async fn send(
+    pool: &Pool,
+    assembly: &Assembly,
+    agent: Agent,
+    lease: &Lease,
+) -> Result<Answer, Error> {
+    assembly.remote_delegates().try_for_each(|agent| pool.define(agent))?;
+    let mut sending = pool.add(agent)?.send(lease.task().description());
+    tokio::select! {
+        answer = &mut sending => answer,
+        () = lease.stopped() => {
+            pool.cancel();
+            sending.await
+        }
+    }
+}
+
+/// A pool that sent the task judges a refusal itself.
+fn completion(task: &Task, answer: &Answer) -> (Work, String) {
+    let finish = match answer.refusal() {
+        Some(reason) if task.briefing().agent.is_none() => {
+            let problem = format!("the model declined. {reason}").trim_end().to_owned();
+            return (
+                Work::failed(ModelError::new(ModelErrorKind::Other, &problem).into()),
+                format!("failed: {problem}"),
+            );
+        }
+        Some(_) => Finish::Refused,
+        None if answer.is_truncated() => Finish::Truncated,
+        None => Finish::Complete,
+    };
+    (
+        Work::completed(answer.refusal().unwrap_or(answer.text())).finish(finish),
+        "completed".to_owned(),
+    )
+}
