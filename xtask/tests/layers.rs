@@ -9,7 +9,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("runtime", &["channel", "cognition"]),
     ("tasks", &["channel"]),
     ("patterns", &["runtime"]),
-    ("factory", &["hooks", "patterns", "runtime", "tasks", "tools"]),
+    ("factory", &["channel", "patterns", "runtime", "tasks"]),
 ];
 
 /// These see the rest only as users do, through the facade.
