@@ -47,8 +47,14 @@ fn main() -> ExitCode {
 }
 
 fn test(args: &[String]) -> Outcome {
-    run(cargo("test --workspace --all-features --locked --no-fail-fast").args(args))?;
-    if args.is_empty() { run_examples() } else { Ok(()) }
+    // With the workspace's features this program would be built anew while it runs.
+    let crates = "test --workspace --exclude xtask --all-features --locked --no-fail-fast";
+    let tested = run(cargo(crates).args(args));
+    if !args.is_empty() {
+        return tested;
+    }
+    tested.and(run(&mut cargo("test --package xtask --locked --no-fail-fast")))?;
+    run_examples()
 }
 
 /// `cargo test` has built them, beside this program.
