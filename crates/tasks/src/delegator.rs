@@ -84,7 +84,8 @@ impl Delegator {
     }
 
     /// Calls `callback` once, with what [`wait`](Self::wait) would give. It runs on a tokio task
-    /// of its own, and may delegate further or run a pool.
+    /// of its own, and may delegate further or run a pool. It returns a pool's error, so that `?`
+    /// works for both.
     ///
     /// # Panics
     /// Outside a tokio runtime.

@@ -142,8 +142,14 @@ impl Lease {
     /// Stores the rest of the journal, then the result, and gives the task as it then stands.
     ///
     /// # Errors
-    /// [`TaskError::LeaseLost`] if the task was cancelled or taken over.
+    /// [`TaskError::LeaseLost`] if the task was taken over, or was cancelled. A cancelled task
+    /// still takes the spend and the run's id.
     pub async fn finish(&self, work: Work) -> Result<Task> {
+        Ok(self.store(work).await?.0)
+    }
+
+    /// Also gives the status that this work gave the task, which others may have moved on since.
+    pub(crate) async fn store(&self, work: Work) -> Result<(Task, TaskStatus)> {
         let mut work = work.within_limits();
         let drained = match self.0.journal.get() {
             Some((journal, _)) => journal.drain().await,
@@ -153,10 +159,12 @@ impl Lease {
         if drained.is_err() || self.is_stopped() && matches!(work.outcome, Outcome::Failed(_)) {
             work.outcome = Outcome::Released;
         }
+        let status = work.outcome.status();
         let finished = self.0.tenure.step(Step::Finish(work)).await?;
         self.0.release.defuse();
-        let task = finished.map_err(|_| TaskError::LeaseLost)?;
-        drained.map(|()| task)
+        let stood = finished.ok().filter(|task| !task.state.was_cancelled_under(&self.0.tenure.id));
+        let task = stood.ok_or(TaskError::LeaseLost)?;
+        drained.map(|()| (task, status))
     }
 }
 

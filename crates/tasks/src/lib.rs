@@ -55,7 +55,7 @@ pub use delegator::Delegator;
 pub use error::TaskError;
 pub use hub::{Health, Hub, RemoteAgent, WorkerInfo};
 pub use lease::Lease;
-pub use limits::{MAX_CHAIN, MAX_LOST_LEASES, MAX_NAME_BYTES, MAX_RESULT_BYTES, MAX_TASK_BYTES};
+pub use limits::{MAX_CHAIN, MAX_ID_BYTES, MAX_LOST_LEASES, MAX_RESULT_BYTES, MAX_TASK_BYTES};
 pub use remote::RemoteProvider;
 pub use task::{Briefing, NewTask, Priority, Task, TaskStatus, Transition, Work};
 pub use worker::{Worker, WorkerSummary};

@@ -6,7 +6,7 @@ use serde::Serialize;
 use crate::error::{Result, TaskError};
 
 /// The most bytes in a task's id, a journal's key, or the name of an agent or a budget.
-pub const MAX_NAME_BYTES: usize = 512;
+pub const MAX_ID_BYTES: usize = 512;
 
 /// The most bytes of a task's description and briefing together, as JSON: 48 MiB.
 pub const MAX_TASK_BYTES: usize = 48 << 20;
@@ -24,9 +24,9 @@ pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
     if name.trim().is_empty() {
         return Err(TaskError::Refused(format!("{what} is blank; give one")));
     }
-    if name.len() > MAX_NAME_BYTES {
+    if name.len() > MAX_ID_BYTES {
         return Err(TaskError::Refused(format!(
-            "{what} `{}` has more than {MAX_NAME_BYTES} bytes; shorten it",
+            "{what} `{}` has more than {MAX_ID_BYTES} bytes; shorten it",
             excerpt(name, 40)
         )));
     }

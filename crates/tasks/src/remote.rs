@@ -47,8 +47,8 @@ impl RemoteProvider {
     /// Sets the profiles that are waiting for these calls, outermost first. A worker passes
     /// [`Task::chain`], so that agents cannot hand work round in a circle.
     #[must_use]
-    pub fn chain(self, chain: Vec<String>) -> Self {
-        Self { chain, ..self }
+    pub fn chain(self, chain: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { chain: chain.into_iter().map(Into::into).collect(), ..self }
     }
 }
 

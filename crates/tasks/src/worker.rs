@@ -184,11 +184,11 @@ async fn job<F: Future<Output = Work>>(handler: &impl Fn(Lease) -> F, lease: Lea
         () = out_of_grace => Work::released(),
     };
     let retires = work.outcome == Outcome::Retired;
-    let stored = lease.finish(work).await;
+    let stored = lease.store(work).await;
     if let Err(error @ (TaskError::Backend(_) | TaskError::Unreadable(_))) = &stored {
         tracing::warn!(%error, task = lease.task().id(), "a result was not stored");
     }
-    Done { status: stored.ok().map(|task| task.status()), retires }
+    Done { status: stored.ok().map(|(_, status)| status), retires }
 }
 
 fn panicked(panic: &(dyn Any + Send)) -> Work {

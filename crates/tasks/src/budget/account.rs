@@ -3,6 +3,9 @@
 //! A process does not send changes. It states all its claims, and the row is brought in line with
 //! them, so a write that is repeated or comes late does nothing twice.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 
 use folkmoot_core::budget::{Ask, Grant};

@@ -34,7 +34,7 @@ impl Hub {
         self.rows.create(&folders::queue(&order.assignee), &order.ticket(), &()).await?;
 
         let mut state = State::new(order.created_unix_ms());
-        if state.apply("", &Step::Assign, unix_ms()).is_ok()
+        if state.apply(&new_id(), &Step::Assign, unix_ms()).is_ok()
             && self.rows.create(TASKS, &order.id, &state).await?
         {
             return Ok(Task::new(order, Some(state)));

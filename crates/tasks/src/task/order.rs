@@ -12,6 +12,13 @@ use crate::error::{Result, TaskError};
 use crate::limits::{MAX_TASK_BYTES, check_name, check_size};
 
 /// What the assignee is told beside the description.
+///
+/// ```
+/// # use folkmoot_tasks::{Briefing, NewTask};
+/// let mut briefing = Briefing::default();
+/// briefing.system = "Answer in French.".to_owned();
+/// let task = NewTask::new("lead", "writer", "Greet the team.").briefing(briefing);
+/// ```
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]

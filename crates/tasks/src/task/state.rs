@@ -1,5 +1,8 @@
 //! The state machine of a task, with no clock and no I/O.
 
+#[cfg(test)]
+mod tests;
+
 use folkmoot_core::approval::{Question, Response};
 use folkmoot_core::{Error, Finish, Spend};
 use serde::{Deserialize, Serialize};
@@ -30,6 +33,8 @@ pub(crate) struct State {
     pub(crate) holder: Option<Holder>,
     /// The lease that gave the task back, until another is taken.
     pub(crate) released: Option<String>,
+    /// The lease that a cancellation ended. It may still say what it spent.
+    interrupted: Option<String>,
     pub(crate) worker: Option<String>,
     pub(crate) attempts: u32,
     lost_leases: u32,
@@ -95,6 +100,10 @@ impl State {
         self.holder.as_ref().is_some_and(|holder| holder.lease == lease)
     }
 
+    pub(crate) fn was_cancelled_under(&self, lease: &str) -> bool {
+        self.interrupted.as_deref() == Some(lease)
+    }
+
     /// Takes a step, or changes nothing. `actor` is unique to one lease or one request, and a
     /// step that it has taken already succeeds without effect.
     pub(crate) fn apply(&mut self, actor: &str, step: &Step, unix_ms: u64) -> Result<(), Refusal> {
@@ -111,8 +120,16 @@ impl State {
                 Ok(())
             }
             _ if is_repeat => Ok(()),
-            Step::Assign => self.enter(TaskStatus::Assigned, None, unix_ms),
+            Step::Assign => {
+                self.enter(TaskStatus::Assigned, None, unix_ms)?;
+                self.done.push(actor.to_owned());
+                Ok(())
+            }
             Step::Finish(_) if self.released.as_deref() == Some(actor) => Ok(()),
+            Step::Finish(work) if self.was_cancelled_under(actor) => {
+                self.note_cost(work);
+                Ok(())
+            }
             Step::Finish(work) => self.finish(actor, work, unix_ms),
             Step::Answer { response, to } => {
                 let asked = self.question.as_ref().map(|question| &question.id);
@@ -128,7 +145,7 @@ impl State {
             }
             Step::Cancel => {
                 self.enter(TaskStatus::Cancelled, None, unix_ms)?;
-                self.holder = None;
+                self.interrupted = self.holder.take().map(|holder| holder.lease);
                 self.done.push(actor.to_owned());
                 Ok(())
             }
@@ -193,9 +210,13 @@ impl State {
             self.done.push(lease.to_owned());
         }
         self.holder = None;
+        self.note_cost(work);
+        Ok(())
+    }
+
+    fn note_cost(&mut self, work: &Work) {
         self.spend = work.spend.unwrap_or(self.spend);
         self.run_id = work.run_id.clone().or(self.run_id.take());
-        Ok(())
     }
 
     fn enter(

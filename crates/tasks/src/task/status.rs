@@ -3,7 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use folkmoot_core::text::{excerpt, suggest};
+use folkmoot_core::Error;
+use folkmoot_core::text::choose;
 use serde::{Deserialize, Serialize};
 
 use crate::TaskError;
@@ -30,7 +31,8 @@ pub enum TaskStatus {
 }
 
 impl TaskStatus {
-    pub(crate) const ALL: [Self; 7] = [
+    /// Every status.
+    pub const ALL: &[Self] = &[
         Self::Created,
         Self::Assigned,
         Self::Working,
@@ -88,6 +90,9 @@ pub enum Priority {
 }
 
 impl Priority {
+    /// Every priority, the lowest first.
+    pub const ALL: &[Self] = &[Self::Low, Self::Normal, Self::High, Self::Urgent];
+
     fn name(self) -> &'static str {
         match self {
             Self::Low => "low",
@@ -115,7 +120,7 @@ impl FromStr for TaskStatus {
     type Err = TaskError;
 
     fn from_str(text: &str) -> Result<Self, TaskError> {
-        parse("status", text, &Self::ALL, Self::name)
+        choose(text, "status", Self::ALL, Self::name).map_err(refused)
     }
 }
 
@@ -124,19 +129,10 @@ impl FromStr for Priority {
     type Err = TaskError;
 
     fn from_str(text: &str) -> Result<Self, TaskError> {
-        parse("priority", text, &[Self::Low, Self::Normal, Self::High, Self::Urgent], Self::name)
+        choose(text, "priority", Self::ALL, Self::name).map_err(refused)
     }
 }
 
-fn parse<T: Copy>(
-    what: &str,
-    text: &str,
-    all: &[T],
-    name: fn(T) -> &'static str,
-) -> Result<T, TaskError> {
-    let typed = text.trim().replace('_', "-");
-    all.iter().copied().find(|value| name(*value).eq_ignore_ascii_case(&typed)).ok_or_else(|| {
-        let hint = suggest(text, all.iter().copied().map(name));
-        TaskError::Refused(format!("`{}` is no {what}; {hint}", excerpt(text, 40)))
-    })
+fn refused(error: Error) -> TaskError {
+    TaskError::Refused(error.to_string())
 }

@@ -3,6 +3,7 @@
 use folkmoot_core::approval::Question;
 use folkmoot_core::{Error, Finish, ModelError, ModelErrorKind, Spend};
 
+use super::TaskStatus;
 use crate::limits::{MAX_RESULT_BYTES, check_size};
 
 /// What a worker made of a task.
@@ -22,6 +23,17 @@ pub(crate) enum Outcome {
     Asks(Question),
     Released,
     Retired,
+}
+
+impl Outcome {
+    pub(crate) fn status(&self) -> TaskStatus {
+        match self {
+            Self::Completed(_) => TaskStatus::Completed,
+            Self::Failed(_) => TaskStatus::Failed,
+            Self::Asks(_) => TaskStatus::InputRequired,
+            Self::Released | Self::Retired => TaskStatus::Working,
+        }
+    }
 }
 
 impl Work {
