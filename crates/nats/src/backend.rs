@@ -16,7 +16,7 @@ use crate::feed::Feed;
 use crate::layout::{Layout, Space, token};
 use crate::parts::Parts;
 use crate::rows::Rows;
-use crate::{NatsBuilder, failed};
+use crate::{NatsBackendBuilder, failed};
 
 /// As deep as `serde_json` reads.
 const MAX_DEPTH: usize = 127;
@@ -40,17 +40,17 @@ impl NatsBackend {
     /// Starts the settings for the servers at `urls`: one or more `nats://HOST:PORT` or
     /// `tls://HOST:PORT`, with commas between them. `USER:PASSWORD@` or `TOKEN@` may come before
     /// the host.
-    pub fn builder(urls: impl AsRef<str>) -> NatsBuilder {
-        NatsBuilder::new(urls.as_ref())
+    pub fn builder(urls: impl AsRef<str>) -> NatsBackendBuilder {
+        NatsBackendBuilder::new(urls.as_ref())
     }
 
     /// Connects to `FOLKMOOT_NATS_URL`; `None` if that is not set. Safe to cancel.
     ///
     /// The other variables are `FOLKMOOT_NATS_` and `NAMESPACE`, `REPLICAS`, `CREDS`, `NKEY`,
-    /// `TOKEN`, `USER`, `PASSWORD`, `CA`, `CERT`, `KEY` or `TLS_FIRST`; see [`NatsBuilder`]. One
+    /// `TOKEN`, `USER`, `PASSWORD`, `CA`, `CERT`, `KEY` or `TLS_FIRST`; see [`NatsBackendBuilder`]. One
     /// that names a file may hold the file's content instead.
     pub async fn from_env(env: &Env) -> Result<Option<Self>, BackendError> {
-        match NatsBuilder::from_env(env)? {
+        match NatsBackendBuilder::from_env(env)? {
             Some(builder) => builder.connect().await.map(Some),
             None => Ok(None),
         }

@@ -18,14 +18,14 @@ const MAX_REPLICAS: usize = 5;
 /// The settings of a [`NatsBackend`]. Its `Debug` form shows no credential.
 #[derive(Debug, Clone)]
 #[must_use]
-pub struct NatsBuilder {
+pub struct NatsBackendBuilder {
     urls: Secret,
     namespace: String,
     replicas: Option<usize>,
     security: Security,
 }
 
-impl NatsBuilder {
+impl NatsBackendBuilder {
     pub(crate) fn new(urls: &str) -> Self {
         Self {
             urls: Secret::new(urls),

@@ -41,7 +41,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use folkmoot_core::BackendError;
 
 pub use crate::backend::NatsBackend;
-pub use crate::builder::{NatsBuilder, secrets};
+pub use crate::builder::{NatsBackendBuilder, secrets};
 
 fn failed(text: impl Into<String>) -> BackendError {
     BackendError::Failed(text.into())

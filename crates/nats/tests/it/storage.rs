@@ -120,3 +120,21 @@ async fn a_full_server_refuses_and_keeps_what_it_has() {
     assert_eq!(backend.get("f", "n").await.unwrap().unwrap().value, "kept");
     assert_eq!(parts(&server), 0);
 }
+
+#[tokio::test]
+async fn a_long_listing_leaves_out_what_was_removed() {
+    let Some(server) = NatsServer::start() else { return };
+    let (writer, reader) = (connect(server.url()).await, connect(server.url()).await);
+    let mut kept = Vec::new();
+    for number in 100..400 {
+        let name = number.to_string();
+        let revision = writer.put("f", &name, None, &json!(0)).await.unwrap().unwrap();
+        match number % 3 {
+            0 => kept.push(name),
+            _ => assert!(writer.remove("f", &name, revision).await.unwrap()),
+        }
+        if number % 100 == 99 {
+            assert_eq!(reader.names("f").await.unwrap(), kept);
+        }
+    }
+}
