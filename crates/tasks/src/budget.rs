@@ -2,6 +2,7 @@
 
 mod account;
 mod clerk;
+mod members;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -14,6 +15,7 @@ use tokio::time::Instant;
 
 use self::account::Account;
 use self::clerk::Clerk;
+pub(crate) use self::members::Members;
 use crate::error::{Result, TaskError};
 use crate::folders::BUDGETS;
 use crate::limits::check_name;

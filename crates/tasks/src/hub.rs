@@ -17,7 +17,7 @@ pub(crate) use self::agents::{Check, Heartbeat};
 pub use self::agents::{Health, RemoteAgent, WorkerInfo};
 pub(crate) use self::follow::Follower;
 use crate::background::Background;
-use crate::budget::OpenBudgets;
+use crate::budget::{Members, OpenBudgets};
 use crate::error::Result;
 use crate::feeds::{Feeds, Listener};
 use crate::rows::Rows;
@@ -40,6 +40,7 @@ pub(crate) struct Shared {
     /// The cancellations of dropped errands, which a new errand must not overtake.
     pub(crate) cancellations: Background,
     pub(crate) budgets: OpenBudgets,
+    pub(crate) members: Members,
 }
 
 impl Hub {

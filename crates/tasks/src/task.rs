@@ -114,6 +114,12 @@ impl Task {
         self.order.budget.as_deref()
     }
 
+    /// The name under which its worker may share its caps with the agents that it calls in turn.
+    /// A budget of that name is [pruned](crate::Hub::prune) with the task.
+    pub fn own_budget_name(&self) -> String {
+        format!("task-{}", self.id())
+    }
+
     /// The most that it alone may spend.
     pub fn caps(&self) -> Budget {
         self.order.caps

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::account::{Account, Claim, Claims, Verdict};
 use super::no_such_budget;
 use crate::background::{Background, Pending};
-use crate::beat::{Beat, Sighting, new_id};
+use crate::beat::{Beat, new_id};
 use crate::error::Result;
 use crate::feeds::Listener;
 use crate::folders::BUDGETS;
@@ -50,7 +50,8 @@ struct Desk {
 }
 
 struct Rounds {
-    others: HashMap<String, Sighting>,
+    /// When the lease of another member next runs out.
+    next_expiry: Option<Instant>,
     renew_at: Instant,
 }
 
@@ -69,7 +70,7 @@ impl Clerk {
             member: new_id(),
             desk: Mutex::default(),
             bell: Notify::new(),
-            rounds: Rounds { others: HashMap::new(), renew_at: Instant::now() }.into(),
+            rounds: Rounds { next_expiry: None, renew_at: Instant::now() }.into(),
             writes: Background::default(),
         }
     }
@@ -124,7 +125,7 @@ impl Clerk {
             }
             let (renew_at, expiry) = {
                 let rounds = self.rounds.lock().await;
-                (rounds.renew_at, rounds.others.values().map(|other| other.expires).min())
+                (rounds.renew_at, rounds.next_expiry)
             };
             let is_waiting = {
                 let mut desk = lock(&self.desk);
@@ -164,7 +165,7 @@ impl Clerk {
                 (desk.claims.clone(), desk.changes)
             };
             let Some(account) = row else { return Ok(Err((claims, changes))) };
-            rounds.expire_the_silent(account, &self.member);
+            rounds.next_expiry = self.hub.shared.members.expire_the_silent(account, &self.member);
             let beat = Beat::new(self.hub.lease);
             let verdicts = account.reconcile(&self.member, &beat, &claims);
             if must_renew && let Some(member) = account.members.get_mut(&self.member) {
@@ -184,20 +185,6 @@ impl Clerk {
         });
         desk.conclude(round);
         Ok(exists)
-    }
-}
-
-impl Rounds {
-    fn expire_the_silent(&mut self, account: &mut Account, me: &str) {
-        for (id, member) in account.members.iter().filter(|(id, _)| *id != me) {
-            let first = || Sighting::new(&member.beat);
-            self.others.entry(id.clone()).or_insert_with(first).see(&member.beat);
-        }
-        // A member stays sighted until a write has really removed it.
-        self.others.retain(|id, _| account.members.contains_key(id));
-        for (id, _) in self.others.iter().filter(|(_, sighting)| sighting.has_expired()) {
-            account.expire(id);
-        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{Check, Heartbeat, Hub};
 use crate::beat::age;
 use crate::error::Result;
-use crate::folders::{self, AGENTS, ORDERS, TASKS, WORKERS};
+use crate::folders::{self, AGENTS, BUDGETS, ORDERS, TASKS, WORKERS};
 use crate::rows::{read_each, unless_unreadable};
 use crate::task::{Task, TaskStatus};
 
@@ -19,6 +19,7 @@ struct Remains {
     queue: String,
     ticket: String,
     journal: String,
+    budget: String,
     is_due: bool,
 }
 
@@ -43,6 +44,7 @@ impl Hub {
             for task in tasks {
                 // The order goes last, since it is how the next prune finds what this one left.
                 self.rows.remove(&task.queue, &task.ticket).await?;
+                self.rows.remove(BUDGETS, &task.budget).await?;
                 self.rows.remove(TASKS, &task.id).await?;
                 self.rows.remove(ORDERS, &task.id).await?;
                 removed += 1;
@@ -80,6 +82,7 @@ impl Remains {
             queue: folders::queue(task.assignee()),
             ticket: task.order.ticket(),
             journal: folders::journal(task.order.journal_key()),
+            budget: task.own_budget_name(),
             is_due: age >= older_than && (task.status().is_ended() || is_abandoned),
         }
     }

@@ -213,3 +213,17 @@ async fn the_holds_of_one_process_are_written_together() {
     hub.settle().await;
     assert_eq!((link.puts() - before, budgets[0].spent().calls), (2, 100));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_dead_hold_is_charged_by_a_worker_that_opens_the_budget_for_each_task() {
+    let world = World::memory();
+    let (dead, link) = world.process();
+    let _hold = hold(&share(&dead.lease(Hub::DEFAULT_LEASE), 1_000).await, 600).await.unwrap();
+    link.set(Mode::Frozen);
+
+    let hub = world.hub();
+    assert_eq!(open(&hub).await.held().total_tokens(), 600);
+    sleep(Hub::DEFAULT_LEASE).await;
+    open(&hub).await;
+    assert_eq!(figures(&world).await, (600, 0));
+}

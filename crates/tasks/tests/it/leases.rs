@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use folkmoot_core::event::Note;
 use folkmoot_core::{Error, Event, Record, Spend, Usage};
-use folkmoot_tasks::{Hub, MAX_LOST_LEASES, MAX_RESULT_BYTES, TaskError, TaskStatus, Work};
+use folkmoot_tasks::{Hub, Lease, MAX_LOST_LEASES, MAX_RESULT_BYTES, TaskError, TaskStatus, Work};
 use tokio::time::{Instant, sleep};
 
 use crate::link::Mode;
@@ -16,6 +16,15 @@ on_every_backend!(
     a_journal_keeps_its_order_through_lost_replies,
 );
 
+/// Tries again, since a renewal may have been under way as the holder froze.
+async fn take_over(hub: &Hub, id: &str) -> Lease {
+    loop {
+        if let Some(lease) = hub.claim(id).await.unwrap() {
+            return lease;
+        }
+    }
+}
+
 async fn a_frozen_worker_can_write_neither_records_nor_a_result(world: &World) {
     let (hub, (frozen, link)) = (world.hub(), world.process());
     let id = delegate(&hub, "Go.").await;
@@ -25,12 +34,7 @@ async fn a_frozen_worker_can_write_neither_records_nor_a_result(world: &World) {
     frozen.settle().await;
     link.set(Mode::Frozen);
 
-    let lease = loop {
-        // A renewal may have been under way as the process froze.
-        if let Some(lease) = hub.claim(&id).await.unwrap() {
-            break lease;
-        }
-    };
+    let lease = take_over(&hub, &id).await;
     link.set(Mode::Up);
     late_journal.append(&record(99));
     assert!(late_journal.flush().await.is_err());
@@ -53,7 +57,7 @@ async fn a_frozen_worker_cannot_seal_out_its_successor(world: &World) {
     let late = claim(&frozen.lease(SHORT), &id).await;
     link.set(Mode::Frozen);
     late.stopped().await;
-    let lease = claim(&hub, &id).await;
+    let lease = take_over(&hub, &id).await;
     link.set(Mode::Up);
 
     assert_eq!(late.earlier_records().await, Err(TaskError::LeaseLost));

@@ -102,6 +102,8 @@ async fn pruning_removes_ended_tasks_and_their_journals(world: &World) {
         hub.delegate(NewTask::new("lead", "coder", "Go.").id(id).journal(journal)).await.unwrap();
         let lease = claim(&hub, id).await;
         lease.journal().await.unwrap().append(&record(1));
+        let own = lease.task().own_budget_name();
+        hub.share_budget(&own, Budget::tokens(1), Spend::default()).await.unwrap();
         lease.finish(Work::completed("done")).await.unwrap();
     }
     hub.delegate(NewTask::new("lead", "coder", "Go.").id("open").journal("shared")).await.unwrap();
@@ -114,7 +116,7 @@ async fn pruning_removes_ended_tasks_and_their_journals(world: &World) {
     hub.cancel("open").await.unwrap();
     hub.settle().await;
     assert_eq!(hub.prune(Duration::ZERO).await.unwrap(), 2);
-    for folder in ["orders", "tasks", "queue/coder", "journal/shared"] {
+    for folder in ["orders", "tasks", "budgets", "queue/coder", "journal/shared"] {
         assert_eq!(world.rows(folder).await, [""; 0], "{folder}");
     }
 }
