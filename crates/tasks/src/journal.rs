@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::background::Pending;
 use crate::error::{Result, TaskError};
+use crate::limits::{MAX_BATCH_BYTES, check_size};
 use crate::task::Order;
 use crate::{Hub, folders, lock};
 
@@ -55,6 +56,7 @@ impl Cursor {
 
     /// Adds a batch here, unless another lease has.
     async fn write(&mut self, batch: &Batch) -> Result<bool> {
+        check_size("a record of the task's journal", batch, MAX_BATCH_BYTES)?;
         let written = self.hub.rows.create(&self.folder, &self.name(), batch).await?
             || self.batch().await?.is_some_and(|there| there.lease == batch.lease);
         self.next += u64::from(written);

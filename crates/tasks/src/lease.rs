@@ -14,7 +14,7 @@ use crate::beat::{Beat, Sighting, new_id};
 use crate::error::{Result, TaskError};
 use crate::folders::TASKS;
 use crate::journal::TaskJournal;
-use crate::task::{Order, Outcome, Refusal, Step};
+use crate::task::{Order, Outcome, Refusal, Step, agents_own};
 use crate::{Hub, Task, TaskStatus, Work};
 
 /// The right to do a task. A clone is the same lease.
@@ -151,10 +151,14 @@ impl Lease {
     /// Also gives the status that this work gave the task, which others may have moved on since.
     pub(crate) async fn store(&self, work: Work) -> Result<(Task, TaskStatus)> {
         let mut work = work.within_limits();
-        let drained = match self.0.journal.get() {
+        let mut drained = match self.0.journal.get() {
             Some((journal, _)) => journal.drain().await,
             None => Ok(()),
         };
+        // Another worker would only run into the same limit.
+        if let Err(TaskError::Refused(reason)) = drained {
+            (work.outcome, drained) = (Outcome::Failed(agents_own(reason)), Ok(()));
+        }
         // Followers rely on the whole journal being there once they see the result.
         if drained.is_err() || self.is_stopped() && matches!(work.outcome, Outcome::Failed(_)) {
             work.outcome = Outcome::Released;

@@ -14,6 +14,9 @@ pub const MAX_TASK_BYTES: usize = 48 << 20;
 /// The most bytes of an output, an error, a question or a response, as JSON: 16 MiB.
 pub const MAX_RESULT_BYTES: usize = 16 << 20;
 
+/// The most bytes of one batch of a journal, and so of one record. It leaves room within a row.
+pub(crate) const MAX_BATCH_BYTES: usize = 60 << 20;
+
 /// A task fails when this many workers have died or gone silent while they held it.
 pub const MAX_LOST_LEASES: u32 = 20;
 

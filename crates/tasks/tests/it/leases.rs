@@ -170,3 +170,13 @@ async fn an_output_that_is_too_large_fails_its_task() {
     let task = lease.finish(Work::completed("x".repeat(MAX_RESULT_BYTES))).await.unwrap();
     assert!(task.error().unwrap().to_string().contains("the limit is 16 MiB"));
 }
+
+#[tokio::test]
+async fn a_record_that_is_too_large_fails_its_task_and_is_not_tried_for_ever() {
+    let hub = World::memory().hub();
+    let lease = claim(&hub, &delegate(&hub, "Go.").await).await;
+    let note = Note::new("x".repeat(60 << 20), 0.into());
+    lease.journal().await.unwrap().append(&Record::new(1, 0, None, Event::Note(note)));
+    let task = lease.finish(Work::completed("done")).await.unwrap();
+    assert!(task.error().unwrap().to_string().contains("the limit is 60 MiB"));
+}
