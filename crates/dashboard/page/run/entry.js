@@ -1,0 +1,154 @@
+// One entry of a run: a turn, or something that happened between turns.
+
+import { h } from "../kit/dom.js";
+import { compact, costOf, duration, sentence, tokensOf } from "../kit/format.js";
+import { icon } from "../kit/icons.js";
+import { button, chip, prose, status, verbatim } from "../kit/parts.js";
+import { markdown } from "./markdown.js";
+import { openPrompt } from "./prompt.js";
+import { hueOf } from "./timeline.js";
+
+/** @type {(run: Run, entry: Entry, source: RunSource) => VNode} */
+export function entryCard(run, { position, agent, turn, items }, source) {
+  const isLive = run.state === "running";
+  const props = {
+    key: position,
+    "data-position": position,
+    tabindex: -1,
+    style: hueOf(run, agent),
+  };
+  const content = items.map((item) => itemView(item, agent, isLive));
+  if (!turn || agent === null) return h("div.between", props, content);
+
+  const { step, status: ending } = turn;
+  const isUnderWay = isLive && !ending && !turn.continues;
+  const draft = isUnderWay ? source.draft?.(agent) : undefined;
+  const figures = turn.is_reused
+    ? "Reused at no cost"
+    : `${compact(tokensOf(turn.spent))} tokens · ${costOf(turn.spent)} · ${duration(turn.millis)}`;
+  const title = step ? `Step ${step}` : `Turn ${turn.number}`;
+  const fork = step && run.kind === "team" && source.fork;
+  return h(
+    "article.card.turn",
+    { ...props, class: !step && "nested", "aria-label": `${title}: ${agent}` },
+    h(
+      "header",
+      null,
+      h("h3.agent", null, h("bdi", null, agent)),
+      h("span.caption", null, title, turn.model && ` · ${turn.model}`),
+      ending !== "completed" &&
+        status(ending ?? (turn.continues ? "continues" : isLive ? "running" : "stopped")),
+      h(
+        "div.actions",
+        null,
+        turn.spent.calls > 0 || turn.is_reused ? h("span.caption.number", null, figures) : null,
+        button("Prompt", () => openPrompt(source, agent, turn.number), {
+          glyph: "prompt",
+          kind: "quiet small",
+        }),
+        fork ? button("Fork", () => fork(run, step), { glyph: "fork", kind: "quiet small" }) : null,
+      ),
+    ),
+    h("div.items", null, content, draft && h("div.streaming", null, markdown(draft))),
+  );
+}
+
+/** @type {(item: Item, agent: string | null, isLive: boolean) => Child} */
+function itemView(item, agent, isLive) {
+  switch (item.type) {
+    case "input":
+    case "reasoning":
+      return h(
+        "details.fold",
+        null,
+        h("summary", null, sentence(item.type), gist(item.text)),
+        verbatim(item.text),
+      );
+    case "reply":
+      return markdown(item.markdown);
+    case "tool": {
+      const state =
+        item.result === null ? (isLive ? "running" : "stopped") : item.is_error && "failed";
+      return h(
+        "details.fold.call",
+        null,
+        h(
+          "summary",
+          null,
+          h("code", null, item.name),
+          gist(item.arguments),
+          state && status(state),
+        ),
+        h("span.label", null, "Arguments"),
+        verbatim(item.arguments),
+        item.result !== null && [h("span.label", null, "Result"), verbatim(item.result)],
+      );
+    }
+    case "message":
+      return aside("mail", [
+        h("strong", null, item.sender),
+        " to ",
+        h("strong", null, item.recipient ?? "everyone"),
+        markdown(item.markdown),
+      ]);
+    case "hook":
+      return aside("shield", [
+        h(
+          "div.chips",
+          null,
+          status(item.consequence),
+          h("strong", null, item.hook),
+          `on ${item.subject}`,
+          item.decision.class && chip(item.decision.class),
+        ),
+        prose(item.decision.reason ?? ""),
+      ]);
+    case "note":
+      return noteView(item.kind, item.data ?? {}, agent);
+    case "remark":
+      return aside(
+        item.is_trouble ? "alert" : "info",
+        prose(item.text),
+        item.is_trouble ? "bad" : "",
+      );
+  }
+}
+
+/** @type {(kind: string, data: Record<string, unknown>, agent: string | null) => Child} */
+function noteView(kind, data, agent) {
+  const name = (/** @type {unknown} */ text) => h("strong", null, String(text));
+  if (kind === "round" && data.round)
+    return h("div.divider", null, `Round ${data.round} of ${data.of}`);
+  if (kind === "route" && data.specialist) {
+    const how = data.by_default ? ", the default: " : ": ";
+    return aside(
+      "route",
+      [name(agent), " routed to ", name(data.specialist), how, String(data.reason ?? "")],
+      "accent",
+    );
+  }
+  if (kind === "consensus" && data.score !== undefined) {
+    return aside("check", ["Consensus: ", name(data.score ?? "no score could be read")], "accent");
+  }
+  if (kind === "member_failed" && data.reason) {
+    const sequel = data.optional ? " failed, and the team went on: " : " failed: ";
+    return aside("alert", [name(agent), sequel, String(data.reason)], "bad");
+  }
+  if (kind === "out_of_turn" && data.speaker) {
+    return aside("alert", [
+      name(data.speaker),
+      " spoke in the turn of ",
+      name(data.expected),
+      ` (${data.consequence}): ${data.text}`,
+    ]);
+  }
+  const summary = h("summary", null, sentence(kind), gist(JSON.stringify(data)));
+  return h("details.fold", null, summary, verbatim(JSON.stringify(data, null, 2)));
+}
+
+/** @param {string} text */
+const gist = (text) => h("span.gist", null, text.slice(0, 240));
+
+/** @type {(glyph: import("../kit/icons.js").IconName, content: Child, tone?: string) => VNode} */
+const aside = (glyph, content, tone) =>
+  h("div.aside", { class: tone }, icon(glyph), h("div", null, content));

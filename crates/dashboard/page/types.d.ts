@@ -1,0 +1,270 @@
+// What the API sends, and the few shapes that all modules share.
+
+type Child = VNode | string | number | null | undefined | false | Child[];
+type Props = Record<string, unknown>;
+interface VNode {
+  tag: string;
+  props: Props;
+  children: (VNode | string)[];
+}
+
+/** What a view is opened with. It gives back the function that draws it. */
+interface Visit {
+  id: string;
+  query: URLSearchParams;
+  /** Aborted when the user leaves. */
+  signal: AbortSignal;
+}
+type View = (visit: Visit) => () => Child;
+
+interface List<T> {
+  items: T[];
+  total: number;
+}
+interface Resource<T> {
+  data: T | null;
+  error: string | null;
+  reload(): Promise<void>;
+}
+
+interface Spend {
+  input_tokens: number;
+  output_tokens: number;
+  cost_nanos: number;
+  calls: number;
+  unpriced_calls?: number;
+  estimated_tokens?: number;
+}
+interface Budget {
+  max_tokens?: number;
+  max_cost_nanos?: number;
+  max_calls?: number;
+  max_millis?: number;
+}
+interface Tally {
+  runs: number;
+  spent: Spend;
+}
+interface SpendReport extends Tally {
+  days: (Tally & { unix_ms: number })[];
+  names: (Tally & { name: string | null })[];
+}
+
+interface RunFacts {
+  id: string;
+  name: string | null;
+  kind: "team" | "factory" | "program";
+  request: string | null;
+  parent: { run_id: string; step: number } | null;
+  started_unix_ms: number;
+  state: string;
+  spent: Spend;
+}
+interface RunRow extends RunFacts {
+  is_asking: boolean;
+}
+interface Run extends RunFacts {
+  elapsed_ms: number;
+  updated_unix_ms: number;
+  seq: number;
+  resumes: number;
+  budget: Budget;
+  output: MarkdownNode[] | null;
+  error: string | null;
+  is_own: boolean;
+  held: Spend;
+  questions: Question[];
+  entries: number;
+  agents: number;
+  lanes: Lane[];
+  factory: Factory | null;
+  damage: string | null;
+}
+interface Lane {
+  agent: string;
+  model: string;
+  enforcement: string | null;
+  spent: Spend;
+  spans: { activity: string; start: number; end: number | null; entry: number }[];
+}
+type MarkdownNode =
+  string | { tag: string; href?: string; start?: number; children: MarkdownNode[] };
+
+interface ToolCall {
+  name: string;
+  arguments: string;
+}
+interface Question {
+  id: string;
+  agent: string;
+  text: string;
+  is_permission: boolean;
+  call?: ToolCall;
+}
+type Verdict = "approve" | { deny: string } | { text: string };
+
+interface Entry {
+  position: number;
+  unix_ms: number;
+  agent: string | null;
+  turn: Turn | null;
+  items: Item[];
+}
+interface Turn {
+  number: number;
+  step: number | null;
+  continues: boolean;
+  model: string | null;
+  status: string | null;
+  spent: Spend;
+  millis: number;
+  is_reused: boolean;
+}
+interface HookDecided {
+  hook: string;
+  phase: string;
+  subject: string;
+  decision: { verdict: string; reason?: string; class?: string };
+  mode: string;
+  consequence: string;
+}
+type Item =
+  | { type: "input" | "reasoning"; text: string }
+  | { type: "reply"; markdown: MarkdownNode[] }
+  | ({ type: "tool"; result: string | null; is_error: boolean } & ToolCall)
+  | { type: "message"; sender: string; recipient: string | null; markdown: MarkdownNode[] }
+  | ({ type: "hook" } & HookDecided)
+  | { type: "note"; kind: string; data: Record<string, unknown> | null }
+  | { type: "remark"; text: string; is_trouble: boolean };
+
+interface Message {
+  role: string;
+  parts: {
+    text?: string;
+    reasoning?: string;
+    refusal?: string;
+    tool_call?: ToolCall;
+    tool_result?: { name: string; content: string };
+  }[];
+}
+interface Prompt {
+  model: string;
+  temperature: number | null;
+  max_output_tokens: number | null;
+  system: string;
+  pins: { id: number; content: string; label?: string; until_turn?: number }[];
+  tools: { name: string; description: string; parameters: unknown }[];
+  messages: Message[];
+  schema: unknown;
+}
+
+/** Where a run's pane gets its content: the server, or the data of an export. */
+interface RunSource {
+  entries(window: { offset: number; limit: number; agent: string | null }): Promise<List<Entry>>;
+  /** One of the prompts of a turn, and how many there are. */
+  prompt(agent: string, turn: number, offset: number): Promise<List<Prompt>>;
+  /** The reply that is still arriving. */
+  draft?(agent: string): MarkdownNode[] | undefined;
+  actions?(run: Run): Child;
+  notices?(run: Run): Child;
+  fork?(run: Run, step: number): void;
+}
+
+interface Factory {
+  plan: {
+    goal: string;
+    branch: string | null;
+    waves: {
+      id: string;
+      agent: string;
+      description: string;
+      depends_on: string[];
+      risk: string | null;
+    }[][];
+  } | null;
+  tasks: { id: string; attempt: number; status: string; detail: string | null }[];
+  gates: Gate[];
+}
+interface Gate {
+  wave: number;
+  attempt: number;
+  status: string;
+  consensus: number | null;
+  threshold: number | null;
+  votes: { reviewer: string; approve: boolean | null; reason: string }[] | null;
+  feedback: string | null;
+}
+
+interface Decision extends HookDecided {
+  run: string;
+  run_name: string | null;
+  seq: number;
+  unix_ms: number;
+  agent: string | null;
+  outcome: string;
+}
+interface Decisions extends List<Decision> {
+  counts: {
+    runs: number;
+    agents: Record<string, { mode: string; outcomes: Record<string, number> }>;
+    hooks: Record<string, number>;
+    classes: Record<string, number>;
+  };
+}
+
+type Setting = string | number | boolean | string[] | null;
+type Table = Record<string, Setting | undefined>;
+interface Settings {
+  [key: string]: Setting | Table | Table[] | undefined;
+  budget: Table;
+  agents: Table[];
+}
+interface Team {
+  id: string;
+  path: string;
+  revision: string;
+  is_draft: boolean;
+  settings: Settings | null;
+  other_keys: string[];
+  error: string | null;
+}
+interface Teams extends List<Team> {
+  dir: string;
+  default_model: string;
+}
+
+interface Profile {
+  name: string;
+  summary?: string;
+  enforcement?: string | null;
+  error?: string;
+}
+interface RemoteAgent {
+  name: string;
+  description: string | null;
+  workers: {
+    id: string;
+    host: string;
+    pid: number;
+    last_seen_unix_ms: number;
+    is_online: boolean;
+  }[];
+}
+interface Health {
+  is_healthy: boolean;
+  error?: string | null;
+  round_trip_ms?: number | null;
+}
+interface Task {
+  id: string;
+  status: string;
+  from: string;
+  to: string;
+  priority: string;
+  description: string;
+  output: string | null;
+  error: string | null;
+  question: Question | null;
+  run_id: string | null;
+  created_unix_ms: number;
+}

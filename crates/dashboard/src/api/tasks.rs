@@ -1,0 +1,66 @@
+//! The hub's tasks.
+
+use std::collections::BTreeMap;
+
+use axum::Json;
+use axum::extract::State;
+use folkmoot::approval::Response;
+use folkmoot::tasks::{Task, TaskError};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Shared, Window, control, passes};
+use crate::problem::{Body, Id, Params, Problem, Result};
+
+#[derive(Deserialize)]
+pub(super) struct Filter {
+    status: Option<String>,
+}
+
+pub(super) async fn list(
+    State(app): Shared,
+    Params(window): Params<Window>,
+    Params(Filter { status }): Params<Filter>,
+) -> Result<Json<Value>> {
+    let tasks = app.hub().await?.tasks().await?;
+    let mut counts = BTreeMap::<String, u64>::new();
+    tasks.iter().for_each(|task| *counts.entry(task.status().to_string()).or_default() += 1);
+    let is_wanted = |task: &&Task| passes(&status, Some(&task.status().to_string()));
+    let mut list = window.of(tasks.iter().filter(is_wanted));
+    list["counts"] = json!(counts);
+    Ok(Json(list))
+}
+
+pub(super) async fn cancel(State(app): Shared, Id(id): Id) -> Result<Json<Task>> {
+    Ok(Json(app.hub().await?.cancel(&id).await?))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Respond {
+    question: String,
+    response: Response,
+}
+
+pub(super) async fn respond(
+    State(app): Shared,
+    Id(id): Id,
+    Body(Respond { question, response }): Body<Respond>,
+) -> Result<Json<Task>> {
+    let hub = app.hub().await?;
+    let task = hub.task(&id).await?;
+    let asked = task.question().filter(|asked| asked.id == question).ok_or_else(|| {
+        Problem::conflict(format!("the task {id} does not wait for a response to that question"))
+    })?;
+    control::expect_fit(asked, &response)?;
+    Ok(Json(hub.answer(&id, response).await?))
+}
+
+impl From<TaskError> for Problem {
+    fn from(error: TaskError) -> Self {
+        match error {
+            TaskError::Refused(message) => Self::bad_input(message),
+            other => Self::system(other.to_string()),
+        }
+    }
+}

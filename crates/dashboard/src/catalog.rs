@@ -1,0 +1,118 @@
+//! The list of runs. Only a trace that has changed is read again.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
+
+use folkmoot::event::Parent;
+use folkmoot::text::excerpt;
+use folkmoot::trace::{Listing, RunState, Trace, TraceDir};
+use folkmoot::{Event, Spend};
+use serde::{Serialize, Serializer};
+
+use crate::lock;
+use crate::problem::Result;
+use crate::shelf::Shelf;
+use crate::story::Kind;
+
+/// How many records are searched for the plan of a factory that a program runs.
+const FIRST_RECORDS: usize = 20;
+
+/// A run as a list shows it.
+#[derive(Debug, Serialize)]
+pub(crate) struct Row {
+    pub(crate) id: String,
+    pub(crate) name: Option<String>,
+    pub(crate) kind: Kind,
+    pub(crate) request: Option<String>,
+    parent: Option<Parent>,
+    pub(crate) started_unix_ms: u64,
+    #[serde(serialize_with = "as_text")]
+    pub(crate) state: RunState,
+    /// Whether it is running, and stands at a question.
+    is_asking: bool,
+    pub(crate) spent: Spend,
+    #[serde(skip)]
+    pub(crate) path: PathBuf,
+}
+
+fn as_text<S: Serializer>(state: &RunState, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(state)
+}
+
+#[derive(Default)]
+pub(crate) struct Runs {
+    /// Latest start first.
+    pub(crate) rows: Vec<Arc<Row>>,
+    /// What is wrong with each file that cannot be read.
+    pub(crate) unreadable: Vec<String>,
+}
+
+/// Its methods block.
+pub(crate) struct Catalog {
+    traces: TraceDir,
+    /// By run, when its file was last written to, and what it then held.
+    known: Mutex<HashMap<String, (SystemTime, Arc<Row>)>>,
+}
+
+impl Catalog {
+    pub(crate) fn new(traces: TraceDir) -> Self {
+        Self { traces, known: Mutex::default() }
+    }
+
+    pub(crate) fn runs(&self, shelf: &Shelf) -> Result<Runs> {
+        let mut known = lock(&self.known);
+        let entries = self.traces.entries()?;
+        let (mut earlier, mut runs) = (std::mem::take(&mut *known), Runs::default());
+        for entry in entries {
+            let row = match earlier.remove(entry.run_id()) {
+                // A process dies, and a resume takes the lock, without a change to the file.
+                Some((then, row)) if then == entry.modified() && row.state != RunState::Running => {
+                    Ok(Some(row))
+                }
+                _ => entry.listing().map_err(Into::into).and_then(|listing| {
+                    listing.map(|listing| Row::read(listing, shelf).map(Arc::new)).transpose()
+                }),
+            };
+            match row {
+                Ok(Some(row)) => {
+                    known.insert(entry.run_id().to_owned(), (entry.modified(), Arc::clone(&row)));
+                    runs.rows.push(row);
+                }
+                Ok(None) => {}
+                Err(problem) => runs.unreadable.push(problem.message),
+            }
+        }
+        runs.rows.sort_by_key(|row| Reverse(row.started_unix_ms));
+        Ok(runs)
+    }
+}
+
+impl Row {
+    fn read(listing: Listing, shelf: &Shelf) -> Result<Self> {
+        let Listing { run_id: id, name, parent, started_unix_ms, state, spend, path, .. } = listing;
+        let (mut kind, mut request) = (Kind::Program, None);
+        for record in Trace::open(&path)?.records()?.take(FIRST_RECORDS).flatten() {
+            let (found, asked) = match &record.event {
+                Event::RunStarted(started) => Kind::of(started),
+                Event::Note(note) if note.kind == "factory_plan" => {
+                    (Kind::Factory, note.data["goal"].as_str())
+                }
+                _ => continue,
+            };
+            (kind, request) = (found, asked.map(|asked| excerpt(asked.trim(), 200).into_owned()));
+            if kind != Kind::Program {
+                break;
+            }
+        }
+        let (spent, is_asking) = match spend {
+            Some(spent) => (spent, false),
+            None => shelf.read_at(&id, &path, |story, state| {
+                (story.spend(state).0, state == RunState::Running && !story.questions.is_empty())
+            })?,
+        };
+        Ok(Self { id, name, kind, request, parent, started_unix_ms, state, is_asking, spent, path })
+    }
+}

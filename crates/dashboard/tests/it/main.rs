@@ -1,0 +1,10 @@
+//! The dashboard, through its routes and in a real browser.
+
+mod browser;
+mod events;
+mod guard;
+mod hub;
+mod rig;
+mod runs;
+mod stage;
+mod teams;
