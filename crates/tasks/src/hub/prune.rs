@@ -1,6 +1,6 @@
 //! Removing what is no longer needed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use super::{Check, Heartbeat, Hub};
@@ -8,7 +8,7 @@ use crate::beat::age;
 use crate::error::Result;
 use crate::folders::{self, AGENTS, BUDGETS, ORDERS, TASKS, WORKERS};
 use crate::rows::{read_each, unless_unreadable};
-use crate::task::{Task, TaskStatus};
+use crate::task::{Order, Task, TaskStatus};
 
 /// After this long, a delegation or a health check that was left half done is not coming back.
 const ABANDONED: Duration = Duration::from_hours(1);
@@ -50,8 +50,31 @@ impl Hub {
                 removed += 1;
             }
         }
+        self.prune_orphans().await?;
         self.prune_workers(older_than).await?;
         Ok(removed)
+    }
+
+    /// Removes what is left of tasks whose order was damaged and set aside. An order is written
+    /// before the rest, so listing it after the rest mistakes no new task for one of those.
+    async fn prune_orphans(&self) -> Result<()> {
+        let states = self.rows.names(TASKS).await?;
+        let mut tickets = Vec::new();
+        for queue in self.rows.names(AGENTS).await?.iter().map(|agent| folders::queue(agent)) {
+            tickets.push((self.rows.names(&queue).await?, queue));
+        }
+        let orders: HashSet<String> = self.rows.names(ORDERS).await?.into_iter().collect();
+        for (tickets, queue) in tickets {
+            let is_orphan =
+                |ticket: &&String| Order::id_on(ticket).is_none_or(|id| !orders.contains(id));
+            for ticket in tickets.iter().filter(is_orphan) {
+                self.rows.remove(&queue, ticket).await?;
+            }
+        }
+        for id in states.iter().filter(|id| !orders.contains(*id)) {
+            self.rows.remove(TASKS, id).await?;
+        }
+        Ok(())
     }
 
     async fn prune_workers(&self, older_than: Duration) -> Result<()> {

@@ -20,6 +20,7 @@ on_every_backend!(
     a_delegation_that_was_cut_short_is_finished_by_the_next,
     pruning_removes_ended_tasks_and_their_journals,
     a_row_of_a_later_version_hides_no_other,
+    what_is_left_of_a_damaged_task_can_be_pruned,
     a_scope_is_removed,
 );
 
@@ -132,6 +133,24 @@ async fn a_row_of_a_later_version_hides_no_other(world: &World) {
     assert!(problem.ends_with("has format 2, and this is format 1; upgrade folkmoot"), "{problem}");
     assert_eq!(work_once(&hub, echo).await.completed, 1);
     assert_eq!(hub.tasks().await.unwrap().iter().map(Task::id).collect::<Vec<_>>(), [plain]);
+}
+
+async fn what_is_left_of_a_damaged_task_can_be_pruned(world: &World) {
+    let hub = world.hub();
+    let [no_order, no_state] = [delegate(&hub, "a").await, delegate(&hub, "b").await];
+    for (folder, id) in [("orders", &no_order), ("tasks", &no_state)] {
+        let row = world.backend.get(folder, id).await.unwrap().unwrap();
+        world.backend.remove(folder, id, row.revision).await.unwrap();
+    }
+    assert_eq!(work_once(&hub, echo).await.completed, 0);
+
+    hub.cancel(&no_state).await.unwrap();
+    let sound = delegate(&hub, "c").await;
+    hub.prune(Duration::ZERO).await.unwrap();
+    for folder in ["orders", "tasks", "queue/coder"] {
+        let rows = world.rows(folder).await;
+        assert!(matches!(&rows[..], [row] if row.ends_with(&sound)), "{folder}: {rows:?}");
+    }
 }
 
 async fn a_scope_is_removed(world: &World) {
