@@ -21,7 +21,7 @@ pub trait Crew: Send + Sync + 'static {
     /// When there is no such agent.
     fn agent(&self, name: &str, workdir: &Path) -> Result<Agent>;
 
-    /// The agents that a planner may give tasks to, each with what it is good for.
+    /// The agents that a planner may give tasks to: the name of each, and then what it is good for.
     fn roster(&self) -> Vec<(String, String)>;
 }
 

@@ -26,7 +26,7 @@ impl PlanError {
     }
 
     /// The setting at fault: one of the [task](Self::task)'s, such as `depends_on`, or else one of
-    /// the plan's, such as `goal` or `gate.threshold`.
+    /// the plan's or its gate's, such as `goal` or `threshold`.
     pub fn key(&self) -> &'static str {
         self.key
     }
@@ -67,7 +67,8 @@ pub(super) fn settings(plan: &Plan) -> Result<(), PlanError> {
     } else {
         return Ok(());
     };
-    Err(PlanError { task: None, key, message: format!("`{key}` {problem}") })
+    let message = format!("`{key}` {problem}");
+    Err(PlanError { task: None, key: key.trim_start_matches("gate."), message })
 }
 
 pub(super) fn waves(tasks: &[PlanTask]) -> Result<Vec<Vec<&PlanTask>>, PlanError> {
@@ -173,9 +174,9 @@ mod tests {
             (plan().task(PlanTask::new("a", "coder", "")), Some(1), "description", "blank"),
             (Plan::new(" "), None, "goal", "blank"),
             (plan().max_parallel(0), None, "max_parallel", "at least 1"),
-            (plan().gate(Gate::new(["a", "a"])), None, "gate.reviewers", "twice"),
-            (plan().gate(Gate::default().threshold(f64::NAN)), None, "gate.threshold", "0 to 1"),
-            (plan().gate(Gate::default().rounds(0)), None, "gate.rounds", "1 to 50"),
+            (plan().gate(Gate::new(["a", "a"])), None, "reviewers", "twice"),
+            (plan().gate(Gate::default().threshold(f64::NAN)), None, "threshold", "0 to 1"),
+            (plan().gate(Gate::default().rounds(0)), None, "rounds", "1 to 50"),
         ] {
             let error = plan.waves().unwrap_err();
             assert_eq!((error.task(), error.key()), (at, key));

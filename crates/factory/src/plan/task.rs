@@ -1,7 +1,10 @@
 //! One task of a plan.
 
 use std::fmt;
+use std::str::FromStr;
 
+use folkmoot_core::Error;
+use folkmoot_core::text::choose;
 use serde::{Deserialize, Serialize};
 
 /// A piece of work for one agent.
@@ -86,15 +89,28 @@ pub enum Risk {
 impl Risk {
     /// Every level, lowest first.
     pub const ALL: &[Self] = &[Self::Low, Self::Medium, Self::High, Self::Critical];
-}
 
-impl fmt::Display for Risk {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
+    fn name(self) -> &'static str {
+        match self {
             Self::Low => "low",
             Self::Medium => "medium",
             Self::High => "high",
             Self::Critical => "critical",
-        })
+        }
+    }
+}
+
+impl fmt::Display for Risk {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for Risk {
+    type Err = Error;
+
+    /// Takes any letter case.
+    fn from_str(typed: &str) -> Result<Self, Error> {
+        choose(typed, "risk", Self::ALL, Self::name)
     }
 }
