@@ -8,6 +8,7 @@ use folkmoot_channel::MemoryBackend;
 use folkmoot_core::{Env, Error, Result, Secret};
 use folkmoot_runtime::{Agent, Pool};
 use folkmoot_tasks::Hub;
+use serde::{Deserialize, Serialize};
 
 use crate::run::Run;
 use crate::{FactoryReport, Plan};
@@ -21,8 +22,22 @@ pub trait Crew: Send + Sync + 'static {
     /// When there is no such agent.
     fn agent(&self, name: &str, workdir: &Path) -> Result<Agent>;
 
-    /// The agents that a planner may give tasks to: the name of each, and then what it is good for.
-    fn roster(&self) -> Vec<(String, String)>;
+    /// The agents that a planner may give tasks to.
+    fn roster(&self) -> Vec<CrewMember>;
+}
+
+/// An agent as a planner is told of it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CrewMember {
+    pub(crate) name: String,
+    pub(crate) description: String,
+}
+
+impl CrewMember {
+    /// The agent called `name`. The `description` says what it is good for, and may be empty.
+    pub fn new(name: impl Into<String>, description: impl Into<String>) -> Self {
+        Self { name: name.into(), description: description.into() }
+    }
 }
 
 /// Runs a [`Plan`] with a [`Crew`].

@@ -91,7 +91,7 @@ impl Git {
         self.feed(args, "").await
     }
 
-    pub(crate) async fn feed(&self, args: &[&str], input: impl Into<Vec<u8>>) -> Result<String> {
+    async fn feed(&self, args: &[&str], input: impl Into<Vec<u8>>) -> Result<String> {
         let output = self.attempt(args, input).await?;
         match output.status.success() {
             true => Ok(stdout(&output)),

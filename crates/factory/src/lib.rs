@@ -8,7 +8,7 @@
 //! use std::path::Path;
 //!
 //! use folkmoot_core::Result;
-//! use folkmoot_factory::{Crew, Factory, Gate, Plan, PlanTask};
+//! use folkmoot_factory::{Crew, CrewMember, Factory, Gate, Plan, PlanTask};
 //! use folkmoot_runtime::{Agent, Pool};
 //! use folkmoot_tools::FileTools;
 //!
@@ -20,8 +20,8 @@
 //!         Ok(Agent::new(name).tool(files.read_file()).tool(files.write_file()))
 //!     }
 //!
-//!     fn roster(&self) -> Vec<(String, String)> {
-//!         vec![("coder".into(), "Writes Rust.".into())]
+//!     fn roster(&self) -> Vec<CrewMember> {
+//!         vec![CrewMember::new("coder", "Writes Rust.")]
 //!     }
 //! }
 //!
@@ -53,8 +53,8 @@ use std::path::Path;
 
 use folkmoot_core::{BackendError, Error};
 
-pub use factory::{Crew, Factory};
-pub use plan::{Gate, Plan, PlanError, PlanTask, Risk};
+pub use factory::{Crew, CrewMember, Factory};
+pub use plan::{Gate, Plan, PlanError, PlanTask, TaskRisk};
 pub use report::FactoryReport;
 pub use shipment::Shipment;
 

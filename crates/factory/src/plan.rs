@@ -8,7 +8,7 @@ use std::time::Duration;
 
 pub use self::check::PlanError;
 pub use self::gate::Gate;
-pub use self::task::{PlanTask, Risk};
+pub use self::task::{PlanTask, TaskRisk};
 
 /// A goal, the tasks that reach it, and the checks on each wave of them.
 #[derive(Debug, Clone, PartialEq)]

@@ -126,7 +126,10 @@ async fn unpack(cargo: &Cargo, worktree: &Worktree, outside: Git) -> Result<()> 
     let format = if cargo.snapshot.len() == 64 { "sha256" } else { "sha1" };
     let args = ["init", "--template=", "--object-format", format, "--separate-git-dir", "../git"];
     outside.run(&args).await?;
-    worktree.git.feed(&["bundle", "unbundle", "-"], cargo.bundle()?).await?;
+    // Older versions of git read no bundle from stdin.
+    let bundle = worktree.git_dir.join("shipment.bundle");
+    fs::write(&bundle, cargo.bundle()?).await.map_err(disk_failure(&bundle))?;
+    worktree.git.run(&["bundle", "unbundle", "../git/shipment.bundle"]).await?;
     worktree.reset(&cargo.snapshot).await
 }
 

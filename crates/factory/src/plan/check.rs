@@ -21,11 +21,11 @@ pub struct PlanError {
 
 impl PlanError {
     /// The place among the plan's tasks, from 0, of the one at fault.
-    pub fn task(&self) -> Option<usize> {
+    pub fn task_index(&self) -> Option<usize> {
         self.task
     }
 
-    /// The setting at fault: one of the [task](Self::task)'s, such as `depends_on`, or else one of
+    /// The setting at fault: one of the [task](Self::task_index)'s, such as `depends_on`, or else one of
     /// the plan's or its gate's, such as `goal` or `threshold`.
     pub fn key(&self) -> &'static str {
         self.key
@@ -179,7 +179,7 @@ mod tests {
             (plan().gate(Gate::default().rounds(0)), None, "rounds", "1 to 50"),
         ] {
             let error = plan.waves().unwrap_err();
-            assert_eq!((error.task(), error.key()), (at, key));
+            assert_eq!((error.task_index(), error.key()), (at, key));
             assert!(error.to_string().contains(words), "{error}");
         }
     }

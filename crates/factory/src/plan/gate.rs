@@ -1,6 +1,6 @@
 //! Who judges a wave.
 
-use crate::Risk;
+use crate::TaskRisk;
 
 /// The judgement that a wave must pass, after its verify commands.
 ///
@@ -13,7 +13,7 @@ pub struct Gate {
     pub(crate) reviewers: Vec<String>,
     pub(crate) threshold: f64,
     pub(crate) rounds: u32,
-    pub(crate) approval_from: Risk,
+    pub(crate) approval_from: TaskRisk,
 }
 
 impl Gate {
@@ -33,14 +33,14 @@ impl Gate {
     }
 
     /// Has a person approve every wave that holds a task of this risk or a higher one. The default
-    /// is [`Risk::High`].
-    pub fn approval_from(self, approval_from: Risk) -> Self {
+    /// is [`TaskRisk::High`].
+    pub fn approval_from(self, approval_from: TaskRisk) -> Self {
         Self { approval_from, ..self }
     }
 }
 
 impl Default for Gate {
     fn default() -> Self {
-        Self { reviewers: Vec::new(), threshold: 0.7, rounds: 1, approval_from: Risk::High }
+        Self { reviewers: Vec::new(), threshold: 0.7, rounds: 1, approval_from: TaskRisk::High }
     }
 }

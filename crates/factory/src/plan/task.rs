@@ -16,7 +16,7 @@ pub struct PlanTask {
     pub(crate) description: String,
     pub(crate) depends_on: Vec<String>,
     pub(crate) verify: Vec<String>,
-    pub(crate) risk: Risk,
+    pub(crate) risk: TaskRisk,
 }
 
 impl PlanTask {
@@ -32,7 +32,7 @@ impl PlanTask {
             description: description.into(),
             depends_on: Vec::new(),
             verify: Vec::new(),
-            risk: Risk::default(),
+            risk: TaskRisk::default(),
         }
     }
 
@@ -50,7 +50,7 @@ impl PlanTask {
     }
 
     /// Sets the risk, which decides whether [a person must approve](crate::Gate::approval_from).
-    pub fn risk(self, risk: Risk) -> Self {
+    pub fn risk(self, risk: TaskRisk) -> Self {
         Self { risk, ..self }
     }
 
@@ -74,7 +74,7 @@ impl PlanTask {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
-pub enum Risk {
+pub enum TaskRisk {
     /// Easily undone.
     #[default]
     Low,
@@ -86,7 +86,7 @@ pub enum Risk {
     Critical,
 }
 
-impl Risk {
+impl TaskRisk {
     /// Every level, lowest first.
     pub const ALL: &[Self] = &[Self::Low, Self::Medium, Self::High, Self::Critical];
 
@@ -100,13 +100,13 @@ impl Risk {
     }
 }
 
-impl fmt::Display for Risk {
+impl fmt::Display for TaskRisk {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
     }
 }
 
-impl FromStr for Risk {
+impl FromStr for TaskRisk {
     type Err = Error;
 
     /// Takes any letter case.

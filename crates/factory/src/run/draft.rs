@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{Run, prompts};
 use crate::site::{Bench, Occasion};
-use crate::{Plan, PlanTask, Risk};
+use crate::{CrewMember, Plan, PlanTask, TaskRisk};
 
 const MAX_TASKS: usize = 32;
 
@@ -28,7 +28,7 @@ struct DraftTask {
     #[serde(default)]
     depends_on: Vec<String>,
     #[serde(default)]
-    risk: Risk,
+    risk: TaskRisk,
 }
 
 impl Run<'_> {
@@ -39,14 +39,13 @@ impl Run<'_> {
                 Error::Invalid("the planner has no agent to give tasks to; add one".to_owned())
             })
         };
-        let roster: Vec<(String, String)> =
-            self.pool.effect("factory.roster", json!({}), look).await?;
+        let roster: Vec<CrewMember> = self.pool.effect("factory.roster", json!({}), look).await?;
         let at = Occasion { bench: Bench::GATE, wave: 0, attempt: 1 };
         self.site.check_out(at, self.site.start()).await?;
 
         let plan = self.factory.plan.clone();
         let prompt = prompts::draft(&plan, &roster);
-        let agents: Vec<String> = roster.into_iter().map(|(name, _)| name).collect();
+        let agents: Vec<String> = roster.into_iter().map(|member| member.name).collect();
         let schema = OutputSchema::new("plan", schema(&agents));
         let drafted =
             planner.extract_with(prompt, schema, move |json| read(json, &plan, &agents)).await;
@@ -66,7 +65,7 @@ fn schema(agents: &[String]) -> Value {
             "agent": {"type": "string", "enum": agents},
             "description": {"type": "string"},
             "depends_on": {"type": "array", "items": {"type": "string"}},
-            "risk": {"type": "string", "enum": Risk::ALL},
+            "risk": {"type": "string", "enum": TaskRisk::ALL},
         },
         "required": ["id", "agent", "description", "depends_on", "risk"],
         "additionalProperties": false,

@@ -4,7 +4,7 @@ use folkmoot_core::text::excerpt;
 
 use super::job::Job;
 use crate::text::{both_ends, bullets};
-use crate::{Plan, PlanTask};
+use crate::{CrewMember, Plan, PlanTask};
 
 /// How much of an agent's report other agents are shown.
 const MAX_REPORT_BYTES: usize = 2_000;
@@ -86,10 +86,10 @@ pub(super) fn review(plan: &Plan, jobs: &[Job], attempt: u32, diff: Option<&str>
     format!("{question} Judge these tasks alone; others may follow. Change no file.\n\n{case}")
 }
 
-pub(super) fn draft(plan: &Plan, roster: &[(String, String)]) -> String {
+pub(super) fn draft(plan: &Plan, roster: &[CrewMember]) -> String {
     sections([
         ("The goal", plan.goal.clone()),
-        ("The agents", bullets(roster.iter().map(|(name, skill)| headline(name, skill)))),
+        ("The agents", bullets(roster.iter().map(|it| headline(&it.name, &it.description)))),
         ("Commands that must succeed after every wave", bullets(&plan.verify)),
     ]) + "\n\nSplit the goal into as few tasks as it needs, and do none of them yourself. Give \
           each a short id, an agent, and a description that is enough by itself. Tasks run at the \

@@ -2,7 +2,7 @@
 
 use folkmoot_core::approval::{Question, Response};
 use folkmoot_core::{Event, Status};
-use folkmoot_factory::{Gate, Plan, Risk};
+use folkmoot_factory::{Gate, Plan, TaskRisk};
 use folkmoot_providers::mock::Mock;
 use serde_json::json;
 
@@ -84,9 +84,9 @@ async fn work_that_fails_only_when_merged_is_mended_on_the_merged_files() {
 async fn a_risky_wave_waits_for_a_person_whose_denial_is_feedback() {
     let scratch = Scratch::new();
     let plan = Plan::new("Go.")
-        .task(task("a").risk(Risk::Low))
-        .task(task("b").risk(Risk::Medium).depends_on(["a"]))
-        .gate(Gate::default().approval_from(Risk::Medium));
+        .task(task("a").risk(TaskRisk::Low))
+        .task(task("b").risk(TaskRisk::Medium).depends_on(["a"]))
+        .gate(Gate::default().approval_from(TaskRisk::Medium));
     let factory = scratch.factory(plan);
     let mock = Mock::new()
         .script("coder [a]", writes("a", &["1"]))

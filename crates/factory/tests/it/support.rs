@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use folkmoot_channel::MemoryBackend;
 use folkmoot_core::{Budget, Env, Error, Event, Result};
-use folkmoot_factory::{Crew, Factory, FactoryReport, Plan, PlanTask};
+use folkmoot_factory::{Crew, CrewMember, Factory, FactoryReport, Plan, PlanTask};
 use folkmoot_providers::mock::{Mock, MockReply};
 use folkmoot_runtime::{Agent, PoolBuilder, Runtime};
 use folkmoot_tasks::Hub;
@@ -28,8 +28,8 @@ impl Crew for Coders {
         }
     }
 
-    fn roster(&self) -> Vec<(String, String)> {
-        vec![("coder".to_owned(), "Writes code.".to_owned())]
+    fn roster(&self) -> Vec<CrewMember> {
+        vec![CrewMember::new("coder", "Writes code.")]
     }
 }
 

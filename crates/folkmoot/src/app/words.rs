@@ -31,7 +31,7 @@ impl Vocabulary for Risk {
     const ALL: &[Self] = Self::ALL;
 }
 
-impl Vocabulary for folkmoot_factory::Risk {
+impl Vocabulary for folkmoot_factory::TaskRisk {
     const ALL: &[Self] = Self::ALL;
 }
 

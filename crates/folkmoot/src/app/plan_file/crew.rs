@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use folkmoot_core::{BackendError, Error, Result};
-use folkmoot_factory::{Crew, Factory};
+use folkmoot_factory::{Crew, CrewMember, Factory};
 use folkmoot_runtime::Agent;
 
 use super::WorkTable;
@@ -13,7 +13,7 @@ use crate::app::team_file::Assembly;
 
 struct FileCrew {
     assembly: Assembly,
-    roster: Vec<(String, String)>,
+    roster: Vec<CrewMember>,
 }
 
 impl WorkTable {
@@ -24,8 +24,9 @@ impl WorkTable {
         workdir: &Path,
     ) -> Result<Factory, Fault> {
         let doers = assembly.table.agents.iter().filter(|agent| self.gives_work_to(&agent.name));
-        let roster =
-            doers.map(|it| (it.name.clone(), it.description.clone().unwrap_or_default())).collect();
+        let roster = doers
+            .map(|it| CrewMember::new(&it.name, it.description.clone().unwrap_or_default()))
+            .collect();
         let factory = Factory::new(self.plan()?, FileCrew { assembly: assembly.clone(), roster })
             .dir(
                 self.repo
@@ -48,7 +49,7 @@ impl Crew for FileCrew {
         agent.map_err(|fault| Error::Invalid(fault.to_string()))
     }
 
-    fn roster(&self) -> Vec<(String, String)> {
+    fn roster(&self) -> Vec<CrewMember> {
         self.roster.clone()
     }
 }

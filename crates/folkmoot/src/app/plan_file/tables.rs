@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use folkmoot_core::Enforcement;
-use folkmoot_factory::{Gate, Plan, PlanError, PlanTask, Risk};
+use folkmoot_factory::{Gate, Plan, PlanError, PlanTask, TaskRisk};
 use folkmoot_patterns::Pattern;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -102,7 +102,7 @@ struct TaskTable {
     #[serde(default)]
     verify: Texts,
     /// How much harm a mistake in it would do.
-    risk: Option<Word<Risk>>,
+    risk: Option<Word<TaskRisk>>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -115,7 +115,7 @@ struct GateTable {
     /// The rounds of the reviewers' roundtable.
     rounds: Option<u32>,
     /// The risk from which a person must approve a wave.
-    approval_from: Option<Word<Risk>>,
+    approval_from: Option<Word<TaskRisk>>,
 }
 
 impl PlanTable {
@@ -214,7 +214,7 @@ impl WorkTable {
 
 fn fault_of(error: PlanError) -> Fault {
     let fault = Fault::at(error.key(), &error);
-    match (error.task(), error.key()) {
+    match (error.task_index(), error.key()) {
         (Some(position), _) => fault.under(position).under("tasks"),
         (None, "reviewers" | "threshold" | "rounds" | "approval_from") => fault.under("gate"),
         (None, _) => fault,
