@@ -94,14 +94,19 @@ impl Disk {
     }
 
     /// Moves a damaged file to `damaged/`, and reports it.
-    pub(super) fn set_aside(&self, path: &Path, why: &dyn std::fmt::Display) -> io::Result<()> {
+    pub(super) fn set_aside(&self, path: &Path, why: &str) -> io::Result<()> {
+        self.keep_remains(path, path, why)
+    }
+
+    /// Like [`Self::set_aside`], for what is left of `origin` and is now at `remains`.
+    pub(super) fn keep_remains(&self, origin: &Path, remains: &Path, why: &str) -> io::Result<()> {
         let folder = self.root.join("damaged");
         make_folder(&folder)?;
         let name = format!("{}-{:08x}", unix_micros(), nonce() as u32);
         let kept = folder.join(&name);
-        if found(fs::rename(path, &kept))?.is_some() {
-            tracing::warn!("{path:?} is damaged ({why}), and was moved to {kept:?}");
-            let note = format!("{}\n{why}\n", path.display());
+        if found(fs::rename(remains, &kept))?.is_some() {
+            tracing::warn!("{origin:?} is damaged ({why}), and was moved to {kept:?}");
+            let note = format!("{}\n{why}\n", origin.display());
             write_new(&folder.join(name + ".why"), note.as_bytes())?;
         }
         Ok(())
@@ -110,12 +115,12 @@ impl Disk {
     /// Sets aside whatever is not ours and keeps a staged folder from taking `place`.
     pub(super) fn clear_strays(&self, place: &Path, is_ours: fn(&str) -> bool) -> io::Result<()> {
         if place.is_file() {
-            return self.set_aside(place, &"a folder belongs there");
+            return self.set_aside(place, "a folder belongs there");
         }
         for entry in found(fs::read_dir(place))?.into_iter().flatten() {
             let Some(entry) = found(entry)? else { continue };
             if entry.path().is_dir() || !entry.file_name().to_str().is_some_and(is_ours) {
-                self.set_aside(&entry.path(), &"it does not belong there")?;
+                self.set_aside(&entry.path(), "it does not belong there")?;
             }
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! The file of one message.
 
-use std::io;
+use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use folkmoot_core::ChannelMessage;
@@ -32,7 +32,7 @@ impl Letter {
         for name in list(folder)? {
             match Self::parse(&name) {
                 Some(letter) => letters.push(letter),
-                None => disk.set_aside(&folder.join(name), &"it is not named like a message")?,
+                None => disk.set_aside(&folder.join(name), "it is not named like a message")?,
             }
         }
         Ok(letters)
@@ -41,7 +41,14 @@ impl Letter {
     /// `None` if the file has gone, or is damaged and was set aside.
     pub(super) fn read(self, disk: &Disk, folder: &Path) -> io::Result<Option<ChannelMessage>> {
         let path = folder.join(self.name());
-        match disk::read(&path)? {
+        let read = match disk::read(&path) {
+            // As when it was sent under `sudo`. Left here, it would hold up all later mail.
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                Some(Err(error.to_string()))
+            }
+            read => read?,
+        };
+        match read {
             Some(Err(why)) => disk.set_aside(&path, &why).map(|()| None),
             read => Ok(read.and_then(Result::ok)),
         }

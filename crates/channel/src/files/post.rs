@@ -73,7 +73,7 @@ impl Post {
     pub(super) fn register(&self, agent: &str) -> io::Result<()> {
         let inbox = self.inbox(&file_name::encode(agent));
         if inbox.is_file() {
-            self.disk.set_aside(&inbox, &"a folder belongs there")?;
+            self.disk.set_aside(&inbox, "a folder belongs there")?;
         }
         disk::make_folder(&inbox)
     }

@@ -81,8 +81,7 @@ impl Rows {
             found(fs::hard_link(row.content(revision), kept))?;
         }
         if self.disk.win(&row.head_file(revision), &remains.path().join("head"))? {
-            let why = format!("the row {}: {why}", row.0.display());
-            self.disk.set_aside(remains.path(), &why)?;
+            self.disk.keep_remains(&row.0, remains.path(), why)?;
         }
         Ok(())
     }

@@ -188,7 +188,9 @@ async fn a_damaged_row_is_set_aside_and_can_be_made_again() {
         assert_eq!(backend.put("f", "bad", Some(1), &json!(2)).await.unwrap(), None);
         backend.put("f", "bad", None, &json!(2)).await.unwrap().unwrap();
         assert_eq!(backend.get("f", "bad").await.unwrap().unwrap().value, json!(2));
-        assert!(!ending_in("why", &folder, "damaged").is_empty());
+        let notes = texts(&ending_in("why", &folder, "damaged"));
+        let row = folder.path().join("rows/f/bad");
+        assert!(!notes.is_empty() && notes.iter().all(|it| it.starts_with(row.to_str().unwrap())));
     }
 }
 
