@@ -225,6 +225,16 @@ pub(crate) enum Command {
     },
 }
 
+impl Command {
+    pub(crate) fn serves_many_runs(&self) -> bool {
+        match self {
+            #[cfg(feature = "dashboard")]
+            Self::Serve(_) => true,
+            other => matches!(other, Self::Worker(_) | Self::Mcp { .. }),
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, ValueEnum)]
 pub(crate) enum FileKind {
     Team,

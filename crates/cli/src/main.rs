@@ -16,13 +16,22 @@ use std::time::Duration;
 
 use clap::Parser;
 use folkmoot::app::AppError;
+use tokio::runtime::Builder;
 
 use crate::exit::Exit;
 
 fn main() -> ExitCode {
     let args = args::Args::parse();
     let result = telemetry::around(|content_in_spans| {
-        let runtime = tokio::runtime::Runtime::new()
+        // One run mostly waits, and threads that wake each other for every streamed word cost more
+        // than they give.
+        let mut builder = match args.command.serves_many_runs() {
+            true => Builder::new_multi_thread(),
+            false => Builder::new_current_thread(),
+        };
+        let runtime = builder
+            .enable_all()
+            .build()
             .map_err(|error| AppError::System(format!("cannot start: {error}")))?;
         let result = runtime.block_on(commands::dispatch(args.command, content_in_spans));
         // Long enough to drop the tasks, which ends their child processes. A cancelled download or

@@ -38,7 +38,7 @@ fn every_example_team_runs() {
 }
 
 #[test]
-fn every_toml_block_is_part_of_a_valid_team_or_profile() {
+fn every_toml_block_is_part_of_a_valid_team_plan_or_profile() {
     for block in blocks("toml") {
         let sandbox = Sandbox::new();
         if block.starts_with("# Cargo.toml") {
@@ -48,6 +48,10 @@ fn every_toml_block_is_part_of_a_valid_team_or_profile() {
                 .write("home/profiles/p/profile.toml", &block)
                 .run(&["profile", "show", "p"])
                 .exits(0);
+            continue;
+        } else if block.starts_with("# plan.toml") {
+            let parsed = folkmoot::app::PlanFile::parse(&block, ".");
+            assert!(parsed.is_ok(), "{parsed:?} in\n{block}");
             continue;
         }
         let pattern = if block.lines().any(|line| line.starts_with("pattern")) {
@@ -71,13 +75,7 @@ fn every_command_is_one_that_the_parser_takes() {
         .filter_map(|line| line.trim_start_matches("$ ").strip_prefix("folkmoot "));
     let mut checked = 0;
     for arguments in lines {
-        let line = format!("\"$0\" {} --help", arguments.split(" #").next().unwrap());
-        let output = sandbox
-            .program("sh")
-            .args(["-c", &line, env!("CARGO_BIN_EXE_folkmoot")])
-            .output()
-            .unwrap();
-        crate::support::Ran::from(output).exits(0).prints("Usage:");
+        sandbox.assert_parses(arguments);
         checked += 1;
     }
     assert!(checked > 10);

@@ -2,11 +2,11 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
+use std::process::{Child, Command, Output, Stdio};
 
-use folkmoot_testkit::FakeServer;
+use folkmoot_testkit::{Answer, FakeRequest, FakeServer};
 use serde_json::Value;
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
 
 /// A scratch folder to work in, with the home inside it.
 pub(crate) struct Sandbox {
@@ -82,10 +82,63 @@ impl Sandbox {
         self.command(args).output().unwrap().into()
     }
 
+    /// Starts the command in the background.
+    pub(crate) fn spawn(&self, args: &[&str]) -> Running {
+        let log = NamedTempFile::new_in(self.dir.path()).unwrap();
+        let child = self.command(args).stdout(Stdio::null()).stderr(log.reopen().unwrap()).spawn();
+        Running { child: child.unwrap(), log }
+    }
+
+    /// Checks that the parser takes `arguments`, which are written as for a shell.
+    #[track_caller]
+    pub(crate) fn assert_parses(&self, arguments: &str) {
+        let own = [" #", " > ", " | ", " &"]
+            .iter()
+            .fold(arguments, |it, end| it.split(end).next().unwrap());
+        let line = format!("\"$0\" {own} --help");
+        let output =
+            self.program("sh").args(["-c", &line, env!("CARGO_BIN_EXE_folkmoot")]).output();
+        Ran::from(output.unwrap()).exits(0).prints("Usage:");
+    }
+
     /// Runs with `--json`, checks the exit code, and gives the object.
     #[track_caller]
     pub(crate) fn json(&self, args: &[&str], code: i32) -> Value {
         self.run(&[args, &["--json"]].concat()).exits(code).json()
+    }
+}
+
+/// A command in the background. Dropping it is a `kill -9`.
+pub(crate) struct Running {
+    child: Child,
+    log: NamedTempFile,
+}
+
+impl Running {
+    /// Sends a signal, such as `STOP`.
+    pub(crate) fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.child.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+
+    /// Sends Ctrl-C, and waits for the end.
+    pub(crate) fn interrupt(mut self) -> Ran {
+        self.signal("INT");
+        let code = self.child.wait().unwrap().code();
+        Ran { code, stdout: String::new(), stderr: self.stderr() }
+    }
+
+    pub(crate) fn stderr(&self) -> String {
+        fs::read_to_string(self.log.path()).unwrap_or_default()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+        if std::thread::panicking() {
+            eprintln!("in the background: {}", self.stderr());
+        }
     }
 }
 
@@ -122,6 +175,16 @@ impl Ran {
     #[track_caller]
     pub(crate) fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:#?}"))
+    }
+}
+
+/// A model that makes the call that the request spells out, and repeats its result.
+pub(crate) fn obedient(request: &FakeRequest) -> Answer {
+    match (request.after_tool, request.last_user_text.split_once(' ')) {
+        (false, Some((tool, arguments))) => {
+            Answer::call(tool, serde_json::from_str::<Value>(arguments).unwrap())
+        }
+        _ => Answer::text(request.tool_results.last().unwrap()),
     }
 }
 

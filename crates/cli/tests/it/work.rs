@@ -3,17 +3,7 @@
 use folkmoot_testkit::{Answer, FakeRequest, FakeServer};
 use serde_json::{Value, json};
 
-use crate::support::{Sandbox, checkout};
-
-/// A model that makes the call that the request spells out, and repeats its result.
-fn obedient(request: &FakeRequest) -> Answer {
-    match (request.after_tool, request.last_user_text.split_once(' ')) {
-        (false, Some((tool, arguments))) => {
-            Answer::call(tool, serde_json::from_str::<Value>(arguments).unwrap())
-        }
-        _ => Answer::text(request.tool_results.last().unwrap()),
-    }
-}
+use crate::support::{Sandbox, checkout, obedient};
 
 fn solo(server: &FakeServer, settings: &str) -> Sandbox {
     let sandbox = Sandbox::on(server);

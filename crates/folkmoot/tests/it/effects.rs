@@ -6,7 +6,7 @@ use std::time::Duration;
 use folkmoot::approval::Response;
 use folkmoot::mock::Mock;
 use folkmoot::trace::Trace;
-use folkmoot::{Agent, Error, Event, Message, Outcome, Pool, Result, Runtime, Secret};
+use folkmoot::{Agent, Error, Event, Message, Pool, Result, Runtime, Secret, Status};
 use folkmoot_testkit::{Answer, FakeServer};
 use serde_json::json;
 
@@ -27,7 +27,7 @@ async fn an_effect_is_done_once_across_a_wait_a_resume_and_a_replay() {
 
     let pool = runtime.collaborate().tape(recording(&path)).open().unwrap();
     let error = build_and_ship(&pool, &builds).await.unwrap_err();
-    pool.finish(Outcome::stopped(&error)).await.unwrap();
+    assert_eq!(pool.close().await.unwrap().status(), Status::Waiting);
     let trace = Trace::open(&path).unwrap();
     let question = trace.overview().unwrap().waiting.remove(0);
     assert_eq!(error, Error::Waiting(Box::new(question.clone())));

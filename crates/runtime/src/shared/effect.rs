@@ -1,7 +1,7 @@
 //! The orchestrating code's own effects.
 
 use folkmoot_core::event::{SharedOp, SharedOutcome};
-use folkmoot_core::{Error, Result};
+use folkmoot_core::{Error, Result, Status};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -42,7 +42,12 @@ pub(crate) async fn effect<T: Serialize + DeserializeOwned>(
     // A live result takes the way through JSON too, so that a replay gets exactly the same.
     match outcome {
         SharedOutcome::Found(value) => serde_json::from_value(value).map_err(unfit),
-        SharedOutcome::Failed(error) => Err(error),
+        SharedOutcome::Failed(error) => {
+            if matches!(error, Error::Waiting(_) | Error::Budget(_)) {
+                commons.activity.send_modify(|activity| activity.status = Status::of(&error));
+            }
+            Err(error)
+        }
         _ => Err(damaged()),
     }
 }
