@@ -18,6 +18,7 @@ mod worker;
 
 use folkmoot::Env;
 use folkmoot::app::{AppError, Config, Launcher};
+use serde_json::json;
 
 use self::run::Source;
 use crate::args::{Choice, Command, Format};
@@ -25,6 +26,22 @@ use crate::exit::Exit;
 use crate::output::Out;
 
 pub(crate) async fn dispatch(command: Command, content_in_spans: bool) -> Result<Exit, AppError> {
+    let is_error_json = match &command {
+        Command::Task { format, .. }
+        | Command::Budget { format, .. }
+        | Command::Agents { format, .. } => format.json,
+        Command::Worker(args) => args.format.json,
+        _ => false,
+    };
+    match apply(command, content_in_spans).await {
+        Err(error) if is_error_json => {
+            Out::with(|out| out.json(&json!({"error": error.to_string()}))).and(Err(error))
+        }
+        other => other,
+    }
+}
+
+async fn apply(command: Command, content_in_spans: bool) -> Result<Exit, AppError> {
     let execute = async |source, flags| run::execute(source, flags, content_in_spans).await;
     let printed = match command {
         Command::Run { team, request, flags } => {
@@ -82,7 +99,7 @@ fn launcher(config: &Config, choice: &Choice) -> Launcher {
 
 fn removed(name: &str, format: Format) -> Result<(), AppError> {
     Out::with(|out| match format.json {
-        true => out.json(&serde_json::json!({"removed": name})),
+        true => out.json(&json!({"removed": name})),
         false => out.line(&format!("Removed {name}.")),
     })
 }

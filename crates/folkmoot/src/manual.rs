@@ -26,3 +26,6 @@ struct Patterns;
 
 #[doc = include_str!("../../../docs/cookbook.md")]
 struct Cookbook;
+
+#[doc = include_str!("../../../docs/tasks.md")]
+struct Tasks;

@@ -1,5 +1,6 @@
 //! The arguments of `task`, `worker`, `budget` and `agents`.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgGroup, Subcommand};
@@ -119,6 +120,9 @@ pub(crate) struct WorkerArgs {
     pub(crate) choice: Choice,
     #[command(flatten)]
     pub(crate) format: Format,
+    /// Keep a copy of the latest task's trace in this file
+    #[arg(long, value_name = "FILE")]
+    pub(crate) trace: Option<PathBuf>,
     /// Approve every tool call that needs approval, in place of asking the delegator
     #[arg(long, short)]
     pub(crate) yes: bool,

@@ -15,6 +15,7 @@ pub(super) async fn work(args: WorkerArgs, content_in_spans: bool) -> Result<Exi
     let config = super::config()?;
     let launcher = super::launcher(&config, &args.choice).content_in_spans(content_in_spans);
     let launcher = args.yes.then_some(ApproveAll).into_iter().fold(launcher, Launcher::approver);
+    let launcher = args.trace.iter().fold(launcher, Launcher::trace);
     let mut worker =
         launcher.worker(&args.profile).await?.once(args.once).concurrency(args.concurrency.into());
     let hub = config.hub().await?;

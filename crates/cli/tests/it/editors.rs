@@ -39,7 +39,7 @@ fn every_key_of_a_schema_is_described() {
 fn bash_completes_commands_and_flags() {
     let sandbox = Sandbox::new();
     sandbox.write("script", sandbox.run(&["completions", "bash"]).exits(0).stdout);
-    let complete = "source script; COMP_WORDS=(folkmoot worker --on); COMP_CWORD=2; \
+    let complete = "source ./script; COMP_WORDS=(folkmoot worker --on); COMP_CWORD=2; \
                     _folkmoot folkmoot --on worker; echo $COMPREPLY";
     let ran: Ran = sandbox.program("bash").args(["-c", complete]).output().unwrap().into();
     assert_eq!(ran.stdout, "--once\n");

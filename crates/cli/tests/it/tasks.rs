@@ -27,7 +27,11 @@ fn a_task_stays_assigned_until_a_worker_starts_and_urgent_ones_go_first() {
     let waited = sandbox.json(&["task", "wait", &first, "--timeout", "0.1"], 1);
     assert_eq!((&waited["status"], &waited["output"]), (&json!("assigned"), &json!(null)));
 
-    assert_eq!(sandbox.json(&["worker", "b", "--once"], 0)["completed"], 2);
+    assert_eq!(
+        sandbox.json(&["worker", "b", "--once", "--trace", "latest.jsonl"], 0)["completed"],
+        2
+    );
+    sandbox.run(&["replay", "latest.jsonl"]).exits(0).prints("did first");
     assert_eq!(server.requests()[0].last_user_text, "second");
     assert_eq!(sandbox.run(&["task", "wait", &first[..6]]).exits(0).stdout, "did first\n");
     sandbox.run(&["task", "list", "--status", "completed"]).exits(0).prints(&first);
@@ -50,7 +54,7 @@ fn what_the_state_machine_forbids_is_refused_as_bad_input() {
     let id = delegate(&sandbox, "x", &[]);
     sandbox.run(&["task", "answer", &id, "yes"]).exits(2).says("assigned");
     assert_eq!(sandbox.json(&["task", "cancel", &id], 0)["status"], "cancelled");
-    sandbox.run(&["task", "cancel", &id]).exits(2);
+    assert!(sandbox.json(&["task", "cancel", &id], 2)["error"].is_string());
     sandbox.run(&["task", "wait", &id]).exits(130);
     assert_eq!(sandbox.json(&["worker", "b", "--once"], 0)["completed"], 0);
     assert!(server.requests().is_empty());

@@ -1,7 +1,7 @@
 //! Teams that use files, the shell, workers, hooks, knowledge and memory.
 
-use folkmoot_testkit::{Answer, FakeRequest, FakeServer};
-use serde_json::{Value, json};
+use folkmoot_testkit::{Answer, FakeServer};
+use serde_json::json;
 
 use crate::support::{Sandbox, checkout, obedient};
 

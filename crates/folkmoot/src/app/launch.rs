@@ -74,7 +74,7 @@ impl Launcher {
         Self { max_cost: Some(max_cost), ..self }
     }
 
-    /// Writes the trace of a new run or a replay to this file.
+    /// Writes the trace of a new run or a replay to this file. A worker copies each task's there.
     pub fn trace(self, path: impl Into<PathBuf>) -> Self {
         Self { trace: Some(path.into()), ..self }
     }

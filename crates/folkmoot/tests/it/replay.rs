@@ -9,7 +9,6 @@ use folkmoot::tool::{self, NoArguments};
 use folkmoot::trace::{Cassette, MemoryJournal, Trace};
 use folkmoot::{Agent, Env, Error, Outcome, Pool, Result, Runtime, StreamEvent};
 use folkmoot_testkit::{Answer, FakeServer};
-use futures::StreamExt;
 use serde_json::json;
 
 use crate::{recording, runtime_on};

@@ -10,7 +10,7 @@ use folkmoot_core::budget::MemoryLedger;
 use folkmoot_core::{Budget, Ledger};
 use folkmoot_mcp::McpClient;
 use folkmoot_tasks::{Hub, Lease, Task, WorkerSummary};
-use folkmoot_trace::MemoryJournal;
+use folkmoot_trace::{FileJournal, MemoryJournal};
 
 use super::Launcher;
 use super::job::Job;
@@ -65,6 +65,7 @@ impl Launcher {
     pub async fn worker(self, profile: &str) -> Result<Worker, AppError> {
         let config = &self.config;
         drop(config.profiles().get(profile)?);
+        self.trace.iter().try_for_each(|path| FileJournal::create(path).map(drop))?;
         let hub = config.hub().await?;
         let file = TeamFile::solo(None, Some(profile.to_owned()));
         let job = Job::new(config, file, None, String::new()).await?.forcing(self.model.clone());

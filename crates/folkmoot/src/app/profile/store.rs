@@ -106,9 +106,13 @@ impl Profiles {
         if dir.join(FILE).is_file() {
             return Ok(dir);
         }
-        let hint = suggest(name, self.names()?.iter().map(String::as_str));
+        let names = self.names()?;
+        let hint = match names.is_empty() {
+            true => String::new(),
+            false => format!("; {}", suggest(name, names.iter().map(String::as_str))),
+        };
         Err(AppError::BadInput(format!(
-            "no profile is called `{name}` (`folkmoot profile create` makes one); {hint}"
+            "no profile is called `{name}` (`folkmoot profile create` makes one){hint}"
         )))
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use folkmoot_core::journal::Recorder;
 use folkmoot_core::{BackendError, Event, Journal, Record, Spend, Tape, async_trait};
-use folkmoot_trace::{Trace, TraceDir};
+use folkmoot_trace::{FileJournal, Trace, TraceDir};
 
 use crate::app::AppError;
 
@@ -64,6 +64,15 @@ pub(super) fn tape(
     let mut tape = Trace::open(copy.path().unwrap_or(Path::new("")))?.resume()?;
     tape.journal = tape.journal.map(|local| Arc::new(Both { local, hub }) as _);
     Ok(tape)
+}
+
+/// Writes the trace at `from` to `to`, where it replaces nothing but another trace. It blocks.
+pub(super) fn copy(from: &Path, to: &Path) -> Result<(), AppError> {
+    let copy = FileJournal::create(to)?;
+    Trace::open(from)?
+        .records()?
+        .try_for_each(|record| record.map(|record| copy.append(&record)))?;
+    Ok(copy.close()?)
 }
 
 struct Both {

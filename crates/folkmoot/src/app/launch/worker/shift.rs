@@ -170,10 +170,17 @@ impl Worker {
 
         let answer = send(&pool, &assembly, agent, lease).await;
         *tally = Tally { spend: past.spent + pool.spent(), run_id: Some(run_id) };
-        pool.finish(
-            answer.as_ref().map_or_else(Outcome::stopped, |it| Outcome::completed(it.text())),
-        )
-        .await?;
+        let outcome =
+            answer.as_ref().map_or_else(Outcome::stopped, |it| Outcome::completed(it.text()));
+        let summary = pool.finish(outcome).await?;
+        if let Some((from, to)) =
+            summary.trace().map(Path::to_owned).zip(self.launcher.trace.clone())
+            && let Ok(Err(error)) =
+                tokio::task::spawn_blocking(move || journal::copy(&from, &to)).await
+        {
+            tracing::warn!(%error, "the task's trace was not copied");
+        }
+
         Ok(answer?)
     }
 
@@ -226,7 +233,7 @@ impl Worker {
             Some(name) => Some(self.hub.budget(name).await?),
             // Those whom it delegates to must keep its caps with it.
             None if assembly.has_remote_agents() => {
-                Some(self.hub.share_budget(&format!("task-{}", task.id()), caps, spent).await?)
+                Some(self.hub.share_budget(&task.own_budget_name(), caps, spent).await?)
             }
             None => None,
         };
