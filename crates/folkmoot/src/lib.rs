@@ -37,7 +37,7 @@
 //! | `knowledge`, `memory` | search over files; notes that last across runs | |
 //! | `mcp` | MCP as a client and as a server | |
 //! | `tasks` | durable tasks, workers, shared budgets and remote agents | |
-//! | `files`, `nats` | back ends for those and for the channel and store: a folder; NATS JetStream | |
+//! | `file-backend`, `nats` | back ends for those and for the channel and store: a folder; NATS JetStream | |
 //! | `factory` | plans of tasks, run in waves behind gates | |
 //! | `otel` | span export over OTLP | |
 //! | `app` | team files, profiles and the settings folder, as the command uses them | |
@@ -51,7 +51,7 @@ pub mod app;
 mod manual;
 
 pub use folkmoot_channel::{BackendStore, MemoryBackend, MemoryChannel, MemoryStore};
-#[cfg(feature = "files")]
+#[cfg(feature = "file-backend")]
 pub use folkmoot_channel::{FileBackend, FileChannel};
 #[cfg(feature = "coding-cli")]
 pub use folkmoot_coding_cli as coding_cli;

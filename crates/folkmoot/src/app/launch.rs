@@ -219,7 +219,7 @@ impl Launcher {
             team.refuse_draft()?;
             (job, start) = self.new_job(team, None, job.request).await?;
         }
-        (job.setting.storage, job.setting.task) = (None, None);
+        (job.setting.storage, job.setting.task, job.setting.part_of) = (None, None, None);
         self.open(job, Start { tape: trace.fork(step)?, source: Some(trace), ..start }).await
     }
 }

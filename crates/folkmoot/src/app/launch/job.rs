@@ -45,6 +45,8 @@ pub(super) struct Setting {
     pub(super) storage: Option<Storage>,
     /// The task that a worker ran this for.
     pub(super) task: Option<String>,
+    /// The run that joins this one's records to its own, and so shows the same spend.
+    pub(super) part_of: Option<String>,
     /// The conversation that came with that task.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) history: Vec<Message>,

@@ -14,6 +14,9 @@ use crate::app::providers::with;
 use crate::app::team_file::{Reach, TeamTable};
 use crate::app::{AppError, Config};
 
+/// With its id, this names what a run has in the hub.
+pub(super) const RUN_PREFIX: &str = "run-";
+
 /// Where a run's channel and store are. A resume must find them there.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -71,7 +74,7 @@ impl Links {
         let needs_hub = has_remote_agents
             || (reach == Reach::Live && (storage != Storage::Memory || job.work.is_some()));
         let hub = if needs_hub { Some(config.hub().await?) } else { None };
-        let own_name = format!("run-{run_id}");
+        let own_name = format!("{RUN_PREFIX}{run_id}");
         let scope = table.share.clone().unwrap_or_else(|| own_name.clone());
         Ok(Self { hub, delegates, storage, has_remote_agents, own_name, scope })
     }

@@ -17,6 +17,7 @@ use super::journal::{self, Past};
 use super::{Retirement, Worker};
 use crate::app::AppError;
 use crate::app::launch::job::Job;
+use crate::app::launch::links::RUN_PREFIX;
 use crate::app::launch::open::new_run_id;
 use crate::app::providers::with;
 use crate::app::team_file::{Assembly, Reach, Texts};
@@ -191,6 +192,8 @@ impl Worker {
         job.request = task.description().to_owned();
         (job.setting.task, job.setting.history) =
             (Some(task.id().to_owned()), briefing.history.clone());
+        let caller = task.budget().and_then(|name| name.strip_prefix(RUN_PREFIX));
+        job.setting.part_of = caller.filter(|_| briefing.agent.is_some()).map(str::to_owned);
         let may_ask = briefing.agent.is_none()
             && job.takes_tools(&assembly.table, 0)
             && !assembly.lists_tools(0);
