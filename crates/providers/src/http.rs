@@ -36,6 +36,7 @@ mod history;
 mod limits;
 mod model;
 mod named;
+mod patience;
 mod provider;
 mod quirks;
 mod reader;
@@ -43,7 +44,7 @@ mod schema;
 mod think;
 mod wire_name;
 
-pub use self::api::{Api, UnknownApi};
+pub use self::api::Api;
 pub use self::builder::HttpProviderBuilder;
 pub use self::facts::ModelFacts;
 pub use self::named::{NamedProvider, named_providers};

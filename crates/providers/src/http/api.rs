@@ -3,7 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use folkmoot_core::text::{excerpt, suggest};
+use folkmoot_core::Error;
+use folkmoot_core::text::choose;
 
 /// The wire format that a server speaks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -43,23 +44,9 @@ impl fmt::Display for Api {
 
 /// Reads a [`name`](Api::name) in any letter case.
 impl FromStr for Api {
-    type Err = UnknownApi;
+    type Err = Error;
 
-    fn from_str(text: &str) -> Result<Self, UnknownApi> {
-        let found = Self::ALL.iter().find(|api| api.name().eq_ignore_ascii_case(text.trim()));
-        found.copied().ok_or_else(|| UnknownApi(excerpt(text, 80).into_owned()))
+    fn from_str(text: &str) -> Result<Self, Error> {
+        choose(text, "wire format", Self::ALL, Self::name)
     }
 }
-
-/// A name that is no [`Api`].
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct UnknownApi(String);
-
-impl fmt::Display for UnknownApi {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let hint = suggest(&self.0, Api::ALL.iter().map(|api| api.name()));
-        write!(f, "no API is called `{}`; {hint}", self.0.escape_debug())
-    }
-}
-
-impl std::error::Error for UnknownApi {}

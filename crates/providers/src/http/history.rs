@@ -21,24 +21,31 @@ pub(super) struct Note {
     pub fields: Map<String, Value>,
 }
 
+impl Note {
+    fn is_empty(&self) -> bool {
+        self.before.is_empty() && self.fields.is_empty()
+    }
+}
+
 /// The verbatim data of a reply, if it has any.
 pub(super) fn verbatim(
     fields: Map<String, Value>,
     texts: Vec<Note>,
     calls: Vec<Note>,
 ) -> Option<Value> {
+    if fields.is_empty() && texts.iter().chain(&calls).all(Note::is_empty) {
+        return None;
+    }
     let list = |mut notes: Vec<Note>| {
-        while notes.pop_if(|note| note.before.is_empty() && note.fields.is_empty()).is_some() {}
+        while notes.pop_if(|note| note.is_empty()).is_some() {}
         let note =
             |note: Note| filled([("before", note.before.into()), ("fields", note.fields.into())]);
         notes.into_iter().map(note).collect::<Value>()
     };
     let mut data =
         filled([("message", fields.into()), ("texts", list(texts)), ("calls", list(calls))]);
-    (!data.is_empty()).then(|| {
-        data.insert("version".to_owned(), VERSION.into());
-        data.into()
-    })
+    data.insert("version".to_owned(), VERSION.into());
+    Some(data.into())
 }
 
 fn filled<const N: usize>(members: [(&str, Value); N]) -> Map<String, Value> {
@@ -146,12 +153,17 @@ pub(super) fn marked_output(result: &ToolResult) -> Cow<'_, str> {
 }
 
 /// Texts that serialise as one string, with an empty line between each two.
-#[derive(Default)]
-pub(super) struct Joined<'a>(Vec<&'a str>);
+#[derive(Default, serde::Serialize)]
+#[serde(transparent)]
+pub(super) struct Joined<'a>(Cow<'a, str>);
 
 impl<'a> Joined<'a> {
+    /// Adds a text that is not empty. A lone one is never copied.
     pub(super) fn push(&mut self, text: &'a str) {
-        self.0.push(text);
+        match self.is_empty() {
+            true => self.0 = text.into(),
+            false => self.0.to_mut().extend(["\n\n", text]),
+        }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -161,21 +173,6 @@ impl<'a> Joined<'a> {
 
 impl<'a> From<&'a str> for Joined<'a> {
     fn from(text: &'a str) -> Self {
-        Self(vec![text])
-    }
-}
-
-impl std::fmt::Display for Joined<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.0.iter().enumerate().try_for_each(|(index, text)| {
-            f.write_str(if index == 0 { "" } else { "\n\n" })?;
-            f.write_str(text)
-        })
-    }
-}
-
-impl serde::Serialize for Joined<'_> {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+        Self(text.into())
     }
 }

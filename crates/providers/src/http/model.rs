@@ -10,11 +10,12 @@ use folkmoot_core::{
 };
 use reqwest::Response;
 use reqwest::header::LOCATION;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 use super::dialect::{self, Call};
 use super::draft::Draft;
 use super::endpoint::{Endpoint, without_secrets};
+use super::patience::Patience;
 use super::provider::Settings;
 use super::quirks::Quirks;
 use super::{Api, failure, reader};
@@ -55,27 +56,23 @@ impl HttpModel {
         };
         let body = self.encode(&call)?;
         let client = provider.client.get().await?;
-        let deadline = Instant::now() + provider.idle_timeout;
-        let sending = client
-            .post(self.address.url().clone())
-            .headers(provider.headers.clone())
-            .body(body)
-            .send();
-        let response = timeout_at(deadline, sending)
-            .await
-            .map_err(|_| reader::silence(provider.idle_timeout))?
+        let mut patience = Patience::new(provider.idle_timeout);
+        let post = client.post(self.address.url().clone()).headers(provider.headers.clone());
+        let sending = post.body(body).send();
+        let response = (patience.wait(sending).await)
+            .ok_or_else(|| reader::silence(provider.idle_timeout))?
             .map_err(|error| self.not_answered(&error.without_url()))?;
         let quirks = self.quirks.for_server(provider.api, response.headers());
         if quirks.drops_connections {
             provider.client.stop_pooling();
         }
         if !response.status().is_success() {
-            return Err(Box::pin(self.refusal(response, deadline)).await);
+            return Err(Box::pin(self.refusal(response, patience.deadline())).await);
         }
         let decoder = dialect::of(provider.api).decoder(&quirks);
         let mut draft = Draft::new(sink);
-        let limits = reader::Limits::new(request.max_output_tokens, provider.idle_timeout);
-        reader::read(response, decoder, &mut draft, limits, deadline).await?;
+        let limits = reader::Limits::new(request.max_output_tokens);
+        reader::read(response, decoder, &mut draft, limits, patience).await?;
         let is_at_limit = |usage: Usage| usage.output_tokens >= request.max_output_tokens;
         if quirks.hides_truncation && draft.usage.is_some_and(is_at_limit) {
             draft.finish = Some(Finish::Truncated);

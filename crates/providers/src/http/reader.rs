@@ -1,6 +1,7 @@
 //! Reading a body, within limits of size and time.
 
 use std::num::NonZeroUsize;
+use std::pin::pin;
 use std::time::Duration;
 
 use folkmoot_core::text::grouped;
@@ -12,6 +13,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use super::dialect::{Decoder, Fault, Flow};
 use super::draft::Draft;
 use super::failure::root_cause;
+use super::patience::Patience;
 
 /// The most bytes of output, of one event, or of a body that is no stream.
 const MAX_REPLY_BYTES: usize = 16 << 20;
@@ -27,35 +29,32 @@ const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 pub(super) struct Limits {
     bytes: u64,
     lines: u64,
-    idle: Duration,
 }
 
 impl Limits {
-    pub(super) fn new(max_output_tokens: u64, idle: Duration) -> Self {
+    pub(super) fn new(max_output_tokens: u64) -> Self {
         let tokens = max_output_tokens.min(1 << 21);
-        Self { bytes: (64 << 20) + 1_024 * tokens, lines: 200_000 + 8 * tokens, idle }
+        Self { bytes: (64 << 20) + 1_024 * tokens, lines: 200_000 + 8 * tokens }
     }
 }
 
-/// Decodes the body of `response` into `draft`. The first output is due by `deadline`.
-/// Safe to cancel, which closes the connection.
+/// Decodes the body of `response` into `draft`. Safe to cancel, which closes the connection.
 pub(super) async fn read(
     mut response: Response,
     decoder: Box<dyn Decoder>,
     draft: &mut Draft<'_>,
     limits: Limits,
-    mut deadline: Instant,
+    mut patience: Patience,
 ) -> Result<(), ModelError> {
-    let idle = limits.idle;
     let mut body = Body::new(decoder, limits);
     loop {
-        let chunk = match timeout_at(deadline, response.chunk()).await {
-            Ok(Ok(Some(chunk))) => chunk,
-            Ok(Ok(None)) => return body.end(draft),
+        let chunk = match patience.wait(pin!(response.chunk())).await {
+            Some(Ok(Some(chunk))) => chunk,
+            Some(Ok(None)) => return body.end(draft),
             // All that can still be missing is the usage, and the answer has been paid for.
             _ if draft.finish.is_some() => return Ok(()),
-            Ok(Err(error)) => return Err(interrupted(&root_cause(&error.without_url()))),
-            Err(_) => return Err(silence(idle)),
+            Some(Err(error)) => return Err(interrupted(&root_cause(&error.without_url()))),
+            None => return Err(silence(patience.idle())),
         };
         let before = draft.bytes();
         if body.feed(&chunk, draft)? == Flow::Done {
@@ -63,7 +62,7 @@ pub(super) async fn read(
             return Ok(());
         }
         if draft.bytes() > before {
-            deadline = Instant::now() + idle;
+            patience.renew();
         }
     }
 }
@@ -159,7 +158,9 @@ impl Body {
 
     fn end(mut self, draft: &mut Draft<'_>) -> Result<(), ModelError> {
         if let Form::Json = self.form {
-            let text = String::from_utf8_lossy(&self.kept);
+            // The strict check is many times quicker than the lossy one.
+            let text = String::from_utf8(self.kept)
+                .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
             return self.decoder.whole(&text, draft).map_err(|fault| match fault {
                 Fault::Json(error) if error.is_eof() => interrupted("its JSON is cut short"),
                 fault => fault.into_error(&text),

@@ -14,10 +14,7 @@ const UNIONS: [&str; 3] = ["anyOf", "oneOf", "allOf"];
 
 /// A tool's parameters with a plain object at the top, which every API demands.
 pub(super) fn parameters(schema: &Value) -> Cow<'_, Value> {
-    let is_plain = schema["type"] == "object"
-        && schema["properties"].is_object()
-        && UNIONS.iter().chain(&["$ref"]).all(|keyword| schema.get(keyword).is_none());
-    if is_plain {
+    if is_plain_object(schema) {
         return Cow::Borrowed(schema);
     }
     let mut top = schema.as_object().cloned().unwrap_or_default();
@@ -49,6 +46,20 @@ pub(super) fn parameters(schema: &Value) -> Cow<'_, Value> {
         top.insert("required".to_owned(), required.into());
     }
     Cow::Owned(top.into())
+}
+
+/// This is asked of every tool in every request, and one pass is cheaper than six look-ups.
+fn is_plain_object(schema: &Value) -> bool {
+    let (mut is_object, mut has_properties) = (false, false);
+    for (keyword, value) in schema.as_object().into_iter().flatten() {
+        match keyword.as_str() {
+            "type" => is_object = value == "object",
+            "properties" => has_properties = value.is_object(),
+            other if other == "$ref" || UNIONS.contains(&other) => return false,
+            _ => {}
+        }
+    }
+    is_object && has_properties
 }
 
 fn either(mut known: Value, other: &Value) -> Value {

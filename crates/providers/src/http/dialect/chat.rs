@@ -1,5 +1,7 @@
 //! OpenAI's Chat Completions, and the many servers that follow it more or less.
 
+mod bill;
+mod envelope;
 mod reply;
 mod request;
 

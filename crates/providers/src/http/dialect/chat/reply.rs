@@ -1,49 +1,74 @@
 //! A Chat Completions reply. A whole one has the shape of a single chunk.
 
+use folkmoot_core::Finish;
 use folkmoot_core::text::json_len;
-use folkmoot_core::{Finish, Money, Usage};
-use serde::Deserialize;
+use serde::de::{Error, IgnoredAny};
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
-use crate::http::dialect::{Decoder, Fault, Flow, arguments_text, count};
+use super::bill::Bill;
+use super::envelope::Envelope;
+use crate::http::dialect::{Decoder, Fault, Flow, arguments_text};
 use crate::http::draft::{CallSlot, Draft};
 use crate::http::quirks::Quirks;
 
 /// How far back a fragment looks for its call, so that endless calls take linear time.
 const INTERLEAVED_CALLS: usize = 128;
 
+// A stream has a chunk for every word, so these borrow, and keep what is rare unparsed or boxed.
 #[derive(Deserialize)]
-struct Chunk {
-    choices: Option<Vec<Choice>>,
-    usage: Option<Value>,
-    x_groq: Option<Groq>,
-    error: Option<Value>,
+struct Chunk<'a> {
+    #[serde(borrow)]
+    choices: Option<Vec<Choice<'a>>>,
+    usage: Option<&'a RawValue>,
+    x_groq: Option<Groq<'a>>,
+    error: Option<IgnoredAny>,
     /// Only an error has this, where it is not wrapped in `error`.
-    message: Option<Value>,
+    message: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
-struct Groq {
-    usage: Option<Value>,
+struct Groq<'a> {
+    #[serde(borrow)]
+    usage: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
-struct Choice {
-    delta: Option<Box<Delta>>,
-    message: Option<Box<Delta>>,
+struct Choice<'a> {
+    #[serde(borrow)]
+    delta: Option<Delta<'a>>,
+    message: Option<Box<Delta<'a>>>,
     finish_reason: Option<String>,
     error: Option<Box<Value>>,
 }
 
 #[derive(Deserialize)]
-struct Delta {
+struct Delta<'a> {
     /// A text, or a list of parts.
-    content: Option<Value>,
+    #[serde(borrow)]
+    content: Option<Content<'a>>,
     refusal: Option<String>,
     reasoning_content: Option<String>,
-    reasoning: Option<Value>,
+    reasoning: Option<Box<Value>>,
     reasoning_details: Option<Vec<Value>>,
     tool_calls: Option<Vec<CallDelta>>,
+}
+
+enum Content<'a> {
+    /// A text without escapes.
+    Plain(&'a str),
+    Other(Box<Value>),
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Content<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let json = <&RawValue>::deserialize(deserializer)?.get();
+        match json.strip_prefix('"').and_then(|text| text.strip_suffix('"')) {
+            Some(text) if !text.contains('\\') => Ok(Self::Plain(text)),
+            _ => serde_json::from_str(json).map(Self::Other).map_err(D::Error::custom),
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -68,11 +93,12 @@ pub(super) struct Reader {
     /// What came as `reasoning_content`, which a server wants back under that name.
     reasoning: String,
     has_choices: bool,
+    envelope: Envelope,
 }
 
 impl Decoder for Reader {
     fn whole(&mut self, json: &str, draft: &mut Draft<'_>) -> Result<(), Fault> {
-        self.event(json, draft)?;
+        self.read(json, draft)?;
         if !self.has_choices {
             return Err(Fault::Lacks("choices"));
         }
@@ -80,7 +106,29 @@ impl Decoder for Reader {
     }
 
     fn event(&mut self, json: &str, draft: &mut Draft<'_>) -> Result<Flow, Fault> {
-        let chunk: Chunk = serde_json::from_str(json)?;
+        let mut envelope = std::mem::take(&mut self.envelope);
+        let read = self.read(envelope.remove(json), draft);
+        self.envelope = envelope;
+        read.map(|()| Flow::More)
+    }
+
+    /// Some servers give no finish reason.
+    fn done(&mut self, draft: &mut Draft<'_>) -> Result<(), Fault> {
+        if self.has_choices {
+            self.finish(Finish::Complete, draft);
+        }
+        Ok(())
+    }
+}
+
+impl Reader {
+    pub(super) fn new(quirks: Quirks) -> Self {
+        let (calls, reasoning, envelope) = Default::default();
+        Self { quirks, calls, reasoning, has_choices: false, envelope }
+    }
+
+    fn read(&mut self, json: &str, draft: &mut Draft<'_>) -> Result<(), Fault> {
+        let chunk: Chunk<'_> = serde_json::from_str(json)?;
         if chunk.error.is_some() || (chunk.message.is_some() && chunk.choices.is_none()) {
             return Err(Fault::reported_in(json));
         }
@@ -91,10 +139,10 @@ impl Decoder for Reader {
                 return Err(Fault::reported(&error));
             }
             let is_whole = delta.is_none();
-            if let Some(delta) = delta.or(message) {
+            if let Some(delta) = delta.or(message.map(|whole| *whole)) {
                 // A count from before this output does not cover it.
                 let before = draft.bytes();
-                self.add(*delta, is_whole, draft);
+                self.add(delta, is_whole, draft);
                 draft.usage = draft.usage.filter(|_| draft.bytes() == before);
             }
             match finish_reason.as_deref() {
@@ -111,39 +159,29 @@ impl Decoder for Reader {
                 Some(_) => self.finish(Finish::Complete, draft),
             }
         }
-        if let Some(reported) = chunk.usage.or(chunk.x_groq.and_then(|groq| groq.usage)) {
-            draft.usage = usage(&reported).or(draft.usage);
-            draft.cost = cost(&reported).filter(|_| self.quirks.reports_cost).or(draft.cost);
-        }
-        Ok(Flow::More)
-    }
-
-    /// Some servers give no finish reason.
-    fn done(&mut self, draft: &mut Draft<'_>) -> Result<(), Fault> {
-        if self.has_choices {
-            self.finish(Finish::Complete, draft);
+        if let Some(reported) = chunk.usage.or(chunk.x_groq.and_then(|groq| groq.usage))
+            && let Ok(bill) = serde_json::from_str::<Bill>(reported.get())
+        {
+            draft.usage = bill.usage().or(draft.usage);
+            draft.cost = bill.cost().filter(|_| self.quirks.reports_cost).or(draft.cost);
         }
         Ok(())
     }
-}
 
-impl Reader {
-    pub(super) fn new(quirks: Quirks) -> Self {
-        Self { quirks, calls: Vec::new(), reasoning: String::new(), has_choices: false }
-    }
-
-    fn add(&mut self, delta: Delta, is_whole: bool, draft: &mut Draft<'_>) {
+    fn add(&mut self, delta: Delta<'_>, is_whole: bool, draft: &mut Draft<'_>) {
         if let Some(text) = delta.reasoning_content.filter(|text| !text.is_empty()) {
             draft.reasoning(&text);
             self.reasoning += &text;
-        } else if let Some(Value::String(text)) = &delta.reasoning {
+        } else if let Some(Value::String(text)) = delta.reasoning.as_deref() {
             draft.reasoning(text);
         }
         for detail in delta.reasoning_details.into_iter().flatten() {
             keep_detail(detail, is_whole, draft);
         }
-        if let Some(content) = &delta.content {
-            add_content(content, Draft::text, draft);
+        match &delta.content {
+            Some(Content::Plain(text)) => draft.text(text),
+            Some(Content::Other(content)) => add_content(content, Draft::text, draft),
+            None => {}
         }
         if let Some(text) = &delta.refusal {
             draft.refusal(text);
@@ -199,7 +237,7 @@ impl Reader {
 }
 
 fn is_json(text: &str) -> bool {
-    text.trim_end().ends_with('}') && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
+    text.trim_end().ends_with('}') && serde_json::from_str::<IgnoredAny>(text).is_ok()
 }
 
 fn add_content<'a>(content: &Value, add: fn(&mut Draft<'a>, &str), draft: &mut Draft<'a>) {
@@ -233,29 +271,4 @@ fn keep_detail(detail: Value, is_whole: bool, draft: &mut Draft<'_>) {
             _ => drop(last.insert(name.clone(), value.clone())),
         }
     }
-}
-
-fn usage(reported: &Value) -> Option<Usage> {
-    let input = count(&reported["prompt_tokens"])?;
-    // Some servers count reasoning in the total only.
-    let rest = count(&reported["total_tokens"]).unwrap_or(0).saturating_sub(input);
-    let output = count(&reported["completion_tokens"])?.max(rest);
-    let details = &reported["prompt_tokens_details"];
-    let cached = count(&details["cached_tokens"]).max(count(&reported["prompt_cache_hit_tokens"]));
-    let reasoning = count(&reported["completion_tokens_details"]["reasoning_tokens"]);
-    Some(
-        Usage::new(input, output)
-            .cached(cached.unwrap_or(0).min(input))
-            .cache_written(count(&details["cache_write_tokens"]).unwrap_or(0).min(input))
-            .reasoning(reasoning.unwrap_or(0).min(output)),
-    )
-}
-
-fn cost(reported: &Value) -> Option<Money> {
-    // With the user's own key upstream, `cost` is only OpenRouter's fee.
-    let upstream = match reported["is_byok"] == true {
-        true => reported["cost_details"]["upstream_inference_cost"].as_f64()?,
-        false => 0.0,
-    };
-    Money::from_usd(reported["cost"].as_f64()? + upstream).ok()
 }
