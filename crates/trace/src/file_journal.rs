@@ -3,7 +3,7 @@
 use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use folkmoot_core::journal::Mode;
@@ -15,9 +15,16 @@ use crate::TraceError;
 use crate::format::{HEADER, Records};
 use crate::live::Publisher;
 
+/// How long a record waits for others when nobody waits for it. To wake the writing thread costs
+/// more than several records do.
+const LINGER: Duration = Duration::from_millis(1);
+/// How much room is kept from one batch to the next.
+const KEPT_BYTES: usize = 64 << 10;
+
 /// A [`Journal`] in a file that only its owner can read. A lock keeps other writers out.
 ///
-/// Records are written on a blocking thread, as many at a time as have queued up.
+/// Records are written on a blocking thread, as many at a time as have queued up: when a flush
+/// asks for them, and otherwise after a millisecond.
 #[derive(Debug)]
 pub struct FileJournal(Arc<Shared>);
 
@@ -25,6 +32,8 @@ pub struct FileJournal(Arc<Shared>);
 struct Shared {
     path: PathBuf,
     queue: Mutex<Queue>,
+    /// Tells the writing thread that the queue is due.
+    due: Condvar,
     /// Held while writing, so that batches stay in order. `None` once closed.
     output: Mutex<Option<Output>>,
     /// How many records are written, or why no more will be.
@@ -37,12 +46,17 @@ struct Queue {
     bytes: Vec<u8>,
     records: u64,
     last_seq: u64,
-    is_being_drained: bool,
+    has_writer: bool,
+    /// Whether a flush has taken it on itself to make this batch due.
+    is_awaited: bool,
+    is_due: bool,
 }
 
 #[derive(Debug)]
 struct Output {
     file: File,
+    /// Changes places with the queue's bytes.
+    batch: Vec<u8>,
     /// Where a resumed journal must be cut before its first new record, to lose a torn line.
     intact_len: Option<u64>,
     is_dirty: bool,
@@ -65,7 +79,7 @@ impl FileJournal {
             file.set_len(0).and_then(|()| make_private(&file)).map_err(&failed)?;
         }
         file.write_all(HEADER.as_bytes()).map_err(&failed)?;
-        Ok(Self::over(path, Output { file, intact_len: None, is_dirty: true }))
+        Ok(Self::over(path, Output::new(file, true)))
     }
 
     /// Locks an existing journal, to add to it once [`keep`](Self::keep) has said where.
@@ -73,7 +87,7 @@ impl FileJournal {
         let failed = TraceError::io("write the trace", path);
         let file = private_options().read(true).open(path).map_err(failed)?;
         take_lock(&file, path)?;
-        Ok(Self::over(path, Output { file, intact_len: None, is_dirty: false }))
+        Ok(Self::over(path, Output::new(file, false)))
     }
 
     pub(crate) fn keep(&self, intact_len: u64) {
@@ -88,6 +102,7 @@ impl FileJournal {
             live: Publisher::new(path.clone()),
             path,
             queue: Mutex::default(),
+            due: Condvar::new(),
             output: Mutex::new(Some(output)),
             written: watch::Sender::new(Ok(0)),
         }))
@@ -100,33 +115,65 @@ impl FileJournal {
 }
 
 impl Shared {
-    /// Writes until the queue is empty, and then to the disk itself if `sync` is set.
+    /// Writes batch after batch, until none comes.
+    fn write_behind(&self) {
+        loop {
+            let waited = self.due.wait_timeout_while(lock(&self.queue), LINGER, |it| !it.is_due);
+            let (mut queue, _) = waited.unwrap_or_else(PoisonError::into_inner);
+            if queue.bytes.is_empty() {
+                (queue.has_writer, queue.is_awaited, queue.is_due) = (false, false, false);
+                return;
+            }
+            drop(queue);
+            // A failure stays in `written`, for the next flush to report.
+            let _ = self.drain(false);
+        }
+    }
+
+    fn hurry(&self) {
+        lock(&self.queue).is_due = true;
+        self.due.notify_one();
+    }
+
+    /// Writes what has queued up, and then to the disk itself if `sync` is set.
     fn drain(&self, sync: bool) -> Result<(), BackendError> {
         let mut output = lock(&self.output);
-        loop {
-            let mut queue = lock(&self.queue);
-            let (bytes, records) = (std::mem::take(&mut queue.bytes), queue.records);
-            queue.is_being_drained = !bytes.is_empty();
-            drop(queue);
+        let mut queue = lock(&self.queue);
+        match output.as_mut() {
+            Some(output) => output.take_batch(&mut queue.bytes),
+            None => queue.bytes.clear(),
+        }
+        (queue.is_awaited, queue.is_due) = (false, false);
+        let records = queue.records;
+        drop(queue);
 
+        let mut publish = |step: fn(&mut Output) -> io::Result<()>| {
             self.written.borrow().clone()?;
-            let done = match output.as_mut() {
-                Some(output) if !bytes.is_empty() => output.write(&bytes),
-                Some(output) if sync => output.sync(),
-                _ => Ok(()),
-            };
+            let done = output.as_mut().map_or(Ok(()), step);
             let done =
                 done.map_err(|cause| TraceError::io("write the trace", &self.path)(cause).into());
             drop(self.written.send_replace(done.clone().map(|()| records)));
-            if done.is_err() || bytes.is_empty() {
-                return done;
-            }
-        }
+            done
+        };
+        publish(Output::write_batch)?;
+        if sync { publish(Output::sync) } else { Ok(()) }
     }
 }
 
 impl Output {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+    fn new(file: File, is_dirty: bool) -> Self {
+        Self { file, batch: Vec::new(), intact_len: None, is_dirty }
+    }
+
+    fn take_batch(&mut self, queued: &mut Vec<u8>) {
+        self.batch.clear();
+        std::mem::swap(&mut self.batch, queued);
+    }
+
+    fn write_batch(&mut self) -> io::Result<()> {
+        if self.batch.is_empty() {
+            return Ok(());
+        }
         if let Some(intact_len) = self.intact_len.take() {
             self.file.set_len(intact_len)?;
             self.file.seek(SeekFrom::End(-1))?;
@@ -137,7 +184,10 @@ impl Output {
             }
         }
         self.is_dirty = true;
-        self.file.write_all(bytes)
+        self.file.write_all(&self.batch)?;
+        self.batch.clear();
+        self.batch.shrink_to(KEPT_BYTES);
+        Ok(())
     }
 
     fn sync(&mut self) -> io::Result<()> {
@@ -162,21 +212,31 @@ impl Journal for FileJournal {
         queue.bytes.push(b'\n');
         queue.records += 1;
         queue.last_seq = record.seq;
-        if std::mem::replace(&mut queue.is_being_drained, true) {
+        if queue.has_writer {
             return;
         }
+        let Ok(runtime) = Handle::try_current() else {
+            drop(queue);
+            return drop(self.0.drain(false));
+        };
+        queue.has_writer = true;
         drop(queue);
         let shared = Arc::clone(&self.0);
-        // A failure stays in `written`, for the next flush to report.
-        let drain = move || drop(shared.drain(false));
-        match Handle::try_current() {
-            Ok(runtime) => drop(runtime.spawn_blocking(drain)),
-            Err(_) => drain(),
-        }
+        runtime.spawn_blocking(move || shared.write_behind());
     }
 
     async fn flush(&self) -> Result<(), BackendError> {
-        let wanted = lock(&self.0.queue).records;
+        let (wanted, is_first) = {
+            let mut queue = lock(&self.0.queue);
+            let is_first =
+                !queue.bytes.is_empty() && !std::mem::replace(&mut queue.is_awaited, true);
+            (queue.records, is_first)
+        };
+        if is_first {
+            // Tasks that are ready add their records first, so that one write serves them all.
+            tokio::task::yield_now().await;
+            self.0.hurry();
+        }
         let mut written = self.0.written.subscribe();
         let reached =
             written.wait_for(|it| it.as_ref().map_or(true, |count| *count >= wanted)).await;
@@ -192,6 +252,7 @@ impl Journal for FileJournal {
     fn close(&self) -> Result<(), BackendError> {
         self.0.live.close();
         let drained = self.0.drain(true);
+        self.0.hurry();
         if let Some(output) = lock(&self.0.output).take() {
             // Closing alone may not do it: a child that is being started shares the descriptor.
             let _ = output.file.unlock();
