@@ -9,6 +9,7 @@ use folkmoot_core::{Budget, Enforcement, Error, Hook, Message, Request, Result, 
 use serde_json::Value;
 
 use crate::ability::Ability;
+use crate::toolkit::Toolkit;
 use crate::{Account, PoolTool};
 
 /// An agent before it joins a pool: its name, prompt, model and tools.
@@ -20,7 +21,7 @@ pub struct Agent {
     pub(crate) model: Option<String>,
     pub(crate) fallbacks: Vec<String>,
     pub(crate) description: String,
-    pub(crate) abilities: Vec<Ability>,
+    pub(crate) toolkit: Arc<Toolkit>,
     pub(crate) cognition: Option<Vec<Primitive>>,
     pub(crate) pin_budget_fraction: f64,
     pub(crate) hooks: Vec<Arc<dyn Hook>>,
@@ -48,7 +49,7 @@ impl Agent {
             model: None,
             fallbacks: Vec::new(),
             description: String::new(),
-            abilities: Vec::new(),
+            toolkit: Arc::default(),
             cognition: None,
             pin_budget_fraction: 0.5,
             hooks: Vec::new(),
@@ -88,20 +89,20 @@ impl Agent {
 
     /// Adds a tool.
     pub fn tool(mut self, tool: impl Tool) -> Self {
-        self.abilities.push(Ability::Tool(Arc::new(tool)));
+        Toolkit::add(&mut self.toolkit, Ability::Tool(Arc::new(tool)));
         self
     }
 
     /// Adds a tool that works on the pool itself.
     pub fn pool_tool(mut self, tool: PoolTool) -> Self {
-        self.abilities.push(Ability::Pool(tool));
+        Toolkit::add(&mut self.toolkit, Ability::Pool(tool));
         self
     }
 
     /// Adds `agent` as a tool under its name. Each call gives it a fresh transcript, its own tools
     /// and no others, and this agent's budget and by default its model. Only its answer comes back.
     pub fn subagent(mut self, agent: Self) -> Self {
-        self.abilities.push(Ability::Subagent(Arc::new(agent)));
+        Toolkit::add(&mut self.toolkit, Ability::Subagent(Arc::new(agent)));
         self
     }
 
@@ -112,7 +113,10 @@ impl Agent {
         name: impl Into<String>,
         description: impl Into<String>,
     ) -> Self {
-        self.abilities.push(Ability::Named { name: name.into(), description: description.into() });
+        Toolkit::add(
+            &mut self.toolkit,
+            Ability::Named { name: name.into(), description: description.into() },
+        );
         self
     }
 
@@ -226,7 +230,8 @@ impl Agent {
         self
     }
 
-    /// The same agent under another name.
+    /// The same agent under another name. Clones share their tools, so this is the cheap way to make
+    /// many alike.
     pub fn renamed(mut self, name: impl Into<String>) -> Self {
         self.name = name.into().into();
         self

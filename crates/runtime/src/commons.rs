@@ -14,6 +14,7 @@ use tracing::Span;
 
 use crate::seam::Seam;
 use crate::shared::Backends;
+use crate::toolkit::Catalogue;
 use crate::{Account, Agent, Primitive, Runtime, lock};
 
 pub(crate) struct Commons {
@@ -22,6 +23,7 @@ pub(crate) struct Commons {
     pub(crate) defaults: Defaults,
     /// The agents that can be called as sub-agents by name.
     pub(crate) agents: Mutex<BTreeMap<Arc<str>, Arc<Agent>>>,
+    pub(crate) catalogue: Catalogue,
     pub(crate) seam: Seam,
     pub(crate) backends: Backends,
     pub(crate) cancel: CancellationToken,
@@ -99,7 +101,9 @@ impl Commons {
             tokio::time::sleep_until(at).await;
             Error::Budget(error)
         };
-        self.cancel.run_until_cancelled(out_of_time).await.unwrap_or(Error::Cancelled)
+        // Every poll locks the token, so each turn has its own.
+        let cancel = self.cancel.child_token();
+        cancel.run_until_cancelled(out_of_time).await.unwrap_or(Error::Cancelled)
     }
 
     /// The models called `ids`, if `ledger` can keep its caps on them. A replay needs none.

@@ -39,6 +39,7 @@ mod session;
 mod shared;
 mod spans;
 mod stream;
+mod toolkit;
 mod turn;
 mod typed;
 

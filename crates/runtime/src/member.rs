@@ -1,5 +1,6 @@
 //! An agent as the runtime holds it: in a pool, or as a sub-agent for the length of one call.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Mutex};
@@ -13,6 +14,7 @@ use crate::commons::Commons;
 use crate::conversation::{Conversation, Preamble};
 use crate::gate::Gate;
 use crate::seam::Actor;
+use crate::toolkit::Toolkit;
 use crate::{Account, Agent, lock};
 
 /// What the pin budget is a share of where the window is not known.
@@ -24,9 +26,8 @@ pub(crate) struct Member {
     /// Its name in the trace. A sub-agent's is a path that says whose call it is.
     pub(crate) scope: Arc<str>,
     pub(crate) leader: Option<Arc<Member>>,
-    /// What it can call, and the description of each.
-    pub(crate) abilities: Vec<Ability>,
-    pub(crate) tools: Arc<[ToolSpec]>,
+    /// Its agent's abilities, and those of its cognition.
+    pub(crate) toolkit: Arc<Toolkit>,
     pub(crate) gates: Vec<Gate>,
     pub(crate) enforcement: Enforcement,
     pub(crate) account: Account,
@@ -96,16 +97,18 @@ impl Member {
         let inherited = leader.as_ref().map(|leader| leader.chain().first_id().to_owned());
         let model = agent.model.clone().or(inherited).or_else(|| commons.defaults.model.clone());
         let model = model.ok_or_else(|| invalid("has no model; name one, or set a default"))?;
-        agent.system = commons.runtime.redact(&agent.system).into();
+        if let Cow::Owned(redacted) = commons.runtime.redact(&agent.system) {
+            agent.system = redacted.into();
+        }
 
         let cognition = agent.cognition.as_deref().unwrap_or(&commons.defaults.cognition);
-        let own = agent.abilities.iter().map(|ability| (ability.clone(), ability.spec()));
-        let primitives = cognition
-            .iter()
-            .flat_map(|it| it.tools())
-            .map(|spec| (Ability::Primitive(spec.clone()), spec));
-        let (abilities, tools): (Vec<_>, Vec<_>) = own.chain(primitives).unzip();
-        check_names(&abilities, &tools).map_err(|problem| invalid(&problem))?;
+        let mut toolkit = Arc::clone(&agent.toolkit);
+        for spec in cognition.iter().flat_map(|it| it.tools()) {
+            Toolkit::add(&mut toolkit, Ability::Primitive(spec));
+        }
+        toolkit.describe(&commons.catalogue);
+        check_names(&toolkit).map_err(|problem| invalid(&problem))?;
+        let tools = toolkit.specs();
         if let Some(name) =
             agent.ask_before.iter().find(|name| tools.iter().all(|tool| tool.name != **name))
         {
@@ -115,7 +118,7 @@ impl Member {
         }
 
         let mut conversation = Conversation::new(
-            Preamble::new(&agent, &tools),
+            Preamble::new(&agent, &toolkit),
             cognition.contains(&Primitive::Recall),
         );
         conversation.seed(&agent.history);
@@ -127,18 +130,17 @@ impl Member {
             enforcement: enforcement.unwrap_or(commons.defaults.enforcement),
             roundtables: AtomicU32::new(0),
             agent: Arc::new(agent),
-            tools: tools.into(),
             commons,
             scope,
             leader,
-            abilities,
+            toolkit,
             account,
         }))
     }
 
     /// Finds now what would keep a sub-agent that it carries from starting later.
     pub(crate) fn check_subagents(self: &Arc<Self>) -> Result<()> {
-        self.abilities.iter().try_for_each(|ability| match ability {
+        self.toolkit.abilities().iter().try_for_each(|ability| match ability {
             Ability::Subagent(agent) => self.child(agent, "check")?.check_subagents(),
             _ => Ok(()),
         })
@@ -168,7 +170,7 @@ impl Member {
         let mut description = AgentAdded::new(
             self.chain().ids.clone(),
             Arc::clone(system),
-            Arc::clone(&self.tools),
+            Arc::clone(self.toolkit.specs()),
             *temperature,
             *max_output_tokens,
         );
@@ -194,9 +196,9 @@ impl Member {
     }
 }
 
-fn check_names(abilities: &[Ability], tools: &[ToolSpec]) -> Result<(), String> {
+fn check_names(toolkit: &Toolkit) -> Result<(), String> {
     let mut names = HashSet::new();
-    for (ability, ToolSpec { name, .. }) in abilities.iter().zip(tools) {
+    for (ability, ToolSpec { name, .. }) in toolkit.iter() {
         match ability {
             _ if name.trim().is_empty() => {
                 return Err("has a tool whose name is blank; give it one".to_owned());

@@ -50,7 +50,7 @@ impl Pool {
         self.commons.seam.enrol(&member.scope, &member.account.ledger);
         member.announce();
         let session = Session(member);
-        lock(&self.sessions).insert(session.name().into(), session.clone());
+        lock(&self.sessions).insert(Arc::clone(&session.0.scope), session.clone());
         Ok(session)
     }
 

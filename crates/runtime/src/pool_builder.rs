@@ -217,6 +217,7 @@ impl PoolBuilder {
             account,
             defaults: Defaults { model, ..self.defaults },
             agents: Mutex::default(),
+            catalogue: Default::default(),
             seam,
             backends,
             cancel: Default::default(),

@@ -1,13 +1,16 @@
 //! The streaming form of a send.
 
+use std::collections::VecDeque;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Wake, Waker};
 
 use folkmoot_core::{Result, Spend, ToolCall, ToolResult};
+use futures::task::AtomicWaker;
 use futures::{FutureExt, Stream};
-use tokio::sync::mpsc;
 
-use crate::{Answer, Sending};
+use crate::{Answer, Sending, lock};
 
 /// Something that happened on the way to an answer.
 #[derive(Debug, Clone, PartialEq)]
@@ -39,8 +42,31 @@ pub enum StreamEvent {
 #[must_use = "nothing is sent until this is polled"]
 pub struct AnswerStream {
     sending: Option<Sending<Answer>>,
-    events: mpsc::UnboundedReceiver<StreamEvent>,
+    inbox: Arc<Inbox>,
+    /// Wakes through the inbox.
+    waker: Waker,
     last: Option<Result<StreamEvent>>,
+}
+
+/// What passes from a send to its stream.
+#[derive(Debug, Default)]
+struct Inbox {
+    events: Mutex<VecDeque<StreamEvent>>,
+    /// Whether the send waits and has not been woken. A reader asks again after every event, and
+    /// would otherwise poll the whole turn a second time for each word.
+    is_asleep: AtomicBool,
+    reader: AtomicWaker,
+}
+
+impl Wake for Inbox {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        self.is_asleep.store(false, Ordering::SeqCst);
+        self.reader.wake();
+    }
 }
 
 impl AnswerStream {
@@ -50,32 +76,39 @@ impl AnswerStream {
     }
 
     pub(crate) fn new(start: impl FnOnce(Listener) -> Sending<Answer>) -> Self {
-        let (sender, events) = mpsc::unbounded_channel();
-        Self { sending: Some(start(Listener(Some(sender)))), events, last: None }
+        let inbox = Arc::<Inbox>::default();
+        let sending = Some(start(Listener(Some(Arc::clone(&inbox)))));
+        Self { sending, waker: Arc::clone(&inbox).into(), inbox, last: None }
     }
 }
 
 impl Stream for AnswerStream {
     type Item = Result<StreamEvent>;
 
-    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        // Events come only from polling the send, so the queue needs no waker of its own.
-        if self.events.is_empty()
-            && let Some(Poll::Ready(end)) = self.sending.as_mut().map(|it| it.poll_unpin(context))
-        {
-            self.sending = None;
-            self.last = Some(end.map(StreamEvent::Done));
+    fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let Self { sending, inbox, waker, last } = self.get_mut();
+        let next_event = || lock(&inbox.events).pop_front();
+        if let Some(event) = next_event() {
+            return Poll::Ready(Some(Ok(event)));
         }
-        match self.events.try_recv() {
-            Ok(event) => Poll::Ready(Some(Ok(event))),
-            Err(_) if self.sending.is_some() => Poll::Pending,
-            Err(_) => Poll::Ready(self.last.take()),
+        // Events come only from polling the send, so its wake-ups are all that the reader needs.
+        inbox.reader.register(context.waker());
+        if let Some(send) = sending
+            && !inbox.is_asleep.swap(true, Ordering::SeqCst)
+            && let Poll::Ready(end) = send.poll_unpin(&mut Context::from_waker(waker))
+        {
+            (*sending, *last) = (None, Some(end.map(StreamEvent::Done)));
+        }
+        match next_event() {
+            Some(event) => Poll::Ready(Some(Ok(event))),
+            None if sending.is_some() => Poll::Pending,
+            None => Poll::Ready(last.take()),
         }
     }
 }
 
 /// The stream that a turn reports to, if it has one.
-pub(crate) struct Listener(Option<mpsc::UnboundedSender<StreamEvent>>);
+pub(crate) struct Listener(Option<Arc<Inbox>>);
 
 impl Listener {
     pub(crate) fn none() -> Self {
@@ -83,9 +116,8 @@ impl Listener {
     }
 
     pub(crate) fn tell(&self, event: impl FnOnce() -> StreamEvent) {
-        if let Some(sender) = &self.0 {
-            // The stream owns the send, so the receiver goes only when the turn does.
-            let _ = sender.send(event());
+        if let Some(inbox) = &self.0 {
+            lock(&inbox.events).push_back(event());
         }
     }
 }

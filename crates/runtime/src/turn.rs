@@ -10,6 +10,7 @@ mod remote_call;
 mod sizing;
 mod tool_calls;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use folkmoot_core::event::{Ending, RepairAsked, TurnFinished, TurnStarted};
@@ -159,8 +160,13 @@ fn admit(member: &Member, actor: &Actor, input: Message) -> Result<Message> {
             MAX_REQUEST_BYTES >> 20
         )));
     }
+    let runtime = &member.commons.runtime;
+    let has_key = |part: &Part| matches!(part, Part::Text(text) if matches!(runtime.redact(text), Cow::Owned(_)));
+    if !input.has_verbatim() && !input.parts().iter().any(has_key) {
+        return Ok(input);
+    }
     let redacted = input.parts().iter().map(|part| match part {
-        Part::Text(text) => Part::Text(member.commons.runtime.redact(text).into_owned()),
+        Part::Text(text) => Part::Text(runtime.redact(text).into_owned()),
         other => other.clone(),
     });
     Ok(Message::new(Role::User, redacted))
@@ -198,7 +204,8 @@ impl Turn<'_> {
 
     async fn converse<G: Goal>(&mut self, goal: &G) -> Result<G::Output> {
         let setting = self.setting;
-        let (agent, has_tools) = (&setting.member.agent, !setting.member.tools.is_empty());
+        let (agent, has_tools) =
+            (&setting.member.agent, !setting.member.toolkit.specs().is_empty());
         self.conversation.expiries(self.number).into_iter().for_each(|expiry| self.change(expiry));
         let input = self.conversation.this_turn().first().map(Message::text).unwrap_or_default();
         setting

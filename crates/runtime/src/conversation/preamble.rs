@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use folkmoot_core::ToolSpec;
-use folkmoot_core::text::json_len;
-
 use super::mix_all;
 use crate::Agent;
+use crate::toolkit::Toolkit;
 
 // What providers add to the text, in tokens. Each is above the most that we know of.
 pub(crate) const PER_REQUEST: u64 = 96;
@@ -20,16 +18,14 @@ pub(crate) struct Preamble {
 }
 
 impl Preamble {
-    pub(crate) fn new(agent: &Agent, tools: &[ToolSpec]) -> Self {
-        let mut bound = PER_REQUEST + agent.system.len() as u64;
+    pub(crate) fn new(agent: &Agent, toolkit: &Toolkit) -> Self {
         let settings = serde_json::json!([agent.temperature, agent.max_output_tokens]).to_string();
-        let mut digest = mix_all(0, &[&settings, &agent.system]);
-        for tool in tools {
-            bound += PER_TOOL + json_len(tool) as u64;
-            digest =
-                mix_all(digest, &[&tool.name, &tool.description, &tool.parameters.to_string()]);
-        }
-        let bound = bound + if tools.is_empty() { 0 } else { TOOL_PREAMBLE };
+        let digest = toolkit.digest(mix_all(0, &[&settings, &agent.system]));
+        let tools = match toolkit.specs().len() as u64 {
+            0 => 0,
+            count => TOOL_PREAMBLE + count * PER_TOOL + toolkit.json_len(),
+        };
+        let bound = PER_REQUEST + agent.system.len() as u64 + tools;
         Self { system: Arc::clone(&agent.system), bound, digest }
     }
 }

@@ -1,6 +1,6 @@
 //! One request to one model, inside a hold.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use folkmoot_core::budget::Hold;
@@ -125,13 +125,20 @@ impl Attempt<'_> {
         if reply.message.tool_calls().next().is_none() {
             return reply.message.clone();
         }
-        let earlier = self.call.request.messages.iter().flat_map(Message::tool_calls);
-        let mut taken: HashSet<&str> = earlier.map(|call| call.id.as_str()).collect();
+        // A long history is only compared with the few new ids, and never collected.
+        let mut free: BTreeSet<&str> = reply.message.tool_calls().map(|call| &*call.id).collect();
+        for earlier in self.call.request.messages.iter().flat_map(Message::tool_calls) {
+            free.remove(&*earlier.id);
+        }
+        free.retain(|id| !id.trim().is_empty());
+        if free.len() == reply.message.tool_calls().count() && reply.finish != Finish::Refused {
+            return reply.message.clone();
+        }
         let Place { turn, step, .. } = self.call.intent.place;
         let parts =
             reply.message.parts().iter().enumerate().filter_map(|(position, part)| match part {
                 Part::ToolCall(_) if reply.finish == Finish::Refused => None,
-                Part::ToolCall(call) if call.id.trim().is_empty() || !taken.insert(&call.id) => {
+                Part::ToolCall(call) if !free.remove(&*call.id) => {
                     let mut call = call.clone();
                     call.id = format!("call_{turn}_{step}_{position}");
                     Some(Part::ToolCall(call))

@@ -43,7 +43,7 @@ impl Turn<'_> {
         let request = Request::new(conversation.messages())
             .agent(&member.agent.name)
             .system(conversation.system())
-            .tools(&member.tools)
+            .tools(member.toolkit.specs())
             .schema(schema)
             .max_output_tokens(member.agent.output_limit())
             .temperature(member.agent.temperature)
@@ -161,13 +161,13 @@ impl Setting<'_> {
         spend: &mut Spend,
     ) -> Result<ModelReplied> {
         let (member, chain) = (self.member, &self.chain);
-        let mut failure = crate::seam::damaged();
+        let mut failure = None;
         let mut attempts = 0;
         for (position, (id, model)) in chain.ids.iter().zip(&chain.models).enumerate() {
             let has_fallback = position + 1 < chain.models.len();
             if let Some(remote) = model.remote() {
                 match Box::pin(self.call_remote(effect, call, (id, remote))).await {
-                    Err(error @ Error::Model(_)) => failure = error,
+                    Err(error @ Error::Model(_)) => failure = Some(error),
                     other => return other,
                 }
                 continue;
@@ -182,12 +182,12 @@ impl Setting<'_> {
                     Ok(replied) => return Ok(replied),
                     Err((_, Some(wait))) => tokio::time::sleep(wait).await,
                     Err((error, None)) => {
-                        failure = Error::Model(retry::given_up(error, attempts));
+                        failure = Some(Error::Model(retry::given_up(error, attempts)));
                         break;
                     }
                 }
             }
         }
-        Err(failure)
+        Err(failure.unwrap_or_else(crate::seam::damaged))
     }
 }

@@ -90,10 +90,9 @@ impl<'a> Setting<'a> {
         call: &ToolCall,
         is_cut: bool,
     ) -> Result<(&'a Ability, &'a ToolSpec, Value), String> {
-        let specs = &self.member.tools;
-        let mut abilities = self.member.abilities.iter().zip(specs.iter());
-        let Some((ability, spec)) = abilities.find(|(_, spec)| spec.name == call.name) else {
-            let hint = suggest(&call.name, specs.iter().map(|spec| spec.name.as_str()));
+        let toolkit = &self.member.toolkit;
+        let Some((ability, spec)) = toolkit.iter().find(|(_, spec)| spec.name == call.name) else {
+            let hint = suggest(&call.name, toolkit.specs().iter().map(|spec| spec.name.as_str()));
             return Err(format!("You have no tool called `{}`; {hint}", call.name));
         };
         if is_cut {
@@ -148,9 +147,10 @@ impl<'a> Setting<'a> {
             ))
         };
         let effect = effect.unwrap_or_else(|| self.seam.intend(&self.actor, started));
-        self.seam
-            .inside(&self.actor, effect, shared::redo(&self.member.commons, earlier_ops))
-            .await?;
+        if !earlier_ops.is_empty() {
+            let redo = Box::pin(shared::redo(&self.member.commons, earlier_ops));
+            self.seam.inside(&self.actor, effect, redo).await?;
+        }
 
         let finished = match (earlier, work) {
             (Some(Event::ToolFinished(mut finished)), _) => {
@@ -214,10 +214,14 @@ impl<'a> Setting<'a> {
         let output = async {
             match ability {
                 Ability::Tool(tool) => Ok(self.run_tool(&**tool, spec, arguments).await?),
-                Ability::Pool(tool) => self.run_pool_tool(*tool, call, &arguments).await,
-                Ability::Subagent(agent) => self.run_subagent(agent, call, &arguments).await,
+                // Boxed, or every call of a plain tool would carry the room that these need.
+                Ability::Pool(tool) => Box::pin(self.run_pool_tool(*tool, call, &arguments)).await,
+                Ability::Subagent(agent) => {
+                    Box::pin(self.run_subagent(agent, call, &arguments)).await
+                }
                 Ability::Named { name, .. } => {
-                    self.run_subagent(&*self.member.commons.agent(name)?, call, &arguments).await
+                    let agent = self.member.commons.agent(name)?;
+                    Box::pin(self.run_subagent(&agent, call, &arguments)).await
                 }
                 Ability::Primitive(_) => Err(Mishap::Fatal(crate::seam::damaged())),
             }
