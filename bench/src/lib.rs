@@ -18,7 +18,10 @@ pub const SYSTEM: &str = "You are a careful clerk. Use the tool for sums.";
 pub const QUESTION: &str = "What is 17 plus 25?";
 pub const TOOL: &str = "add";
 pub const TOOL_DESCRIPTION: &str = "Add two numbers.";
-pub const ANSWER_WORDS: usize = 50;
+/// Fifty words.
+pub const ANSWER: &str = "The sum is forty two, and here is how I know. Seventeen and twenty make \
+    thirty seven, and five more make forty two. I also asked the tool that you gave me, and it came \
+    to the same number, so you may write it down and rely on it today.";
 
 /// The tool's arguments.
 #[derive(Deserialize, schemars::JsonSchema)]
@@ -52,6 +55,8 @@ pub enum Work {
     Converse,
     /// Agents join a pool and are sent nothing.
     Idle,
+    /// The same, but each is defined anew, and so has a tool of its own.
+    IdleApart,
     /// One agent sends another a channel message for each turn.
     Messages,
     /// The agents debate, a round for each turn.
@@ -139,7 +144,7 @@ pub async fn converse(side: &Arc<impl Side>, job: &Job) -> Result<Meter> {
 }
 
 fn check(answer: &str) -> Result<()> {
-    ensure!(answer.split(' ').count() == ANSWER_WORDS, "the answer is not the server's: {answer}");
+    ensure!(answer == ANSWER, "the answer is not the server's: {answer}");
     Ok(())
 }
 

@@ -16,7 +16,18 @@ use futures::TryStreamExt;
 
 struct Folkmoot {
     pool: Pool,
+    /// The one definition of which all agents are copies, as the peers have one.
+    clerk: Agent,
     job: Job,
+}
+
+fn clerk(job: &Job) -> Agent {
+    let agent = Agent::new("clerk").system(SYSTEM);
+    if !job.tool {
+        return agent;
+    }
+    let add = tool::from_fn(TOOL, TOOL_DESCRIPTION, |Terms { a, b }| async move { Ok(a + b) });
+    agent.tool(add.safe_to_repeat())
 }
 
 impl Folkmoot {
@@ -33,22 +44,18 @@ impl Folkmoot {
             .recorder(TraceDir::new("traces"))
             .build();
         let budget = Budget::usd(10_000.0).with_tokens(10_000_000_000);
-        Ok(Self { pool: runtime.collaborate().budget(budget).open()?, job: job.clone() })
+        let pool = runtime.collaborate().budget(budget).open()?;
+        Ok(Self { pool, clerk: clerk(job), job: job.clone() })
     }
 
     fn agent(&self, number: usize) -> Agent {
-        let agent = Agent::new(format!("clerk {number}")).system(SYSTEM);
-        if !self.job.tool {
-            return agent;
-        }
-        let add = tool::from_fn(TOOL, TOOL_DESCRIPTION, |Terms { a, b }| async move { Ok(a + b) });
-        agent.tool(add.safe_to_repeat())
+        self.clerk.clone().renamed(format!("clerk {number}"))
     }
 
-    fn idle(&self) -> Result<Meter> {
+    fn idle(&self, agent: impl Fn(usize) -> Agent) -> Result<Meter> {
         let meter = Meter::start()?;
         for number in 0..self.job.agents {
-            self.pool.add(self.agent(number))?;
+            self.pool.add(agent(number))?;
         }
         Ok(meter)
     }
@@ -100,7 +107,8 @@ async fn main() -> Result<()> {
     let side = Arc::new(Folkmoot::open(&job)?);
     let meter = match job.work {
         Work::Converse => folkmoot_bench::converse(&side, &job).await?,
-        Work::Idle => side.idle()?,
+        Work::Idle => side.idle(|number| side.agent(number))?,
+        Work::IdleApart => side.idle(|number| clerk(&job).renamed(format!("clerk {number}")))?,
         Work::Messages => side.messages().await?,
         Work::Debate => side.debate().await?,
     };

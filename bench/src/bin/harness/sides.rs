@@ -183,7 +183,7 @@ impl Bench {
 fn turns(job: &Job) -> usize {
     match job.work {
         Work::Converse | Work::Debate => (job.agents + usize::from(job.warm_up)) * job.turns,
-        Work::Idle | Work::Messages => 0,
+        Work::Idle | Work::IdleApart | Work::Messages => 0,
     }
 }
 

@@ -13,11 +13,15 @@ const MOST_IDLE_BYTES: f64 = 4_000.0;
 const MOST_GROWTH: f64 = 12.0;
 
 pub async fn idle(bench: &Bench, report: &mut Report) -> Result<()> {
-    let job = Job { work: Work::Idle, agents: IDLE_AGENTS, ..one_turn(bench) };
-    let [(_, kib)] = medians(bench, [(Side::Folkmoot, &job)]).await?;
-    let bytes = kib * 1_024.0 / IDLE_AGENTS as f64;
-    let measured = format!("{} bytes each", figure(bytes));
-    report.target("10,000 idle agents", "under 4 KB each", measured, bytes < MOST_IDLE_BYTES);
+    let kinds = [(Work::Idle, "that share a tool"), (Work::IdleApart, "with a tool each")];
+    for (work, kind) in kinds {
+        let job = Job { work, agents: IDLE_AGENTS, ..one_turn(bench) };
+        let [(_, kib)] = medians(bench, [(Side::Folkmoot, &job)]).await?;
+        let bytes = kib * 1_024.0 / IDLE_AGENTS as f64;
+        let (measure, measured) =
+            (format!("10,000 idle agents {kind}"), format!("{} bytes each", figure(bytes)));
+        report.target(&measure, "under 4 KB each", measured, bytes < MOST_IDLE_BYTES);
+    }
     Ok(())
 }
 

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 
 use anyhow::Result;
-use folkmoot_bench::{ANSWER_WORDS, MODEL, TOOL};
+use folkmoot_bench::{ANSWER, MODEL, TOOL};
 use http_body_util::combinators::BoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::Response;
@@ -38,7 +38,7 @@ impl Reply {
         let message = if self.calls_tool {
             json!({"role": "assistant", "content": null, "tool_calls": [self.call(&ARGUMENTS.concat())]})
         } else {
-            json!({"role": "assistant", "content": words().collect::<String>()})
+            json!({"role": "assistant", "content": ANSWER})
         };
         let choice = json!({"index": 0, "message": message, "finish_reason": self.finish()});
         self.envelope("chat.completion", &choice.to_string(), &self.usage())
@@ -85,13 +85,12 @@ impl Reply {
 
     fn usage(&self) -> String {
         let input = self.prompt_tokens;
-        let output = if self.calls_tool { ARGUMENTS.len() } else { ANSWER_WORDS };
+        let output = if self.calls_tool { ARGUMENTS.len() } else { words().count() };
         json!({"prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output})
             .to_string()
     }
 }
 
 fn words() -> impl Iterator<Item = &'static str> {
-    let rest = [" answer", " is", " forty", " two", " because"].into_iter().cycle();
-    ["The"].into_iter().chain(rest).take(ANSWER_WORDS)
+    ANSWER.split_inclusive(' ')
 }
