@@ -22,19 +22,22 @@ const APPROVAL: &str = r#"{"approved": true, "feedback": ""}"#;
 type Check = fn(&Site) -> Outcome;
 
 pub(crate) fn check() -> Outcome {
-    let checks: [(&str, Check); 5] = [
-        ("cargo package", Site::unpack_packages),
+    let checks: [(&str, Check); 4] = [
         ("the command, from its packages", Site::command_from_packages),
         ("the command, from a git URL", Site::command_from_git),
         ("the README's example", Site::project_on_the_facade),
         ("a project on folkmoot-core alone", Site::project_on_core),
     ];
     let site = Site::new(Workspace::read()?).map_err(complain)?;
-    for (name, check) in checks {
+    let report = |(name, check): (&str, Check)| {
         let start = Instant::now();
         check(&site).inspect_err(|_| println!("{name} ... FAILED; see {}", site.dir.display()))?;
         println!("{name} ... ok ({} s)", start.elapsed().as_secs());
-    }
+        Ok(())
+    };
+    report(("cargo package", Site::unpack_packages))?;
+    // One failure does not keep the rest from being tried.
+    checks.map(report).into_iter().collect::<Outcome>()?;
     fs::remove_dir_all(&site.dir).map_err(complain)
 }
 
