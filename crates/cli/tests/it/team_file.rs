@@ -124,3 +124,28 @@ fn a_command_tool_runs_beside_its_file_on_json_from_stdin() {
             && !sandbox.path("teams/pwned").exists()
     );
 }
+
+#[test]
+fn a_file_of_the_wrong_kind_or_of_none_says_what_to_do() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&["init", "factory"]).exits(0);
+    sandbox.run(&["init"]).exits(0);
+    sandbox.run(&["run", "plan.toml", "Go"]).exits(2).says("start it with `folkmoot factory`");
+    sandbox.run(&["factory", "team.toml"]).exits(2).says("start it with `folkmoot run`");
+    sandbox
+        .write("blank.toml", "\n")
+        .run(&["check", "blank.toml"])
+        .exits(2)
+        .says("the file is empty");
+}
+
+#[test]
+fn a_draft_is_checked_but_not_run() {
+    let sandbox = Sandbox::new();
+    sandbox.write("team.toml", "pattern = 'parallel'\ndraft = true\n[[agents]]\nname = 'a'");
+    sandbox.run(&["check", "team.toml", "--mock"]).exits(0);
+    sandbox
+        .run(&["run", "team.toml", "Go", "--mock"])
+        .exits(2)
+        .says("team.toml:2:9: this team is a draft");
+}

@@ -78,6 +78,11 @@ impl Document {
         DeTable::parse(&self.text).is_ok_and(|table| table.get_ref().contains_key(key))
     }
 
+    pub(super) fn refuse_blank(&self) -> Result<(), AppError> {
+        let problem = "the file is empty; `folkmoot init` writes one to start from";
+        if self.text.trim().is_empty() { Err(self.refuse(problem)) } else { Ok(()) }
+    }
+
     /// An error about the file as a whole.
     pub(super) fn refuse(&self, message: &str) -> AppError {
         AppError::BadInput(format!("{}: {message}", self.name))

@@ -45,6 +45,7 @@ impl PlanFile {
     }
 
     fn from_document(document: Document, dir: &Path) -> Result<Self, AppError> {
+        document.refuse_blank()?;
         if document.has_key("pattern") && !document.has_key("goal") {
             return Err(
                 document.refuse("this is a team file, not a plan; start it with `folkmoot run`")

@@ -1,17 +1,21 @@
 //! A team, as a TOML file describes it.
 
+mod agent_table;
 mod assemble;
 mod extensions;
 mod tables;
+mod texts;
 mod toolbox;
 
 use std::path::{Path, PathBuf};
 
 use folkmoot_patterns::Pattern;
 
+pub(super) use self::agent_table::AgentTable;
 pub(super) use self::assemble::{Assembly, REMOTE};
 pub(super) use self::extensions::{HookTable, McpTable, ToolTable};
-pub(super) use self::tables::{AgentTable, BudgetTable, TeamTable, Texts, check_list};
+pub(super) use self::tables::{BudgetTable, TeamTable};
+pub(super) use self::texts::{Texts, check_list};
 pub(super) use self::toolbox::{McpListing, Reach, Toolbox, built_in_names};
 use super::AppError;
 use super::document::{Document, Fault};
@@ -94,6 +98,7 @@ impl TeamFile {
     }
 
     fn from_document(document: Document, dir: &Path) -> Result<Self, AppError> {
+        document.refuse_blank()?;
         let table =
             document.parse().map_err(|error| match super::plan_file::is_plan(&document) {
                 true => document

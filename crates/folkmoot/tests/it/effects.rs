@@ -6,7 +6,9 @@ use std::time::Duration;
 use folkmoot::approval::Response;
 use folkmoot::mock::Mock;
 use folkmoot::trace::Trace;
-use folkmoot::{Agent, Error, Event, Message, Pool, Result, Runtime, Secret, Status};
+use folkmoot::{
+    Agent, BackendError, Error, Event, Message, Outcome, Pool, Result, Runtime, Secret, Status,
+};
 use folkmoot_testkit::{Answer, FakeServer};
 use serde_json::json;
 
@@ -41,6 +43,24 @@ async fn an_effect_is_done_once_across_a_wait_a_resume_and_a_replay() {
     assert_eq!(build_and_ship(&pool, &builds).await.unwrap(), "build 0 [redacted]: Approve");
     pool.close().await.unwrap();
     assert_eq!(builds.into_inner(), 1);
+}
+
+#[tokio::test]
+async fn the_effect_that_sank_a_run_is_tried_again_though_other_work_went_on() {
+    let (dir, mock) = (tempfile::tempdir().unwrap(), Mock::new());
+    let path = dir.path().join("run.jsonl");
+    let run = async |tape, disk: Result<()>| {
+        let pool = Runtime::new(mock.clone()).collaborate().tape(tape).open().unwrap();
+        let saved = pool.effect("save", json!(null), async { disk }).await;
+        pool.add(Agent::new("other")).unwrap().send("Go on").await.unwrap();
+        let outcome =
+            saved.map_or_else(|error| Outcome::stopped(&error), |()| Outcome::completed("saved"));
+        pool.finish(outcome).await.unwrap().status()
+    };
+    let full = BackendError::Failed("the disk is full".to_owned());
+    assert_eq!(run(recording(&path), Err(full.into())).await, Status::Failed);
+    assert_eq!(run(Trace::open(&path).unwrap().resume().unwrap(), Ok(())).await, Status::Completed);
+    assert_eq!(mock.requests().len(), 1);
 }
 
 #[tokio::test]

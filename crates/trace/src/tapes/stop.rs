@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use folkmoot_core::event::{Ending, SharedOutcome};
+use folkmoot_core::event::{Ending, SharedFinished, SharedOutcome};
 use folkmoot_core::{Error, Event, ModelErrorKind, Record, Status};
 
 /// The number of the first record that a resume takes back; `None` if all of them stand.
@@ -12,10 +12,10 @@ use folkmoot_core::{Error, Event, ModelErrorKind, Record, Status};
 /// trying it again would change all that followed.
 pub(super) fn find(timeline: &[&Record]) -> Option<u64> {
     let end = timeline.last().and_then(|record| match &record.event {
-        Event::RunFinished(finished) => Some((record.seq, finished.status)),
+        Event::RunFinished(finished) => Some((record.seq, finished.status, &finished.error)),
         _ => None,
     });
-    if let Some((seq, Status::Completed)) = end {
+    if let Some((seq, Status::Completed, _)) = end {
         return Some(seq);
     }
 
@@ -37,9 +37,18 @@ pub(super) fn find(timeline: &[&Record]) -> Option<u64> {
         is_stop(&record.event) || (is_setback(&record.event) && record.seq > progress)
     };
     // Tasks that run side by side may start turns after the failure that sinks the run.
-    let has_failed = end.is_some_and(|(_, status)| status == Status::Failed);
-    let unrecovered = last_failures.into_values().min().filter(|_| has_failed);
-    own().find(stops).map(|record| record.seq).or(unrecovered).or(end.map(|(seq, _)| seq))
+    let failure = end.filter(|(_, status, _)| *status == Status::Failed);
+    let is_fatal = |record: &&&Record| match (&record.event, failure) {
+        (
+            Event::SharedFinished(SharedFinished { outcome: SharedOutcome::Failed(error), .. }),
+            Some((.., Some(cause))),
+        ) => cause.contains(&error.to_string()),
+        _ => false,
+    };
+    let fatal_effect = own().find(is_fatal).map(|record| record.seq);
+    let unrecovered = last_failures.into_values().min().filter(|_| failure.is_some());
+    let first = own().find(stops).map(|record| record.seq).or(unrecovered);
+    first.into_iter().chain(fatal_effect).min().or(end.map(|(seq, ..)| seq))
 }
 
 fn is_stop(event: &Event) -> bool {

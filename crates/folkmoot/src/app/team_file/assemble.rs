@@ -10,8 +10,8 @@ use folkmoot_patterns::{Member, Team};
 use folkmoot_runtime::{Agent, PoolBuilder, Runtime};
 use folkmoot_tasks::RemoteAgent;
 
-use super::tables::{AgentTable, Approvals, MemorySetting, TeamTable};
-use super::{HookTable, Reach, Toolbox};
+use super::agent_table::{AgentTable, Approvals, MemorySetting};
+use super::{HookTable, Reach, TeamTable, Toolbox};
 use crate::app::document::Fault;
 use crate::app::providers::with;
 use crate::app::{Config, Profile, Seat};

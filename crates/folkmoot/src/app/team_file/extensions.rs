@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::tables::Texts;
+use super::Texts;
 use crate::app::document::Fault;
 use crate::app::providers::{no_secrets, no_secrets_in_url, seconds, variable_name, with};
 use crate::app::words::Word;

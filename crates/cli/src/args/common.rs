@@ -1,0 +1,100 @@
+//! The arguments that several commands share.
+
+use std::path::PathBuf;
+
+use folkmoot::Money;
+use folkmoot::app::{self, AppError};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct RequestArgs {
+    /// What to work on, or - to read it from stdin
+    pub(crate) request: String,
+    /// Attach a text file (repeatable)
+    #[arg(long = "file", value_name = "PATH")]
+    pub(crate) files: Vec<PathBuf>,
+}
+
+impl RequestArgs {
+    /// The request, from stdin if it is `-`, with its files attached.
+    pub(crate) fn read(self) -> Result<String, AppError> {
+        let (request, files) = self.split()?;
+        attached(request, &files)
+    }
+
+    /// The request as it was typed or piped, and the files to attach.
+    pub(crate) fn split(self) -> Result<(String, Vec<PathBuf>), AppError> {
+        let request = match self.request.as_str() {
+            "-" => {
+                app::read_request(std::io::stdin(), "the request on stdin")?.trim_end().to_owned()
+            }
+            _ => self.request,
+        };
+        Ok((request, self.files))
+    }
+}
+
+pub(crate) fn attached(mut request: String, files: &[PathBuf]) -> Result<String, AppError> {
+    files.iter().try_for_each(|path| app::attach(&mut request, path))?;
+    Ok(request)
+}
+
+#[derive(Debug, clap::Args)]
+#[group(multiple = false)]
+pub(crate) struct ResponseArgs {
+    /// Approve what the run waits for
+    #[arg(long)]
+    pub(crate) approve: bool,
+    /// Deny what the run waits for
+    #[arg(long)]
+    pub(crate) deny: bool,
+    /// Answer the question that the run waits for
+    #[arg(long, value_name = "TEXT")]
+    pub(crate) answer: Option<String>,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct RunName {
+    /// A run's id, a unique prefix of it, `last`, or a trace file
+    pub(crate) run: String,
+}
+
+#[derive(Debug, Clone, Copy, clap::Args)]
+pub(crate) struct Format {
+    /// Print JSON
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+}
+
+/// The flags that change what a run would be.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Choice {
+    /// Give every agent this model, as provider/model
+    #[arg(long)]
+    pub(crate) model: Option<String>,
+    /// Use canned answers: no model, no key and no cost
+    #[arg(long)]
+    pub(crate) mock: bool,
+    /// Cap the run's tokens (0 for no cap)
+    #[arg(long, value_name = "N")]
+    pub(crate) max_tokens: Option<u64>,
+    /// Cap the run's cost in US dollars
+    #[arg(long, value_name = "USD")]
+    pub(crate) max_cost: Option<Money>,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct RunFlags {
+    #[command(flatten)]
+    pub(crate) choice: Choice,
+    #[command(flatten)]
+    pub(crate) format: Format,
+    /// Write the trace to this file
+    #[arg(long, value_name = "FILE")]
+    pub(crate) trace: Option<PathBuf>,
+    /// Approve every tool call that needs approval
+    #[arg(long, short)]
+    pub(crate) yes: bool,
+    /// Show no progress
+    #[arg(long, short)]
+    pub(crate) quiet: bool,
+}

@@ -1,0 +1,183 @@
+//! An `[[agents]]` table. It is also stored in traces, so a key may be added but never renamed.
+
+use std::fmt;
+
+use folkmoot_core::Enforcement;
+use folkmoot_patterns::MemberRole;
+use folkmoot_runtime::Primitive;
+use folkmoot_tools::FileTools;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::extensions::GuardrailsTable;
+use super::{TeamTable, Texts, built_in_names, check_list};
+use crate::app::document::Fault;
+use crate::app::providers::above_zero;
+use crate::app::words::{Vocabulary, Word};
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(in crate::app) struct AgentTable {
+    /// Free text, unique in the file.
+    pub(in crate::app) name: String,
+    /// The system prompt.
+    pub(in crate::app) system: Option<String>,
+    /// What a leader or a planner is told of this agent.
+    pub(in crate::app) description: Option<String>,
+    /// What it does in the team. The default is `participant`.
+    pub(super) role: Option<Word<Role>>,
+    /// Its model, as provider/model; `remote/PROFILE` for a worker elsewhere.
+    pub(in crate::app) model: Option<String>,
+    /// Models to try, in order, when a call fails.
+    pub(in crate::app) fallback: Texts,
+    /// The profile whose identity it takes.
+    pub(in crate::app) profile: Option<String>,
+    /// Built-in tools, `[tools]` tables and `[mcp]` servers, by name.
+    pub(in crate::app) tools: Texts,
+    /// From 0 to 2.
+    pub(in crate::app) temperature: Option<f64>,
+    /// The output limit of each call. The default is 8,192.
+    pub(in crate::app) max_output_tokens: Option<u64>,
+    /// Model calls in one turn while it calls tools. The default is 25.
+    pub(in crate::app) max_steps: Option<u32>,
+    /// Further attempts on each model after transient errors.
+    pub(in crate::app) retries: Option<u32>,
+    /// Words that should lead a router to it.
+    pub(in crate::app) keywords: Texts,
+    /// What a router is told that it is good at.
+    pub(in crate::app) specialties: Texts,
+    /// Whether the team goes on when it fails.
+    pub(in crate::app) optional: bool,
+    /// Phrases, in any letter case, that make an answer a failure.
+    pub(in crate::app) failure_markers: Texts,
+    /// The agents that it can call as tools.
+    pub(in crate::app) subagents: Texts,
+    /// What it may do with its own context.
+    pub(super) cognition: Option<Vec<Word<Primitive>>>,
+    /// The share of its window that pins may take. The default is 0.5.
+    pub(in crate::app) pin_budget_fraction: Option<f64>,
+    /// Files and folders that it can search.
+    pub(in crate::app) knowledge: Texts,
+    /// `true` for notes of its own that last across runs, or the name of shared ones.
+    pub(super) memory: MemorySetting,
+    /// Rules for its input and its answers.
+    pub(super) guardrails: GuardrailsTable,
+    /// Which of the file's hooks apply. The default is all.
+    pub(in crate::app) hooks: Option<Texts>,
+    /// What follows from a hook's objection.
+    pub(in crate::app) enforcement: Option<Word<Enforcement>>,
+    /// Tools whose every call needs approval.
+    pub(in crate::app) ask_before: Texts,
+    /// Whom it asks for approval as a sub-agent.
+    pub(super) approver: Word<Approvals>,
+}
+
+/// A member's role; `None` for an agent that runs only as a sub-agent.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Role(pub(super) Option<MemberRole>);
+
+impl Vocabulary for Role {
+    const ALL: &[Self] = &[
+        Self(Some(MemberRole::Participant)),
+        Self(Some(MemberRole::Router)),
+        Self(Some(MemberRole::Synthesizer)),
+        Self(None),
+    ];
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Some(role) => role.fmt(f),
+            None => f.write_str("subagent"),
+        }
+    }
+}
+
+/// Whom a sub-agent asks for approval.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Approvals {
+    #[default]
+    User,
+    Leader,
+}
+
+impl Vocabulary for Approvals {
+    const ALL: &[Self] = &[Self::User, Self::Leader];
+}
+
+impl fmt::Display for Approvals {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Self::User { "user" } else { "leader" })
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected true, false, or a name in quotes")]
+pub(super) enum MemorySetting {
+    Own(bool),
+    Named(String),
+}
+
+impl Default for MemorySetting {
+    fn default() -> Self {
+        Self::Own(false)
+    }
+}
+
+impl AgentTable {
+    pub(super) fn solo(name: String, system: Option<String>, profile: Option<String>) -> Self {
+        Self { name, system, profile, ..Self::default() }
+    }
+
+    /// An agent that is a model, if `name` has a slash, and else a profile.
+    pub(in crate::app) fn known_as(name: &str) -> Self {
+        let (model, profile) =
+            if name.contains('/') { (Some(name.into()), None) } else { (None, Some(name.into())) };
+        Self { name: name.to_owned(), model, profile, ..Self::default() }
+    }
+
+    pub(in crate::app) fn give_file_tools(&mut self) {
+        FileTools::NAMES.iter().for_each(|name| self.tools.add(name));
+    }
+
+    pub(super) fn has_tools(&self) -> bool {
+        let has_memory = !matches!(self.memory, MemorySetting::Own(false));
+        let lists = [&self.tools, &self.subagents, &self.knowledge];
+        has_memory
+            || lists.iter().any(|list| !list.is_empty())
+            || self.cognition.as_ref().is_some_and(|it| !it.is_empty())
+    }
+
+    pub(super) fn validate(&self, team: &TeamTable) -> Result<(), Fault> {
+        if self.name.trim().is_empty() {
+            return Err(Fault::at("name", "this agent has no `name`; give it one"));
+        }
+        above_zero("max_output_tokens", self.max_output_tokens)?;
+        above_zero("max_steps", self.max_steps)?;
+        if let Some(temperature) = self.temperature.filter(|it| !(0.0..=2.0).contains(it)) {
+            return Err(Fault::at(
+                "temperature",
+                format!("`temperature` is {temperature}; use 0 to 2"),
+            ));
+        }
+        if self.pin_budget_fraction.is_some_and(|share| !(0.0..=1.0).contains(&share)) {
+            return Err(Fault::at(
+                "pin_budget_fraction",
+                "`pin_budget_fraction` is a share; use 0 to 1",
+            ));
+        }
+        let mut tools: Vec<&str> = built_in_names().collect();
+        tools.extend(team.tools.keys().chain(team.mcp.keys()).map(String::as_str));
+        let agents: Vec<&str> = team
+            .agents
+            .iter()
+            .filter(|_| !self.subagents.is_empty())
+            .map(|it| it.name.as_str())
+            .collect();
+        let hooks: Vec<&str> = team.hooks.keys().map(String::as_str).collect();
+        check_list("tools", "tool", &self.tools, &tools)?;
+        check_list("subagents", "agent", &self.subagents, &agents)?;
+        check_list("hooks", "hook", self.hooks.as_deref().unwrap_or_default(), &hooks)
+    }
+}
