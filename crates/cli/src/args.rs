@@ -246,9 +246,9 @@ pub(crate) enum FileKind {
 #[cfg(feature = "dashboard")]
 #[derive(Debug, clap::Args)]
 pub(crate) struct ServeArgs {
-    /// The port; 0 takes a free one
-    #[arg(long, value_name = "N", default_value_t = 4477)]
-    pub(crate) port: u16,
+    /// The port; 0 takes a free one [default: 4477, or a free one if that is taken]
+    #[arg(long, value_name = "N")]
+    pub(crate) port: Option<u16>,
     /// The address to listen on
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1")]
     pub(crate) bind: std::net::IpAddr,
