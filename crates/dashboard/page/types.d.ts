@@ -72,6 +72,7 @@ interface Run extends RunFacts {
   output: MarkdownNode[] | null;
   error: string | null;
   is_own: boolean;
+  task: string | null;
   held: Spend;
   questions: Question[];
   entries: number;

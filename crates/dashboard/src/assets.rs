@@ -19,6 +19,7 @@ pub(crate) const RUN_VIEW: &[Asset] = assets![
     "style/base.css",
     "style/controls.css",
     "style/run.css",
+    "style/waves.css",
     "kit/dom.js",
     "kit/format.js",
     "kit/icons.js",
@@ -38,6 +39,7 @@ pub(crate) const EXPORT_ONLY: &[Asset] = assets!["export.js"];
 const SERVED_ONLY: &[Asset] = assets![
     "index.html",
     "icon.svg",
+    "style/forms.css",
     "style/shell.css",
     "style/views.css",
     "main.js",

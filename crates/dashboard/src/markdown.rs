@@ -1,6 +1,7 @@
 //! A model's Markdown as a tree of harmless elements. No HTML is made, here or in the page.
 
 use pulldown_cmark::{Event, Options, Parser, Tag};
+use serde::de::IgnoredAny;
 use serde::{Serialize, Serializer};
 
 /// Deeper elements give their content to the one at this depth.
@@ -85,6 +86,10 @@ impl Element {
 }
 
 fn parse(text: &str) -> Vec<Node> {
+    // A typed answer is not prose, and its `*` and `_` mean nothing.
+    if text.starts_with('{') && serde_json::from_str::<IgnoredAny>(text).is_ok() {
+        return vec![Node::Element(Element::new("pre").with_text(text))];
+    }
     let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH;
     let (mut current, mut parents, mut flattened) = (Element::default(), Vec::new(), 0_usize);
     for event in Parser::new_ext(text, options) {
@@ -125,6 +130,12 @@ mod tests {
             json!({"tag": "a", "href": "https://example.com/d.png", "children": ["Image: d"]});
         let children = json!(["a <b>b</b> ", {"tag": "span", "children": ["c"]}, " ", image]);
         assert_eq!(json!(Markdown(text.into())), json!([{"tag": "p", "children": children}]));
+    }
+
+    #[test]
+    fn json_is_shown_as_it_is() {
+        let text = r#"{"glob": "*a*"}"#;
+        assert_eq!(json!(Markdown(text.into())), json!([{"tag": "pre", "children": [text]}]));
     }
 
     #[test]

@@ -62,6 +62,8 @@ pub(crate) struct Facts {
     pub(crate) kind: Kind,
     request: Option<String>,
     parent: Option<Parent>,
+    /// The task that a worker ran it for.
+    task: Option<String>,
     started_unix_ms: u64,
     /// The time of its last record, less the pauses before resumes.
     elapsed_ms: u64,
@@ -143,6 +145,7 @@ impl Story {
                 facts.id.clone_from(&started.run_id);
                 facts.name.clone_from(&started.name);
                 facts.parent.clone_from(&started.parent);
+                facts.task = started.input["team_run"]["task"].as_str().map(str::to_owned);
                 facts.request = request.map(|request| cut(request, MAX_TEXT_CHARS));
                 (facts.kind, facts.budget) = (kind, started.budget);
                 facts.started_unix_ms = record.unix_ms;

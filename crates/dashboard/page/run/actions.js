@@ -4,6 +4,7 @@ import { call, link, path, request } from "../api.js";
 import { h } from "../kit/dom.js";
 import { ask, Attempt, field } from "../kit/fields.js";
 import { ago, shortId } from "../kit/format.js";
+import { icon } from "../kit/icons.js";
 import { button, code, notice } from "../kit/parts.js";
 import { questionCard } from "../views/question.js";
 
@@ -51,12 +52,12 @@ export function runActions(reload) {
       const isStopped = !["running", "completed"].includes(run.state);
       const cancel = () => attempt.run(() => post(run, "cancel", {}));
       return [
-        h("a.button.quiet", { href: link(["hooks"], { run: run.id }) }, "Hooks"),
+        h("a.button", { href: link(["hooks"], { run: run.id }) }, icon("shield"), "Hooks"),
         button("Compare", () => attempt.run(() => compare(run)), { glyph: "columns" }),
         button("Export", () => attempt.run(() => download(run)), { glyph: "download" }),
         run.state === "running" && button("Cancel run", cancel, { glyph: "stop", kind: "danger" }),
         isStopped &&
-          run.kind !== "program" &&
+          !obstacleTo(run) &&
           button("Resume", () => resume(run), { glyph: "play", kind: "primary" }),
       ];
     },
@@ -85,6 +86,9 @@ export function runActions(reload) {
  * @param {Run} run
  */
 function obstacleTo(run) {
+  if (run.task) {
+    return `A worker carries this run out for the task ${run.task}. Respond to that under Agents and tasks.`;
+  }
   if (run.state === "running") {
     return run.is_own
       ? null

@@ -192,7 +192,7 @@ function remoteList(signal) {
           ? none
           : table(items, (it) => it.name, [
               ["Name", "name", (it) => h("strong", null, h("bdi", null, it.name))],
-              ["Description", "main wraps", (it) => [it.description, health(it.name)]],
+              ["About", "main wraps", (it) => [it.description, health(it.name)]],
               ["Workers", "optional", workers],
               ["State", "", (it) => status(online(it).length ? "online" : "offline")],
               ["Actions", "unlabelled", actions],

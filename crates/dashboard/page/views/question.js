@@ -2,6 +2,13 @@ import { h } from "../kit/dom.js";
 import { button, code, prose, verbatim } from "../kit/parts.js";
 
 /**
+ * Shows the characters that could make a call look like another, such as a change of direction.
+ * @param {string} text
+ */
+const undisguised = (text) =>
+  text.replace(/\p{Cf}/gu, (it) => `\\u{${it.codePointAt(0)?.toString(16)}}`);
+
+/**
  * What an agent waits for.
  * @param {Question} question
  * @param {((response: Verdict) => unknown) | string} respond Or why it cannot be done from here.
@@ -16,8 +23,8 @@ export function questionCard({ id, agent, text, is_permission: isPermission, cal
     "section.question",
     { key: id, "aria-label": "Question" },
     h("h2", { "aria-live": "polite" }, h("bdi", null, agent), wish),
-    h("p", null, prose(text)),
-    call && verbatim(call.arguments),
+    h("p", null, prose(undisguised(text))),
+    call && verbatim(undisguised(call.arguments)),
     typeof respond === "string"
       ? h("p.caption", null, respond)
       : responseForm(isPermission, respond),

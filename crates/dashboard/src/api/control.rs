@@ -119,8 +119,8 @@ pub(super) async fn cancel(State(app): Shared, Id(id): Id) -> Result<Accepted> {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Respond {
-    question: String,
-    response: Response,
+    pub(super) question: String,
+    pub(super) response: Response,
 }
 
 pub(super) async fn respond(

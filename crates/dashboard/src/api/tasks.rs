@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use axum::Json;
 use axum::extract::State;
-use folkmoot::approval::Response;
 use folkmoot::tasks::{Task, TaskError};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Shared, Window, control, passes};
+use super::control::{Respond, expect_fit};
+use super::{Shared, Window, passes};
 use crate::problem::{Body, Id, Params, Problem, Result};
 
 #[derive(Deserialize)]
@@ -35,13 +35,6 @@ pub(super) async fn cancel(State(app): Shared, Id(id): Id) -> Result<Json<Task>>
     Ok(Json(app.hub().await?.cancel(&id).await?))
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Respond {
-    question: String,
-    response: Response,
-}
-
 pub(super) async fn respond(
     State(app): Shared,
     Id(id): Id,
@@ -52,7 +45,7 @@ pub(super) async fn respond(
     let asked = task.question().filter(|asked| asked.id == question).ok_or_else(|| {
         Problem::conflict(format!("the task {id} does not wait for a response to that question"))
     })?;
-    control::expect_fit(asked, &response)?;
+    expect_fit(asked, &response)?;
     Ok(Json(hub.answer(&id, response).await?))
 }
 

@@ -9,7 +9,7 @@ use serde_json::Value;
 use tokio::runtime::Handle;
 
 use super::{App, Shared, Window};
-use crate::problem::{Body, Id, Params, Result, blocking};
+use crate::problem::{Body, Id, Params, Problem, Result, blocking};
 use crate::teams::{Edit, Settings, Team};
 
 pub(super) async fn list(
@@ -74,12 +74,21 @@ pub(super) async fn remove(
 /// A draft may be unfinished. An active team must be sound, and is activated only if it could run.
 fn save(app: &App, edit: &Edit) -> Result<Team> {
     if !edit.is_draft() {
-        let team = edit.team(app.teams.dir())?;
+        let team = edit.team(app.teams.dir()).map_err(without_place)?;
         if edit.activates() {
-            check(app, team)?;
+            check(app, team).map_err(without_place)?;
         }
     }
     Ok(checked(app, app.teams.save(edit)?))
+}
+
+/// A line and column mean nothing in a text that was never written.
+fn without_place(mut problem: Problem) -> Problem {
+    let place = problem.message.strip_prefix("the team:").and_then(|rest| rest.split_once(": "));
+    if let Some((_, cause)) = place {
+        problem.message = cause.to_owned();
+    }
+    problem
 }
 
 /// Adds what this machine lacks to run `team`, such as a key or a profile.

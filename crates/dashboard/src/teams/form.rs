@@ -70,13 +70,14 @@ pub(super) fn other_keys(document: &DocumentMut) -> Vec<String> {
 
 /// Sets the keys that `changes` has, and removes those that are null in it.
 pub(super) fn apply(document: &mut DocumentMut, changes: &Settings) -> Result<()> {
-    for (key, change) in changes {
+    for (key, change) in in_order(changes, TEAM) {
         match (key.as_str(), change) {
             ("budget", Json::Object(caps)) => {
                 if document.contains_key(key) || caps.values().any(|cap| !cap.is_null()) {
                     let budget = document.entry(key).or_insert(toml_edit::table());
                     let budget = budget.as_table_like_mut().ok_or_else(|| misshapen(key))?;
-                    caps.iter().try_for_each(|(key, cap)| set(budget, BUDGET, key, cap))?;
+                    in_order(caps, BUDGET)
+                        .try_for_each(|(key, cap)| set(budget, BUDGET, key, cap))?;
                 }
             }
             ("agents", Json::Array(agents)) => {
@@ -90,6 +91,16 @@ pub(super) fn apply(document: &mut DocumentMut, changes: &Settings) -> Result<()
     Ok(())
 }
 
+/// New keys are written in the order of `keys`, and not that in which they were typed.
+fn in_order<'a>(
+    changes: &'a Settings,
+    keys: &[&str],
+) -> std::vec::IntoIter<(&'a String, &'a Json)> {
+    let mut changes: Vec<_> = changes.iter().collect();
+    changes.sort_by_key(|(key, _)| keys.iter().position(|it| it == key));
+    changes.into_iter()
+}
+
 fn agents(document: &DocumentMut) -> Vec<&dyn TableLike> {
     let nth = |position: usize| document.get("agents")?.get(position)?.as_table_like();
     (0..).map_while(nth).collect()
@@ -99,7 +110,7 @@ fn set_agents(item: &mut Item, agents: &[Json]) -> Result<()> {
     let origin = |agent: &Json| agent[WAS].as_u64().and_then(|was| usize::try_from(was).ok());
     let fill = |table: &mut dyn TableLike, agent: &Json| {
         let changes = agent.as_object().ok_or_else(|| misshapen("agents"))?;
-        let mut changes = changes.iter().filter(|(key, _)| *key != WAS);
+        let mut changes = in_order(changes, AGENT).filter(|(key, _)| *key != WAS);
         changes.try_for_each(|(key, change)| set(table, AGENT, key, change))
     };
     let unknown = |was| Problem::bad_input(format!("the file has no agent at `was` = {was}"));

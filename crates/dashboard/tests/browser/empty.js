@@ -15,7 +15,7 @@ await scene(async (page) => {
     await see(page, advice);
   }
   await page.goto(new URL("/#/runs/abc", url).href);
-  await see(page.getByRole("alert"), "no run or trace file is called `abc`");
+  await see(page.getByRole("alert"), "no run or trace file is called abc");
 
   await page.route("**/api/**", (route) => route.abort());
   await follow(page, "Runs");

@@ -1,5 +1,8 @@
 use std::fs;
+use std::sync::Arc;
 
+use folkmoot::app::TeamFile;
+use folkmoot::approval::{Approver, Question, Response};
 use serde_json::{Value, json};
 
 use crate::rig::Rig;
@@ -66,6 +69,38 @@ fn a_response_resumes_a_run_that_stopped_for_it() {
 }
 
 #[test]
+fn a_run_that_asks_at_its_own_terminal_is_not_answered_from_here() {
+    struct Terminal;
+    #[folkmoot::async_trait]
+    impl Approver for Terminal {
+        async fn ask(&self, _: &Question) -> Option<Response> {
+            std::future::pending().await
+        }
+    }
+    let rig = Rig::new();
+    let launcher = rig.config.launcher().approver(Arc::new(Terminal));
+    let run =
+        rig.runtime.block_on(launcher.start(TeamFile::parse(CAREFUL, "").unwrap(), "Go")).unwrap();
+    let route = format!("runs/{}", run.id());
+    rig.runtime.spawn(run.complete());
+    rig.until("runs", |list| list["items"][0]["is_asking"] == true);
+    let approval = response_to(&rig.get(&route), json!("approve"));
+    rig.refuses("POST", &format!("{route}/respond"), approval, 409, "so respond there");
+}
+
+#[test]
+fn a_long_turn_goes_on_in_another_entry_with_every_result() {
+    let rig = Rig::new();
+    let team =
+        "pattern = 'sequential'\nagents = [{ name = 'a', system = 'Busy.', tools = 'shared_get' }]";
+    let entries = rig.get(&format!("runs/{}/entries", rig.record(team, "Go")));
+    let [first, second] = &entries["items"].as_array().unwrap()[..] else { panic!("{entries}") };
+    assert_eq!((&first["turn"]["continues"], &second["turn"]["step"]), (&json!(true), &json!(1)));
+    let items = [first, second].into_iter().flat_map(|entry| entry["items"].as_array().unwrap());
+    assert_eq!(items.filter(|item| item["result"].is_string()).count(), 70);
+}
+
+#[test]
 fn a_run_out_of_budget_resumes_under_a_higher_cap_and_a_misspelt_cap_is_refused() {
     let rig = Rig::new();
     let route = format!("runs/{}", rig.record(&format!("{PAIR}[budget]\nmax_tokens = 10"), "Go"));
@@ -81,6 +116,7 @@ fn a_programs_run_shows_and_cannot_be_forked() {
     let rig = Rig::new();
     let pool = stage::program(&rig, "mine");
     stage::chatter(&rig, &pool, 70);
+    rig.until("runs", |list| list["total"] == 1);
     let route = format!("runs/{}", pool.run_id());
     let run = rig.until(&route, |run| run["entries"] == 70);
     assert_eq!((&run["state"], &run["kind"]), (&json!("running"), &json!("program")));

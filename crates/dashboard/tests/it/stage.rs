@@ -80,6 +80,10 @@ pub(crate) fn answer(request: &FakeRequest) -> Answer {
         ("Shorten", _) => Answer::text("Short."),
         ("Look it up", false) => Answer::call("shared_get", json!({"key": "order"})),
         ("Ask", false) => Answer::call("ask_user", json!({"question": "Which day?"})),
+        ("Busy", false) => (0..69)
+            .fold(Answer::call("shared_get", json!({"key": "k"})), |answer, _| {
+                answer.and_call("shared_get", json!({"key": "k"}))
+            }),
         ("Route", _) => Answer::text(r#"{"specialist": "billing", "reason": "It is a refund."}"#),
         ("Gossip", false) => Answer::call("send_message", json!({"content": "Anyone there?"}))
             .and_call("send_message", json!({"to": "shipping", "content": "Hold the parcel."})),
