@@ -1,7 +1,7 @@
 //! The list of runs. Only a trace that has changed is read again.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
@@ -34,6 +34,8 @@ pub(crate) struct Row {
     /// Whether it is running, and stands at a question.
     is_asking: bool,
     pub(crate) spent: Spend,
+    /// The run that a worker did this for, whose trace has the same records.
+    part_of: Option<String>,
     #[serde(skip)]
     pub(crate) path: PathBuf,
 }
@@ -48,6 +50,15 @@ pub(crate) struct Runs {
     pub(crate) rows: Vec<Arc<Row>>,
     /// What is wrong with each file that cannot be read.
     pub(crate) unreadable: Vec<String>,
+}
+
+impl Runs {
+    /// All but those that another of them tells of too, so that nothing is counted twice.
+    pub(crate) fn distinct(&self) -> impl Iterator<Item = &Row> {
+        let ids: HashSet<&str> = self.rows.iter().map(|row| row.id.as_str()).collect();
+        let rows = self.rows.iter().map(|row| &**row);
+        rows.filter(move |row| row.part_of.as_deref().is_none_or(|whole| !ids.contains(whole)))
+    }
 }
 
 /// Its methods block.
@@ -93,10 +104,13 @@ impl Catalog {
 impl Row {
     fn read(listing: Listing, shelf: &Shelf) -> Result<Self> {
         let Listing { run_id: id, name, parent, started_unix_ms, state, spend, path, .. } = listing;
-        let (mut kind, mut request) = (Kind::Program, None);
+        let (mut kind, mut request, mut part_of) = (Kind::Program, None, None);
         for record in Trace::open(&path)?.records()?.take(FIRST_RECORDS).flatten() {
             let (found, asked) = match &record.event {
-                Event::RunStarted(started) => Kind::of(started),
+                Event::RunStarted(started) => {
+                    part_of = started.input["team_run"]["part_of"].as_str().map(str::to_owned);
+                    Kind::of(started)
+                }
                 Event::Note(note) if note.kind == "factory_plan" => {
                     (Kind::Factory, note.data["goal"].as_str())
                 }
@@ -113,6 +127,18 @@ impl Row {
                 (story.spend(state).0, state == RunState::Running && !story.questions.is_empty())
             })?,
         };
-        Ok(Self { id, name, kind, request, parent, started_unix_ms, state, is_asking, spent, path })
+        Ok(Self {
+            id,
+            name,
+            kind,
+            request,
+            parent,
+            started_unix_ms,
+            state,
+            is_asking,
+            spent,
+            part_of,
+            path,
+        })
     }
 }

@@ -86,7 +86,7 @@ impl Survey {
             return Ok(survey);
         }
         let mut bytes = 0;
-        for row in app.catalog.runs(&app.shelf)?.rows.iter().take(MAX_RUNS) {
+        for row in app.catalog.runs(&app.shelf)?.distinct().take(MAX_RUNS) {
             // A trace that has gone since it was listed has no decisions to show.
             let _ = app.shelf.read_at(&row.id, &row.path, |story, _| survey.take_in(story, filter));
             bytes += fs::metadata(&row.path).map_or(0, |file| file.len());

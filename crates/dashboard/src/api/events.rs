@@ -68,6 +68,18 @@ struct Reply {
     has_grown: bool,
 }
 
+impl Reply {
+    fn take_in(&mut self, piece: &str) {
+        // A run that went unwatched for a moment publishes the reply from its start again. A word
+        // or two may be said twice in earnest.
+        if self.text.len() > 16 && piece.starts_with(&self.text) {
+            self.text.clear();
+        }
+        self.text += piece;
+        self.has_grown = true;
+    }
+}
+
 struct Follower {
     trace: Trace,
     records: Records,
@@ -112,8 +124,7 @@ impl Follower {
         for piece in pieces.flatten().unwrap_or_default() {
             let reply = self.replies.get_mut(&*piece.agent);
             if let Some(reply) = reply.filter(|reply| reply.since <= piece.after_seq) {
-                reply.text += &piece.text;
-                reply.has_grown = true;
+                reply.take_in(&piece.text);
             }
         }
         for (agent, reply) in &mut self.replies {
@@ -146,4 +157,18 @@ impl Follower {
 
 fn named(name: &str, data: &Value) -> sse::Event {
     sse::Event::default().event(name).data(data.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Reply;
+
+    #[test]
+    fn a_reply_that_is_published_again_is_not_doubled() {
+        let mut reply = Reply { since: 1, text: String::new(), has_grown: false };
+        for piece in ["ha ", "ha ", "that is a good one", "ha ha that is a good one, ", "really"] {
+            reply.take_in(piece);
+        }
+        assert_eq!(reply.text, "ha ha that is a good one, really");
+    }
 }

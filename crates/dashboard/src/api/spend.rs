@@ -47,7 +47,7 @@ pub(super) async fn show(
     let runs = blocking(move || app.catalog.runs(&app.shelf)).await?;
     let (mut total, mut days) = (Tally::default(), vec![Tally::default(); count.into()]);
     let mut names = BTreeMap::<Option<&str>, Tally>::new();
-    for row in &runs.rows {
+    for row in runs.distinct() {
         let day = usize::try_from(day_of(row.started_unix_ms.into()) - first).ok();
         let Some(day) = day.and_then(|day| days.get_mut(day)) else { continue };
         for tally in [&mut total, day, names.entry(row.name.as_deref()).or_default()] {

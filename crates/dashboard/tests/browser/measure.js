@@ -17,7 +17,11 @@ const options = { cwd: home, env: { FOLKMOOT_HOME: home } };
 /** Copies a real run many times, and repeats its turns to make a long one. */
 function writeTraces() {
   execFileSync(folkmoot, ["init", "debate", "-o", "team.toml"], options);
-  const report = execFileSync(folkmoot, ["run", "team.toml", "Go", "--mock", "--json"], options);
+  const report = execFileSync(
+    folkmoot,
+    ["run", "team.toml", "Go", "--mock", "--json", "--quiet"],
+    options,
+  );
   const { trace } = JSON.parse(String(report));
   const [header, ...lines] = readFileSync(trace, "utf8").trim().split("\n");
   const [first, ...rest] = lines.map((line) => JSON.parse(line));

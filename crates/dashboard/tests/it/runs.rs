@@ -165,6 +165,22 @@ fn a_trace_that_is_cut_or_damaged_shows_what_it_has() {
 }
 
 #[test]
+fn a_workers_run_counts_only_where_its_callers_is_not_listed() {
+    let rig = Rig::new();
+    let trace = |id: &str| rig.path(&format!("traces/{id}.jsonl"));
+    let (caller, worker) = (rig.record(PAIR, "Go"), rig.record(PAIR, "Go"));
+    let marked = format!(r#""team_run":{{"part_of":"{caller}","#);
+    let text = fs::read_to_string(trace(&worker)).unwrap().replace(r#""team_run":{"#, &marked);
+    fs::write(trace(&worker), text).unwrap();
+    assert_eq!(
+        (&rig.get("runs")["total"], &rig.get("spend")["spent"]["calls"]),
+        (&json!(2), &json!(3))
+    );
+    fs::remove_file(trace(&caller)).unwrap();
+    assert_eq!(rig.get("spend")["spent"]["calls"], 3);
+}
+
+#[test]
 fn decisions_are_filtered_and_counted() {
     let rig = Rig::new();
     let id = rig.record(ROUTED, "Refund me");
