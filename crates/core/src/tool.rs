@@ -17,7 +17,8 @@ use crate::Secret;
 /// Something that a model can call. [`from_fn`] makes one from a typed async function.
 #[async_trait]
 pub trait Tool: Send + Sync + 'static {
-    /// What the model is told, and how the runtime treats the tool.
+    /// What the model is told, and how the runtime treats the tool. It is asked once for an agent
+    /// and its clones, when the first of them joins a pool.
     fn spec(&self) -> ToolSpec;
 
     /// Runs the tool on a JSON object. An error or a panic becomes a result that the model sees.
@@ -166,7 +167,7 @@ where
     Fut: Future<Output = Result<O, ToolError>> + Send,
     O: Serialize,
 {
-    let spec = ToolSpec::new(name, description, schema_of::<A>());
+    let spec = ToolSpec::new(name, description, Value::Null);
     FnTool { spec, function, arguments: PhantomData }
 }
 
@@ -178,6 +179,7 @@ pub struct NoArguments {}
 
 /// The tool that [`from_fn`] makes.
 pub struct FnTool<A, F> {
+    /// Without the schema, which is large and is asked for once.
     spec: ToolSpec,
     function: F,
     arguments: PhantomData<fn(A)>,
@@ -208,13 +210,13 @@ impl<A, F> fmt::Debug for FnTool<A, F> {
 #[async_trait]
 impl<A, F, Fut, O> Tool for FnTool<A, F>
 where
-    A: DeserializeOwned + Send + 'static,
+    A: DeserializeOwned + JsonSchema + Send + 'static,
     F: Fn(A) -> Fut + Send + Sync + 'static,
     Fut: Future<Output = Result<O, ToolError>> + Send,
     O: Serialize,
 {
     fn spec(&self) -> ToolSpec {
-        self.spec.clone()
+        ToolSpec { parameters: schema_of::<A>(), ..self.spec.clone() }
     }
 
     async fn call(&self, arguments: Value, _: &ToolContext) -> Result<String, ToolError> {
