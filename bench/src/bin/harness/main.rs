@@ -28,7 +28,7 @@ struct Options {
     #[arg(long, value_delimiter = ',')]
     measures: Vec<Measure>,
     /// Runs of each Rust side, of which the median is given
-    #[arg(long, default_value_t = 7, value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
     repeats: u16,
     /// Runs of each Python side
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
