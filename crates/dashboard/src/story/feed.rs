@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use folkmoot::approval::Response;
-use folkmoot::event::{Cognition, Consequence, HookDecided, SharedOutcome};
+use folkmoot::event::{Cognition, Consequence, EffectId, HookDecided, SharedOutcome};
 use folkmoot::text::grouped;
 use folkmoot::{Event, Finish, Part, Record, Spend, Status};
 use serde::Serialize;
@@ -61,7 +61,7 @@ pub(super) struct Feed {
     /// The entry of each agent's turn under way.
     turns: HashMap<Arc<str>, usize>,
     /// The entry and the item of each tool call under way.
-    tools: HashMap<(Option<Arc<str>>, u64), (usize, usize)>,
+    tools: HashMap<Option<EffectId>, (usize, usize)>,
 }
 
 impl Feed {
@@ -81,13 +81,13 @@ impl Feed {
         for item in items(&record.event) {
             let position = self.entry_with_room(record);
             let items = &mut self.entries[position].items;
-            if let Event::ToolStarted(started) = &record.event {
-                self.tools.insert((record.agent.clone(), started.effect), (position, items.len()));
+            if let Event::ToolStarted(_) = &record.event {
+                self.tools.insert(record.effect_id(), (position, items.len()));
             }
             items.push(item);
         }
         if let Event::ToolFinished(finished) = &record.event
-            && let Some((entry, item)) = self.tools.remove(&(record.agent.clone(), finished.effect))
+            && let Some((entry, item)) = self.tools.remove(&record.effect_id())
             && let Item::Tool { result, is_error, .. } = &mut self.entries[entry].items[item]
         {
             *result = Some(cut(&finished.result.content, MAX_TEXT_CHARS));
