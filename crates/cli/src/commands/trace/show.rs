@@ -10,7 +10,7 @@ use folkmoot::{Event, Finish, Part, Record};
 use serde_json::json;
 
 use crate::args::Format;
-use crate::output::{Out, harmless, one_line};
+use crate::output::{Out, harmless, one_line, tell};
 
 pub(super) fn print(
     out: &mut Out,
@@ -26,7 +26,7 @@ pub(super) fn print(
         agent.is_none_or(|agent| record.agent.as_deref() == Some(agent))
             && (!cognitive || is_cognitive(&record.event))
     };
-    let (mut start, mut separator) = (None, "[");
+    let (mut start, mut separator, mut has_shown) = (None, "[", false);
     for record in trace.records()? {
         let record = record?;
         let start = *start.get_or_insert(record.unix_ms);
@@ -37,6 +37,7 @@ pub(super) fn print(
         } else if format.json {
             out.line(&format!("{}{}", std::mem::replace(&mut separator, ","), json!(record)))?;
         } else {
+            has_shown = true;
             let seconds = record.unix_ms.saturating_sub(start) as f64 / 1e3;
             let agent = one_line(record.agent.as_deref().unwrap_or("-"), 200);
             let text = harmless(&describe(&record.event, cognitive))
@@ -44,6 +45,9 @@ pub(super) fn print(
                 .replace('\n', "\n                 ");
             out.line(&format!("{:>5} {seconds:>8.3}s  {agent}: {text}", record.seq))?;
         }
+    }
+    if !has_shown && !format.json {
+        tell("The run has no such events.");
     }
     match separator {
         _ if !format.json => Ok(()),
