@@ -18,6 +18,7 @@ use crate::cursor::Cursor;
 use crate::layout::token;
 use crate::lock;
 use crate::log::{Entry, Read};
+use crate::outbox::{Outbox, place, seq_of};
 use crate::scan::{Detail, scan};
 
 /// A sender's message reaches us before it is stored, so the first looks come quickly.
@@ -30,6 +31,7 @@ pub(crate) struct NatsChannel {
     shared: Arc<Shared>,
     scope: String,
     agents: Mutex<Agents>,
+    outbox: Arc<Outbox>,
 }
 
 #[derive(Default)]
@@ -50,13 +52,14 @@ struct Inbox {
     ready: Vec<(u64, ChannelMessage)>,
     /// Handed out, by id.
     lent: HashMap<String, Vec<u64>>,
-    /// The positions of both.
+    /// The places of both.
     held: BTreeSet<u64>,
 }
 
 impl NatsChannel {
     pub(crate) fn new(shared: Arc<Shared>, scope: &str) -> Self {
-        Self { shared, scope: scope.to_owned(), agents: Mutex::default() }
+        let outbox = Outbox::new(Arc::clone(&shared), ["mail.", &token(scope)].concat());
+        Self { shared, scope: scope.to_owned(), agents: Mutex::default(), outbox }
     }
 
     /// Removes the scope's inboxes and mail.
@@ -70,7 +73,7 @@ impl NatsChannel {
             }
         }
         mail.log.purge(&self.subject(">")).await?;
-        parts.remove_all(&self.owner()).await
+        parts.remove_all(&self.outbox.owner).await
     }
 
     fn folder(&self) -> String {
@@ -79,10 +82,6 @@ impl NatsChannel {
 
     fn key(&self, name: &str) -> Result<String, BackendError> {
         Ok(format!("{}.{}", self.folder(), checked_token(name)?))
-    }
-
-    fn owner(&self) -> String {
-        ["mail.", &token(&self.scope)].concat()
     }
 
     fn subject(&self, rest: &str) -> String {
@@ -106,7 +105,7 @@ impl NatsChannel {
                 lock(&self.agents).new.remove(&name);
             })?;
             if rows.get(&key).await?.is_none() {
-                let cursor = Cursor::after(mail.log.end(Read::Fresh).await?);
+                let cursor = Cursor::after(place(mail.log.end(Read::Fresh).await?, u64::MAX));
                 rows.write(&key, None, Some(encode(&cursor)?)).await?;
             }
             let mut agents = lock(&self.agents);
@@ -152,7 +151,7 @@ impl NatsChannel {
     async fn fetch(&self, name: &str, inbox: &mut Inbox) -> Result<(), BackendError> {
         let ((cursor, _), end) = try_join(self.cursor(name), self.end(name, Read::Fresh)).await?;
         // One end for both subjects keeps a sender's direct messages and broadcasts in order.
-        let range = cursor.first_open().max(inbox.at + 1)..=end;
+        let range = seq_of(cursor.first_open()).max(inbox.at + 1)..=end;
         let log = &self.shared.mail.log;
         let (mut entries, broadcasts) = try_join(
             scan(log, &self.subject_for(Some(name)), range.clone(), Detail::Whole),
@@ -160,27 +159,30 @@ impl NatsChannel {
         )
         .await?;
         entries.extend(broadcasts);
-        entries.retain(|entry| cursor.is_open(entry.seq));
         entries.sort_by_key(|entry| entry.seq);
         let mut arrived = self.open(entries).await?;
-        arrived.retain(|(_, message)| message.recipient().is_some() || message.sender() != name);
+        arrived.retain(|(place, message)| {
+            cursor.is_open(*place) && (message.recipient().is_some() || message.sender() != name)
+        });
 
-        inbox.ready.retain(|(seq, _)| cursor.is_open(*seq));
-        inbox.held.extend(arrived.iter().map(|(seq, _)| *seq));
+        inbox.ready.retain(|(place, _)| cursor.is_open(*place));
+        inbox.held.extend(arrived.iter().map(|(place, _)| *place));
         inbox.ready.extend(arrived);
         inbox.at = inbox.at.max(end);
         Ok(())
     }
 
-    /// The messages in `entries`. One that is damaged is reported, and blocks nothing.
+    /// The messages in `entries`, with their places. One that is damaged is reported, and blocks nothing.
     async fn open(&self, entries: Vec<Entry>) -> Result<Vec<(u64, ChannelMessage)>, BackendError> {
-        let owner = self.owner();
         let mut messages = Vec::with_capacity(entries.len());
         for entry in entries {
-            let payload = self.shared.parts.unpack(&owner, &entry).await?.unwrap_or_default();
-            match decode(&entry.subject, &payload) {
-                Ok(message) => messages.push((entry.seq, message)),
-                Err(error) => tracing::warn!("skipping message {}: {error}", entry.seq),
+            let payload =
+                self.shared.parts.unpack(&self.outbox.owner, &entry).await?.unwrap_or_default();
+            for (line, json) in (0..).zip(payload.split(|byte| *byte == b'\n')) {
+                match decode(&entry.subject, json) {
+                    Ok(message) => messages.push((place(entry.seq, line), message)),
+                    Err(error) => tracing::warn!("skipping message {}: {error}", entry.seq),
+                }
             }
         }
         Ok(messages)
@@ -198,17 +200,15 @@ impl Channel for NatsChannel {
         if let Some(name) = message.recipient() {
             self.require(name).await?;
         }
-        let packed = self.shared.parts.pack(&self.owner(), encode(&message)?).await?;
-        let subject = self.subject_for(message.recipient()).into();
-        self.shared.mail.log.append(&subject, packed.headers, &packed.payload).await
+        self.outbox.send(self.subject_for(message.recipient()), encode(&message)?).await
     }
 
     async fn receive(&self, name: &str) -> Result<Vec<ChannelMessage>, BackendError> {
         let inbox = self.inbox(name).await?;
         let inbox = &mut *inbox.lock().await;
         self.fetch(name, inbox).await?;
-        let lend = |(seq, message): (u64, ChannelMessage)| {
-            inbox.lent.entry(message.id().to_owned()).or_default().push(seq);
+        let lend = |(place, message): (u64, ChannelMessage)| {
+            inbox.lent.entry(message.id().to_owned()).or_default().push(place);
             message
         };
         Ok(std::mem::take(&mut inbox.ready).into_iter().map(lend).collect())
@@ -238,8 +238,8 @@ impl Channel for NatsChannel {
         for message in messages {
             inbox.lent.remove(message.id());
         }
-        for seq in &done {
-            inbox.held.remove(seq);
+        for place in &done {
+            inbox.held.remove(place);
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-/// All of the inbox's mail up to the position `through` is done with, apart from `open`.
+/// All of the inbox's mail up to the [place](crate::outbox::place) `through` is done with, apart from `open`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Cursor {
     through: u64,
@@ -12,12 +12,12 @@ pub(crate) struct Cursor {
 }
 
 impl Cursor {
-    /// An inbox that gets what is sent after the position `end`.
+    /// An inbox that gets what is sent after the place `end`.
     pub(crate) fn after(end: u64) -> Self {
         Self { through: end, open: BTreeSet::new() }
     }
 
-    /// Nothing before this position is left to deliver.
+    /// Nothing before this place is left to deliver.
     pub(crate) fn first_open(&self) -> u64 {
         self.open.first().copied().unwrap_or(self.through + 1)
     }

@@ -29,6 +29,7 @@ mod feed;
 mod layout;
 mod link;
 mod log;
+mod outbox;
 mod parts;
 mod rows;
 mod scan;

@@ -138,3 +138,22 @@ async fn a_long_listing_leaves_out_what_was_removed() {
         }
     }
 }
+
+#[tokio::test]
+async fn messages_that_shared_a_write_are_acknowledged_one_by_one() {
+    let Some(server) = NatsServer::start() else { return };
+    let backend = connect(server.url()).await;
+    let channel = backend.channel("s");
+    channel.register("reader");
+    channel.receive("reader").await.unwrap();
+    let texts: Vec<String> = (0..600).map(|number| format!("line\n{number}")).collect();
+    let sends = texts.iter().map(|text| channel.send(to_reader("writer", text)));
+    futures::future::try_join_all(sends).await.unwrap();
+
+    let all = channel.receive("reader").await.unwrap();
+    assert_eq!(contents(&all), texts);
+    let (done, open): (Vec<_>, Vec<_>) =
+        all.into_iter().partition(|it| it.content().ends_with(['0', '9']));
+    channel.acknowledge("reader", &done).await.unwrap();
+    assert_eq!(backend.channel("s").receive("reader").await.unwrap(), open);
+}
