@@ -89,7 +89,7 @@ fn a_file_that_is_too_large_too_deep_or_too_new_is_refused() {
         (format!("{PIPELINE}# {}", "x".repeat(4 << 20)), "over the limit of 4 MiB"),
         (format!("x = {}", "[".repeat(100_000)), "team.toml:1:"),
         (format!("version = 2\n{PIPELINE}"), "upgrade folkmoot"),
-        (String::new(), "`pattern` is missing"),
+        ("# Nothing yet.".to_owned(), "`pattern` is missing"),
     ] {
         sandbox
             .write("team.toml", text)
