@@ -16,6 +16,8 @@ pub use self::relay::Relay;
 use crate::require_env;
 
 const PROGRAM: &str = "FOLKMOOT_TEST_NATS_SERVER";
+const STARTS: usize = 10;
+const TIME_TO_FORM: Duration = Duration::from_secs(20);
 
 /// A `nats-server` with JetStream and a folder of its own. Dropping it kills it.
 ///
@@ -146,6 +148,12 @@ impl NatsCluster {
     #[track_caller]
     pub fn start() -> Option<Self> {
         let program = require_env(PROGRAM)?;
+        // On a busy machine, about one start in ten elects a leader that then places no stream.
+        let formed = (0..STARTS).map(|_| Self::launch(&program)).find(Self::forms);
+        Some(formed.expect("a cluster that forms"))
+    }
+
+    fn launch(program: &str) -> Self {
         let routes = [(); 3].map(|()| Port::reserve());
         let urls = routes.each_ref().map(|port| format!("nats://{}", port.address));
         let nodes = [0, 1, 2].map(|index| {
@@ -154,18 +162,26 @@ impl NatsCluster {
                 "server_name: \"node{index}\"\n\
                  cluster {{ name: test, listen: \"{listen}\", routes: {urls:?} }}"
             );
-            let mut node = NatsServer::prepare(program.clone(), &config);
+            let mut node = NatsServer::prepare(program.to_owned(), &config);
             node.restart();
             node
         });
-        // A leader is not enough: it may learn only later that a node has room for streams.
+        Self { nodes, _routes: routes }
+    }
+
+    /// A leader is not enough: it may learn only later that a node has room for streams.
+    fn forms(&self) -> bool {
+        let (started, node) = (Instant::now(), &self.nodes[0]);
         let probe = r#"{"name":"probe","num_replicas":3,"storage":"memory"}"#;
-        wait_for("the cluster to form", || {
-            let made = nodes[0].request("$JS.API.STREAM.CREATE.probe", probe)?;
-            made.get("error").is_none().then_some(())
-        });
-        nodes[0].request("$JS.API.STREAM.DELETE.probe", "");
-        Some(Self { nodes, _routes: routes })
+        while started.elapsed() < TIME_TO_FORM {
+            let made = node.request("$JS.API.STREAM.CREATE.probe", probe);
+            if made.is_some_and(|made| made.get("error").is_none()) {
+                node.request("$JS.API.STREAM.DELETE.probe", "");
+                return true;
+            }
+            thread::sleep(Duration::from_millis(25));
+        }
+        false
     }
 
     /// The addresses of all nodes, with commas between them.
