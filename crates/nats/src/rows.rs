@@ -85,13 +85,19 @@ impl Rows {
         expected: Option<u64>,
         value: Option<Bytes>,
     ) -> Result<Option<u64>, BackendError> {
-        let replaced = match expected {
+        let (base, replaced) = match expected {
             Some(0) => return Ok(None),
-            Some(expected) if expected & 1 == 1 => match self.latest(key).await? {
-                Some(entry) if revision_of(&entry) == expected => Pointer::of(&entry),
+            Some(expected) if expected & 1 == 0 => (expected >> 1, None),
+            Some(expected) => match self.latest(key).await? {
+                Some(entry) if revision_of(&entry) == expected => (entry.seq, Pointer::of(&entry)),
                 _ => return Ok(None),
             },
-            _ => None,
+            // A new row replaces the marker of an old one. Found only after a lost answer, that
+            // marker could as well be the end of the row that we made.
+            None => match self.latest(key).await? {
+                Some(entry) if is_live(&entry) => return Ok(None),
+                marker => (marker.map_or(0, |entry| entry.seq), None),
+            },
         };
         let mut packed = match value {
             Some(value) => self.parts.pack(key, value).await?,
@@ -101,7 +107,7 @@ impl Rows {
                 marker
             }
         };
-        let seq = self.swap(key, expected.map(|revision| revision >> 1), &mut packed).await?;
+        let seq = self.swap(key, base, expected.is_none(), &mut packed).await?;
         if let Some(unused) = if seq.is_some() { &replaced } else { &packed.pointer } {
             self.parts.discard(key, &unused.id).await;
         }
@@ -144,17 +150,17 @@ impl Rows {
         self.space.log.last(&self.space.subject(key), Read::Fresh).await
     }
 
-    /// Stores `packed` in place of the message at `expected`, or where no row is.
+    /// Stores `packed` in place of the message at `base`, or, if it `is_new`, of any later marker.
     async fn swap(
         &self,
         key: &str,
-        expected: Option<u64>,
+        mut base: u64,
+        is_new: bool,
         packed: &mut Packed,
     ) -> Result<Option<u64>, BackendError> {
         let log = &self.space.log;
         let subject = self.space.subject(key).into();
         let id = unique_id();
-        let mut base = expected.unwrap_or(0);
         let mut tries = Tries::new();
         loop {
             let write = format!("{base} {id}");
@@ -165,7 +171,7 @@ impl Rows {
             if !answer.is(ErrorCode::STREAM_WRONG_LAST_SEQUENCE) {
                 return Ok(Some(log.link.accepted(answer)?.seq));
             }
-            if expected.is_some() && !tries.in_doubt && log.is_vouched_for() {
+            if !is_new && !tries.in_doubt && log.is_vouched_for() {
                 return Ok(None);
             }
 
@@ -186,7 +192,7 @@ impl Rows {
                      may or may not have been applied; read the row again",
                 ));
             }
-            if expected.is_some() || latest.as_ref().is_some_and(is_live) {
+            if !is_new || latest.as_ref().is_some_and(is_live) {
                 return Ok(None);
             }
             // The row was removed, so its marker is what a new one replaces.

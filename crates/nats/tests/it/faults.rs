@@ -9,6 +9,9 @@ use tokio::net::TcpListener;
 
 use crate::{MAIL, connect, contents, to_reader};
 
+/// How a message with headers begins in NATS's protocol. Every write has some, and no read has.
+const WRITE: &str = "HPUB ";
+
 /// One back end behind a relay, and one beside it.
 async fn pair() -> Option<(NatsServer, Relay, NatsBackend, NatsBackend)> {
     let server = NatsServer::start()?;
@@ -20,7 +23,7 @@ async fn pair() -> Option<(NatsServer, Relay, NatsBackend, NatsBackend)> {
 
 /// Runs `write` so that it arrives and its answer is lost, and `meanwhile` before it is sent again.
 async fn unanswered<T>(relay: &Relay, write: impl Future<Output = T>, meanwhile: impl Future) -> T {
-    relay.drop_answers();
+    relay.drop_answers_from(WRITE);
     let repair = async {
         meanwhile.await;
         relay.cut();
@@ -62,6 +65,24 @@ async fn a_row_that_was_made_unheard_and_then_removed_is_not_made_again() {
     let error = unanswered(&relay, far.put("f", "n", None, &json!(1)), remove).await.unwrap_err();
     assert!(error.to_string().contains("may or may not have been applied"), "{error}");
     assert_eq!(near.get("f", "n").await.unwrap(), None);
+}
+
+#[tokio::test]
+async fn a_removed_row_is_made_again_though_the_answer_is_lost() {
+    let Some((_server, relay, far, near)) = pair().await else { return };
+    let first = near.put("f", "n", None, &json!(1)).await.unwrap();
+    assert!(near.remove("f", "n", first.unwrap()).await.unwrap());
+    let made = unanswered(&relay, far.put("f", "n", None, &json!(2)), relay.dropped()).await;
+    assert_eq!(made.unwrap(), wait_for_row(&near, Some(2)).await);
+}
+
+#[tokio::test]
+async fn a_row_that_was_written_twice_before_is_a_plain_conflict() {
+    let Some((_server, relay, far, near)) = pair().await else { return };
+    let first = near.put("f", "n", None, &json!(1)).await.unwrap();
+    near.put("f", "n", first, &json!(2)).await.unwrap();
+    relay.drop_answers_from(WRITE);
+    assert_eq!(far.put("f", "n", None, &json!(3)).await.unwrap(), None);
 }
 
 #[tokio::test]

@@ -4,6 +4,7 @@ use std::io::{Read, Write};
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread;
+use std::time::Duration;
 
 /// Passes connections on to one address, from threads of its own.
 #[derive(Debug)]
@@ -16,8 +17,23 @@ pub struct Relay {
 struct State {
     sockets: Vec<TcpStream>,
     drops_answers: bool,
+    /// What a client sends to make it drop answers.
+    cue: Option<String>,
+    has_dropped: bool,
     is_cut: bool,
     is_dropped: bool,
+}
+
+impl State {
+    fn loses(&mut self, bytes: &[u8], is_answer: bool) -> bool {
+        if is_answer {
+            self.has_dropped |= self.drops_answers;
+            return self.drops_answers;
+        }
+        let cue = self.cue.take_if(|cue| String::from_utf8_lossy(bytes).contains(cue.as_str()));
+        self.drops_answers |= cue.is_some();
+        false
+    }
 }
 
 impl Relay {
@@ -48,6 +64,18 @@ impl Relay {
         self.state.lock().unwrap().drops_answers = true;
     }
 
+    /// Like [`drop_answers`](Self::drop_answers), from the first request that contains `cue`.
+    pub fn drop_answers_from(&self, cue: &str) {
+        self.state.lock().unwrap().cue = Some(cue.to_owned());
+    }
+
+    /// Waits until something that the server sent is lost.
+    pub async fn dropped(&self) {
+        while !self.state.lock().unwrap().has_dropped {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    }
+
     /// Closes every connection, and takes no more.
     pub fn cut(&self) {
         let mut state = self.state.lock().unwrap();
@@ -60,7 +88,7 @@ impl Relay {
     /// Makes it work again.
     pub fn mend(&self) {
         let mut state = self.state.lock().unwrap();
-        (state.is_cut, state.drops_answers) = (false, false);
+        (state.is_cut, state.drops_answers, state.has_dropped) = (false, false, false);
     }
 }
 
@@ -86,7 +114,7 @@ fn join(client: &TcpStream, server: SocketAddr, state: &Arc<Mutex<State>>) -> st
         thread::spawn(move || {
             let mut buffer = [0; 16 << 10];
             while let Ok(count @ 1..) = from.read(&mut buffer) {
-                let is_lost = is_answer && state.lock().unwrap().drops_answers;
+                let is_lost = state.lock().unwrap().loses(&buffer[..count], is_answer);
                 if !is_lost && to.write_all(&buffer[..count]).is_err() {
                     break;
                 }
