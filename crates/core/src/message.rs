@@ -84,6 +84,13 @@ impl Message {
         self.verbatim.is_some()
     }
 
+    /// Whether both share their content, and so are equal. It reads none of that content.
+    #[doc(hidden)]
+    pub fn is_clone_of(&self, other: &Self) -> bool {
+        let kept = |message: &Self| message.verbatim.as_ref().map(Arc::as_ptr);
+        Arc::ptr_eq(&self.parts, &other.parts) && kept(self) == kept(other)
+    }
+
     /// The visible text, joined. Reasoning, refusals, calls and results are left out.
     pub fn text(&self) -> Cow<'_, str> {
         let mut texts = self.parts.iter().filter_map(|part| match part {

@@ -6,6 +6,7 @@
 
 mod error;
 mod info;
+mod memo;
 mod request;
 
 use std::any::Any;
@@ -17,6 +18,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::error::{ModelError, ModelErrorKind};
 pub use self::info::{Measure, ModelInfo};
+#[doc(hidden)]
+pub use self::memo::Memo;
 pub use self::request::{MAX_REQUEST_BYTES, OutputSchema, Request};
 use crate::remote::Remote;
 use crate::{Message, Money, Secret, Usage};

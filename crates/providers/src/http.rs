@@ -41,6 +41,7 @@ mod provider;
 mod quirks;
 mod reader;
 mod schema;
+mod settled;
 mod think;
 mod wire_name;
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use folkmoot_cognition::context::{Pins, Window, bound_of};
 use folkmoot_core::event::Pin;
-use folkmoot_core::model::OutputSchema;
+use folkmoot_core::model::{Memo, OutputSchema};
 use folkmoot_core::{Event, Message, Part, Role, ToolResult, Usage};
 use xxhash_rust::xxh3::xxh3_64_with_seed as mix;
 
@@ -29,6 +29,7 @@ pub(crate) struct Conversation {
     /// The results so far for the calls of the last message.
     results: Vec<Option<ToolResult>>,
     turns: u32,
+    memo: Memo,
 }
 
 /// All that shapes the next request.
@@ -86,6 +87,7 @@ impl Conversation {
             archive: BTreeMap::new(),
             results: Vec::new(),
             turns: 0,
+            memo: Memo::default(),
         }
     }
 
@@ -109,6 +111,10 @@ impl Conversation {
 
     pub(crate) fn messages(&self) -> &[Message] {
         self.state.window.messages()
+    }
+
+    pub(crate) fn memo(&self) -> &Memo {
+        &self.memo
     }
 
     pub(crate) fn turns(&self) -> u32 {

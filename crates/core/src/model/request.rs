@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Memo;
 use crate::{Message, Money, ToolSpec};
 
 /// The most bytes of prompt that one request may carry: 32 MiB.
@@ -38,6 +39,9 @@ pub struct Request<'a> {
     pub temperature: Option<f64>,
     /// Where the agent works, for a model that touches files itself. `None` leaves it to the model.
     pub workdir: Option<&'a Path>,
+    /// Where the model may keep something for this conversation's next request.
+    #[doc(hidden)]
+    pub memo: Option<&'a Memo>,
 }
 
 impl<'a> Request<'a> {
@@ -56,6 +60,7 @@ impl<'a> Request<'a> {
             max_cost: None,
             temperature: None,
             workdir: None,
+            memo: None,
         }
     }
 

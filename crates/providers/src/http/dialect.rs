@@ -5,12 +5,15 @@ mod chat;
 mod gemini;
 mod responses;
 
-use folkmoot_core::{ModelError, ModelErrorKind, Request};
+use folkmoot_core::{Message, ModelError, ModelErrorKind, Request};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::draft::Draft;
 use super::endpoint::Route;
+use super::history::{self, Turn};
 use super::quirks::Quirks;
+use super::settled::Written;
 use super::{Api, failure};
 
 pub(super) fn of(api: Api) -> &'static dyn Dialect {
@@ -37,12 +40,19 @@ pub(super) trait Dialect: Sync {
 
     fn encode(&self, call: &Call<'_>, body: &mut Vec<u8>) -> serde_json::Result<()>;
 
+    /// What [`encode`](Self::encode) writes for the call's recent messages, once more have followed.
+    fn entries(&self, call: &Call<'_>) -> serde_json::Result<Written>;
+
     fn decoder(&self, quirks: &Quirks) -> Box<dyn Decoder>;
 }
 
 /// All that a request's body is made from.
+#[derive(Clone, Copy)]
 pub(super) struct Call<'a> {
     pub request: &'a Request<'a>,
+    /// The request's messages: those that are written already, and the rest.
+    pub earlier: &'a [Box<RawValue>],
+    pub recent: &'a [Message],
     pub model: &'a str,
     /// Whose verbatim data goes back.
     pub origin: &'a str,
@@ -52,6 +62,10 @@ pub(super) struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
+    fn turns(&self) -> impl Iterator<Item = Turn<'a>> + use<'a> {
+        history::turns(self.recent, self.origin)
+    }
+
     fn system(&self) -> Option<&'a str> {
         Some(self.request.system).filter(|system| !system.trim().is_empty())
     }

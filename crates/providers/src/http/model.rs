@@ -18,6 +18,7 @@ use super::endpoint::{Endpoint, without_secrets};
 use super::patience::Patience;
 use super::provider::Settings;
 use super::quirks::Quirks;
+use super::settled::{self, Settled};
 use super::{Api, failure, reader};
 
 pub(super) struct HttpModel {
@@ -48,13 +49,15 @@ impl HttpModel {
         let provider = &*self.provider;
         let call = Call {
             request,
+            earlier: &[],
+            recent: request.messages,
             model: &self.name,
             origin: &self.origin,
             quirks: &self.quirks,
             stream: provider.stream,
             prompt_caching: provider.prompt_caching,
         };
-        let body = self.encode(&call)?;
+        let body = self.body(call)?;
         let client = provider.client.get().await?;
         let mut patience = Patience::new(provider.idle_timeout);
         let post = client.post(self.address.url().clone()).headers(provider.headers.clone());
@@ -80,8 +83,18 @@ impl HttpModel {
         draft.into_reply(request.tools, &self.origin)
     }
 
-    fn encode(&self, call: &Call<'_>) -> Result<Vec<u8>, ModelError> {
-        let invalid = |message| ModelError::new(ModelErrorKind::InvalidRequest, message).unbilled();
+    fn body(&self, call: Call<'_>) -> Result<Vec<u8>, ModelError> {
+        let Some((memo, count)) = call.request.memo.zip(settled::count(call.recent)) else {
+            return self.encode(&call, 0);
+        };
+        memo.with(|settled: &mut Settled| {
+            let covered = settled.cover(call, count, dialect::of(self.provider.api));
+            let (call, earlier_bytes) = covered.map_err(unwritable)?;
+            self.encode(&call, earlier_bytes)
+        })
+    }
+
+    fn encode(&self, call: &Call<'_>, earlier_bytes: usize) -> Result<Vec<u8>, ModelError> {
         let check = |bytes: usize| match bytes {
             ..=MAX_REQUEST_BYTES => Ok(()),
             _ => Err(invalid(format!(
@@ -90,13 +103,12 @@ impl HttpModel {
                 MAX_REQUEST_BYTES >> 20
             ))),
         };
-        let Request { system, messages, tools, .. } = call.request;
+        let (Request { system, tools, .. }, messages) = (call.request, call.recent);
         let text = system.len() + messages.iter().map(Message::byte_len).sum::<usize>();
-        check(text)?;
+        check(earlier_bytes + text)?;
         let framing = 256 + 96 * messages.len() + 384 * tools.len();
-        let mut body = Vec::with_capacity(text + text / 16 + framing);
-        (dialect::of(self.provider.api).encode(call, &mut body))
-            .map_err(|error| invalid(format!("the request cannot be written as JSON: {error}")))?;
+        let mut body = Vec::with_capacity(earlier_bytes + text + text / 16 + framing);
+        dialect::of(self.provider.api).encode(call, &mut body).map_err(unwritable)?;
         check(body.len())?;
         Ok(body)
     }
@@ -210,6 +222,14 @@ impl Model for HttpModel {
     async fn generate(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError> {
         self.attempt(request, sink).await.map_err(|error| self.explain(error))
     }
+}
+
+fn invalid(message: String) -> ModelError {
+    ModelError::new(ModelErrorKind::InvalidRequest, message).unbilled()
+}
+
+fn unwritable(error: serde_json::Error) -> ModelError {
+    invalid(format!("the request cannot be written as JSON: {error}"))
 }
 
 fn is_tls_failure(error: &(dyn Error + 'static)) -> bool {

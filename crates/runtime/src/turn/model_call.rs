@@ -40,7 +40,7 @@ impl Turn<'_> {
         let (model, digest) = (setting.chain.first_id().to_owned(), conversation.digest(schema));
         let mut intent = ModelRequested::new(0, place, model, digest, kept, added, schema.cloned());
         intent.pins = pins;
-        let request = Request::new(conversation.messages())
+        let mut request = Request::new(conversation.messages())
             .agent(&member.agent.name)
             .system(conversation.system())
             .tools(member.toolkit.specs())
@@ -48,6 +48,7 @@ impl Turn<'_> {
             .max_output_tokens(member.agent.output_limit())
             .temperature(member.agent.temperature)
             .workdir(member.agent.workdir.as_deref());
+        request.memo = Some(conversation.memo());
         let call = ModelCall {
             request,
             size: conversation.size(),

@@ -6,6 +6,7 @@ mod reply;
 mod request;
 
 use super::{Call, Decoder, Dialect, Quirks, Route};
+use crate::http::settled::{Written, write_each};
 
 pub(super) struct Chat;
 
@@ -16,6 +17,10 @@ impl Dialect for Chat {
 
     fn encode(&self, call: &Call<'_>, body: &mut Vec<u8>) -> serde_json::Result<()> {
         serde_json::to_writer(body, &request::Body::new(call))
+    }
+
+    fn entries(&self, call: &Call<'_>) -> serde_json::Result<Written> {
+        write_each(&request::entries(call))
     }
 
     fn decoder(&self, quirks: &Quirks) -> Box<dyn Decoder> {

@@ -4,6 +4,7 @@ mod reply;
 mod request;
 
 use super::{Call, Decoder, Dialect, Quirks, Route};
+use crate::http::settled::{Written, write_each};
 
 pub(super) struct Responses;
 
@@ -14,6 +15,10 @@ impl Dialect for Responses {
 
     fn encode(&self, call: &Call<'_>, body: &mut Vec<u8>) -> serde_json::Result<()> {
         serde_json::to_writer(body, &request::Body::new(call))
+    }
+
+    fn entries(&self, call: &Call<'_>) -> serde_json::Result<Written> {
+        write_each(&request::entries(call))
     }
 
     fn decoder(&self, _: &Quirks) -> Box<dyn Decoder> {

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use crate::http::dialect::Call;
 use crate::http::history::{self, Content, Turn};
+use crate::http::settled::Entries;
 use crate::http::{schema, wire_name};
 
 #[derive(Serialize)]
@@ -17,7 +18,7 @@ pub(super) struct Body<'a> {
     tools: Vec<Cacheable<Tool<'a>>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     system: Vec<Cacheable<Block<'a>>>,
-    messages: Vec<Message<'a>>,
+    messages: Entries<'a, Message<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     output_config: Option<Value>,
     max_tokens: u64,
@@ -27,7 +28,7 @@ pub(super) struct Body<'a> {
 }
 
 #[derive(Serialize)]
-struct Message<'a> {
+pub(super) struct Message<'a> {
     role: Role,
     content: Vec<Cacheable<Block<'a>>>,
 }
@@ -99,7 +100,7 @@ impl<'a> Body<'a> {
             model: call.model,
             tools: tools.map(Cacheable::from).collect(),
             system: call.system().map(|text| Block::Text { text }.into()).into_iter().collect(),
-            messages: history::turns(request.messages, call.origin).map(message).collect(),
+            messages: Entries::new(call, entries(call)),
             output_config: schema.map(|s| json!({"format": {"type": "json_schema", "schema": s}})),
             max_tokens: request.max_output_tokens,
             temperature: request.temperature,
@@ -121,9 +122,14 @@ impl<'a> Body<'a> {
         }
         mark(&mut self.tools);
         mark(&mut self.system);
-        let from_user = self.messages.iter_mut().rev().filter(|message| message.role == Role::User);
+        let from_user =
+            self.messages.recent.iter_mut().rev().filter(|message| message.role == Role::User);
         from_user.take(2).for_each(|message| mark(&mut message.content));
     }
+}
+
+pub(super) fn entries<'a>(call: &Call<'a>) -> Vec<Message<'a>> {
+    call.turns().map(message).collect()
 }
 
 fn message(turn: Turn<'_>) -> Message<'_> {

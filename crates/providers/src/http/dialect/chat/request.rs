@@ -8,12 +8,13 @@ use serde_json::{Map, Value, json};
 use crate::http::dialect::Call;
 use crate::http::history::{self, Content, Joined, Turn};
 use crate::http::quirks::{AnswerFormat, Quirks};
+use crate::http::settled::Entries;
 use crate::http::{schema, wire_name};
 
 #[derive(Serialize)]
 pub(super) struct Body<'a> {
     model: &'a str,
-    messages: Vec<Message<'a>>,
+    messages: Entries<'a, Message<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Tool<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -43,7 +44,7 @@ struct StreamOptions {
 
 #[derive(Serialize)]
 #[serde(tag = "role", rename_all = "snake_case")]
-enum Message<'a> {
+pub(super) enum Message<'a> {
     System { content: &'a str },
     User { content: Joined<'a> },
     Assistant(Assistant<'a>),
@@ -51,7 +52,7 @@ enum Message<'a> {
 }
 
 #[derive(Default, Serialize)]
-struct Assistant<'a> {
+pub(super) struct Assistant<'a> {
     /// Left out beside calls: some servers refuse null, and others an empty text.
     #[serde(skip_serializing_if = "Joined::is_empty")]
     content: Joined<'a>,
@@ -94,11 +95,7 @@ struct Function<'a> {
 impl<'a> Body<'a> {
     pub(super) fn new(call: &Call<'a>) -> Self {
         let Call { request, quirks, .. } = *call;
-        let mut messages = Vec::with_capacity(request.messages.len() + 1);
-        messages.extend(call.system().map(|content| Message::System { content }));
-        for turn in history::turns(request.messages, call.origin) {
-            push_turn(&mut messages, turn, quirks);
-        }
+        let first = call.system().map(|content| Message::System { content });
         let tools = request.tools.iter().map(|tool| Tool {
             function: Function {
                 name: wire_name::name(&tool.name),
@@ -109,7 +106,7 @@ impl<'a> Body<'a> {
         let asks_for_usage = call.stream && !quirks.refuses_stream_options;
         Self {
             model: call.model,
-            messages,
+            messages: Entries { first, ..Entries::new(call, entries(call)) },
             tools: tools.collect(),
             response_format: response_format(call),
             limit: match quirks.limits_completion_tokens {
@@ -122,6 +119,12 @@ impl<'a> Body<'a> {
             stream_options: asks_for_usage.then_some(StreamOptions { include_usage: true }),
         }
     }
+}
+
+pub(super) fn entries<'a>(call: &Call<'a>) -> Vec<Message<'a>> {
+    let mut messages = Vec::with_capacity(call.recent.len());
+    call.turns().for_each(|turn| push_turn(&mut messages, turn, call.quirks));
+    messages
 }
 
 fn push_turn<'a>(messages: &mut Vec<Message<'a>>, turn: Turn<'a>, quirks: &Quirks) {

@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 
 use crate::http::dialect::Call;
 use crate::http::history::{self, Content as Said, Turn};
+use crate::http::settled::Entries;
 use crate::http::{schema, wire_name};
 
 /// Google's stand-in for the signature of a call that another model made.
@@ -19,7 +20,7 @@ const NO_SIGNATURE: &str = "skip_thought_signature_validator";
 pub(super) struct Body<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     system_instruction: Option<Instruction<'a>>,
-    contents: Vec<Content<'a>>,
+    contents: Entries<'a, Content<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tools: Option<[Tools<'a>; 1]>,
     generation_config: Config,
@@ -31,7 +32,7 @@ struct Instruction<'a> {
 }
 
 #[derive(Serialize)]
-struct Content<'a> {
+pub(super) struct Content<'a> {
     role: &'static str,
     parts: Vec<Part<'a>>,
 }
@@ -110,11 +111,9 @@ impl<'a> Body<'a> {
         let has_tools = !request.tools.is_empty();
         // Models before Gemini 3 refuse a schema together with tools.
         let wanted = request.schema.filter(|_| !has_tools);
-        let mut given_ids = HashMap::new();
-        let turns = history::turns(request.messages, call.origin);
         Self {
             system_instruction: call.system().map(|text| Instruction { parts: [Data::Text(text)] }),
-            contents: turns.map(|turn| content(turn, &mut given_ids)).collect(),
+            contents: Entries::new(call, entries(call)),
             tools: has_tools.then(|| [Tools { function_declarations: declarations.collect() }]),
             generation_config: Config {
                 max_output_tokens: request.max_output_tokens,
@@ -124,6 +123,11 @@ impl<'a> Body<'a> {
             },
         }
     }
+}
+
+pub(super) fn entries<'a>(call: &Call<'a>) -> Vec<Content<'a>> {
+    let mut given_ids = HashMap::new();
+    call.turns().map(|turn| content(turn, &mut given_ids)).collect()
 }
 
 /// Results go by name and order. Only an id that Gemini itself gave goes back, and `given_ids` has

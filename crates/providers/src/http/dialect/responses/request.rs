@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 
 use crate::http::dialect::Call;
 use crate::http::history::{self, Content, Joined, Turn};
+use crate::http::settled::Entries;
 use crate::http::{schema, wire_name};
 
 #[derive(Serialize)]
@@ -14,7 +15,7 @@ pub(super) struct Body<'a> {
     model: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     instructions: Option<&'a str>,
-    input: Vec<Item<'a>>,
+    input: Entries<'a, Item<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Tool<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -30,7 +31,7 @@ pub(super) struct Body<'a> {
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Item<'a> {
+pub(super) enum Item<'a> {
     #[serde(rename = "message")]
     User {
         role: &'static str,
@@ -61,7 +62,7 @@ enum Item<'a> {
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "output_text")]
-struct OutputText<'a> {
+pub(super) struct OutputText<'a> {
     text: &'a str,
     annotations: [(); 0],
 }
@@ -79,10 +80,6 @@ struct Tool<'a> {
 impl<'a> Body<'a> {
     pub(super) fn new(call: &Call<'a>) -> Self {
         let request = call.request;
-        let mut input = Vec::with_capacity(request.messages.len());
-        for turn in history::turns(request.messages, call.origin) {
-            push_turn(&mut input, turn);
-        }
         let tools = request.tools.iter().map(|tool| Tool {
             name: wire_name::name(&tool.name),
             description: &tool.description,
@@ -102,7 +99,7 @@ impl<'a> Body<'a> {
         Self {
             model: call.model,
             instructions: call.system(),
-            input,
+            input: Entries::new(call, entries(call)),
             tools: tools.collect(),
             text,
             max_output_tokens: request.max_output_tokens,
@@ -112,6 +109,12 @@ impl<'a> Body<'a> {
             stream: call.stream,
         }
     }
+}
+
+pub(super) fn entries<'a>(call: &Call<'a>) -> Vec<Item<'a>> {
+    let mut input = Vec::with_capacity(call.recent.len());
+    call.turns().for_each(|turn| push_turn(&mut input, turn));
+    input
 }
 
 fn push_turn<'a>(input: &mut Vec<Item<'a>>, turn: Turn<'a>) {
