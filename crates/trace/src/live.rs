@@ -30,6 +30,9 @@ pub struct TextPiece {
     /// The run's last record at the time. A piece is out of date once a later record has ended
     /// the agent's attempt.
     pub after_seq: u64,
+    /// How many bytes of the reply come before it. This is 0 again when a run that went unwatched
+    /// for a moment publishes the reply from its start.
+    pub offset: usize,
     /// The text.
     pub text: String,
 }
@@ -127,8 +130,8 @@ impl Publisher {
     pub(crate) fn streamed(&self, agent: &str, text: &str, after_seq: u64) {
         let mut unsent = lock(&self.unsent);
         let from = unsent.published.insert(agent.to_owned(), text.len()).unwrap_or(0);
-        let text = text.get(from..).unwrap_or(text).to_owned();
-        let piece = TextPiece { agent: agent.to_owned(), after_seq, text };
+        let (offset, text) = text.get(from..).map_or((0, text), |added| (from, added));
+        let piece = TextPiece { agent: agent.to_owned(), after_seq, offset, text: text.to_owned() };
         if serde_json::to_writer(&mut unsent.lines, &piece).is_ok() {
             unsent.lines.push(b'\n');
         }

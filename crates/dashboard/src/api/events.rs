@@ -69,14 +69,12 @@ struct Reply {
 }
 
 impl Reply {
-    fn take_in(&mut self, piece: &str) {
-        // A run that went unwatched for a moment publishes the reply from its start again. A word
-        // or two may be said twice in earnest.
-        if self.text.len() > 16 && piece.starts_with(&self.text) {
-            self.text.clear();
+    /// A piece after a gap is left out. The whole reply comes with its record.
+    fn take_in(&mut self, offset: usize, piece: &str) {
+        if self.text.is_char_boundary(offset) {
+            self.text.replace_range(offset.., piece);
+            self.has_grown = true;
         }
-        self.text += piece;
-        self.has_grown = true;
     }
 }
 
@@ -124,7 +122,7 @@ impl Follower {
         for piece in pieces.flatten().unwrap_or_default() {
             let reply = self.replies.get_mut(&*piece.agent);
             if let Some(reply) = reply.filter(|reply| reply.since <= piece.after_seq) {
-                reply.take_in(&piece.text);
+                reply.take_in(piece.offset, &piece.text);
             }
         }
         for (agent, reply) in &mut self.replies {
@@ -166,9 +164,9 @@ mod tests {
     #[test]
     fn a_reply_that_is_published_again_is_not_doubled() {
         let mut reply = Reply { since: 1, text: String::new(), has_grown: false };
-        for piece in ["ha ", "ha ", "that is a good one", "ha ha that is a good one, ", "really"] {
-            reply.take_in(piece);
+        for (offset, piece) in [(0, "ha "), (0, "ha ha "), (6, "ha "), (20, "late"), (9, "no")] {
+            reply.take_in(offset, piece);
         }
-        assert_eq!(reply.text, "ha ha that is a good one, really");
+        assert_eq!(reply.text, "ha ha ha no");
     }
 }
