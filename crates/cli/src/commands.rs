@@ -30,7 +30,7 @@ pub(crate) async fn dispatch(command: Command, content_in_spans: bool) -> Result
         Command::Task { format, .. }
         | Command::Budget { format, .. }
         | Command::Agents { format, .. } => format.json,
-        Command::Worker(args) => args.format.json,
+        Command::Worker(args) => args.flags.format.json,
         _ => false,
     };
     match apply(command, content_in_spans).await {

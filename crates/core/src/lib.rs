@@ -19,6 +19,8 @@
 pub mod approval;
 pub mod backend;
 pub mod budget;
+#[doc(hidden)]
+pub mod clock;
 mod env;
 mod error;
 pub mod event;

@@ -10,6 +10,25 @@ use serde_json::Value;
 use crate::approval::{Question, Response};
 use crate::{Budget, Record, Reply, Request, Result};
 
+/// The provider of remote agents, whose models are `remote/PROFILE`.
+pub const PROVIDER: &str = "remote";
+
+/// The model that stands for the workers of `profile`.
+pub fn model_of(profile: &str) -> String {
+    format!("{PROVIDER}/{profile}")
+}
+
+/// The profile that `model` stands for, if it is a remote agent.
+///
+/// ```
+/// use folkmoot_core::remote::{model_of, profile_of};
+/// assert_eq!(profile_of(&model_of("critic")), Some("critic"));
+/// assert_eq!(profile_of("remotely/critic"), None);
+/// ```
+pub fn profile_of(model: &str) -> Option<&str> {
+    model.strip_prefix(PROVIDER)?.strip_prefix('/')
+}
+
 /// Something that has another process answer a request.
 #[async_trait]
 pub trait Remote: Send + Sync {

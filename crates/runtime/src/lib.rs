@@ -52,7 +52,7 @@ pub use answer::Answer;
 pub use folkmoot_cognition::context::{Include, Primitive};
 pub use outcome::{Outcome, Summary};
 pub use pool::Pool;
-pub use pool_builder::PoolBuilder;
+pub use pool_builder::{PoolBuilder, new_run_id};
 pub use runtime::{Runtime, RuntimeBuilder};
 pub use session::{RoundtableSeat, Sending, Session};
 pub use shared::{PoolChannel, PoolStore};

@@ -259,8 +259,9 @@ impl Recorded {
     }
 }
 
-/// Random from the first character, so that a short prefix is unique.
-fn new_run_id() -> String {
+/// An id that is random from its first character, so that a short prefix is unique.
+#[doc(hidden)]
+pub fn new_run_id() -> String {
     format!("{:012x}", fastrand::u64(..1 << 48))
 }
 

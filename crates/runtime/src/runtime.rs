@@ -96,7 +96,9 @@ impl Runtime {
         Secret::redact_all(text, &self.0.secrets)
     }
 
-    pub(crate) fn redact_json(&self, value: Value) -> Value {
+    /// `value` without the keys that this runtime knows.
+    #[doc(hidden)]
+    pub fn redact_json(&self, value: Value) -> Value {
         match value {
             Value::String(text) => Secret::redact_all(text, &self.0.secrets).into(),
             Value::Array(items) => items.into_iter().map(|item| self.redact_json(item)).collect(),

@@ -28,7 +28,6 @@ pub(crate) use self::claim::Claim;
 use self::player::Player;
 use self::script::Opening;
 use self::writer::Writer;
-pub(crate) use self::writer::unix_ms;
 use crate::conversation::Conversation;
 use crate::{Outcome, lock};
 

@@ -150,7 +150,7 @@ impl Session {
 
     /// Whether [another process](folkmoot_core::remote) runs it, which is so for `remote/PROFILE`.
     pub fn is_remote(&self) -> bool {
-        self.0.chain().first_id().starts_with("remote/")
+        folkmoot_core::remote::profile_of(self.0.chain().first_id()).is_some()
     }
 
     /// Marks the agent as taking part in a roundtable, until the result is dropped. Hooks are told

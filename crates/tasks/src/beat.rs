@@ -5,8 +5,9 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
+use folkmoot_core::clock::unix_ms;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
@@ -64,14 +65,6 @@ impl Sighting {
     pub(crate) fn has_expired(&self) -> bool {
         self.expires <= Instant::now()
     }
-}
-
-pub(crate) fn since_epoch() -> Duration {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
-}
-
-pub(crate) fn unix_ms() -> u64 {
-    u64::try_from(since_epoch().as_millis()).unwrap_or(u64::MAX)
 }
 
 pub(crate) fn age(then_unix_ms: u64) -> Duration {

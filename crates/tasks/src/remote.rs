@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use folkmoot_core::model::{ModelInfo, Sink};
-use folkmoot_core::remote::{Caller, Errand, Remote};
+use folkmoot_core::remote::{Caller, Errand, Remote, model_of};
 use folkmoot_core::{
     Error, Message, Model, ModelError, Provider, Reply, Request, Result, Role, async_trait,
 };
@@ -56,7 +56,7 @@ impl Provider for RemoteProvider {
     fn model(&self, name: &str) -> Result<Arc<dyn Model>, ModelError> {
         check_name("the remote agent's name", name)
             .map_err(|error| ModelError::setup(error.to_string()))?;
-        let info = ModelInfo::new(format!("remote/{name}")).meters_own_cost(true);
+        let info = ModelInfo::new(model_of(name)).meters_own_cost(true);
         Ok(Arc::new(RemoteModel { provider: self.clone(), profile: name.to_owned(), info }))
     }
 }

@@ -148,7 +148,8 @@ impl NatsCluster {
     #[track_caller]
     pub fn start() -> Option<Self> {
         let program = require_env(PROGRAM)?;
-        // On a busy machine, about one start in ten elects a leader that then places no stream.
+        // On a busy machine the servers now and then elect a leader that finds "no suitable peers"
+        // for any stream, and goes on so.
         let formed = (0..STARTS).map(|_| Self::launch(&program)).find(Self::forms);
         Some(formed.expect("a cluster that forms"))
     }

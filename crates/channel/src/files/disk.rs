@@ -3,9 +3,10 @@
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
 use folkmoot_core::BackendError;
+use folkmoot_core::clock::since_epoch;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -257,8 +258,7 @@ pub(super) fn read<T: DeserializeOwned>(path: &Path) -> io::Result<Option<Result
 }
 
 pub(super) fn unix_micros() -> u64 {
-    let since = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    u64::try_from(since.as_micros()).unwrap_or_default()
+    u64::try_from(since_epoch().as_micros()).unwrap_or_default()
 }
 
 /// A number that no other process picks. The hasher's keys are from the operating system.

@@ -1,13 +1,12 @@
 //! The arguments of `task`, `worker`, `budget` and `agents`.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgGroup, Subcommand};
 use folkmoot::tasks::{Priority, TaskStatus};
 use folkmoot::{Budget, Money};
 
-use super::{Choice, Format, RequestArgs};
+use super::{RequestArgs, RunFlags};
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum TaskCommand {
@@ -102,7 +101,9 @@ impl Caps {
 #[derive(Debug, clap::Args)]
 #[command(
     mut_arg("max_tokens", |arg| arg.help("Cap the tokens of all its tasks together")),
-    mut_arg("max_cost", |arg| arg.help("Cap the cost of all its tasks together, in US dollars"))
+    mut_arg("max_cost", |arg| arg.help("Cap the cost of all its tasks together, in US dollars")),
+    mut_arg("trace", |arg| arg.help("Keep a copy of the latest task's trace in this file")),
+    mut_arg("yes", |arg| arg.help("Approve every tool call that needs approval, in place of asking the delegator"))
 )]
 pub(crate) struct WorkerArgs {
     /// The profile whose tasks it does
@@ -117,18 +118,7 @@ pub(crate) struct WorkerArgs {
     #[arg(long, value_name = "NAME")]
     pub(crate) budget: Option<String>,
     #[command(flatten)]
-    pub(crate) choice: Choice,
-    #[command(flatten)]
-    pub(crate) format: Format,
-    /// Keep a copy of the latest task's trace in this file
-    #[arg(long, value_name = "FILE")]
-    pub(crate) trace: Option<PathBuf>,
-    /// Approve every tool call that needs approval, in place of asking the delegator
-    #[arg(long, short)]
-    pub(crate) yes: bool,
-    /// Show no progress
-    #[arg(long, short)]
-    pub(crate) quiet: bool,
+    pub(crate) flags: RunFlags,
 }
 
 #[derive(Debug, Subcommand)]

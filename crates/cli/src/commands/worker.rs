@@ -12,10 +12,10 @@ use crate::output::{self, Out, one_line, tell};
 use crate::signals::interruption;
 
 pub(super) async fn work(args: WorkerArgs, content_in_spans: bool) -> Result<Exit, AppError> {
-    let config = super::config()?;
-    let launcher = super::launcher(&config, &args.choice).content_in_spans(content_in_spans);
-    let launcher = args.yes.then_some(ApproveAll).into_iter().fold(launcher, Launcher::approver);
-    let launcher = args.trace.iter().fold(launcher, Launcher::trace);
+    let (config, flags) = (super::config()?, &args.flags);
+    let launcher = super::launcher(&config, &flags.choice).content_in_spans(content_in_spans);
+    let launcher = flags.yes.then_some(ApproveAll).into_iter().fold(launcher, Launcher::approver);
+    let launcher = flags.trace.iter().fold(launcher, Launcher::trace);
     let mut worker =
         launcher.worker(&args.profile).await?.once(args.once).concurrency(args.concurrency.into());
     let hub = config.hub().await?;
@@ -23,7 +23,7 @@ pub(super) async fn work(args: WorkerArgs, content_in_spans: bool) -> Result<Exi
         worker = worker.within_ledger(Arc::new(hub.budget(name).await?));
     }
     let stop = interruption();
-    if !args.quiet {
+    if !flags.quiet {
         let location = hub.backend().location();
         tell(&one_line(
             &format!("{} ({}) takes tasks from {location}", args.profile, worker.model()),
@@ -40,10 +40,10 @@ pub(super) async fn work(args: WorkerArgs, content_in_spans: bool) -> Result<Exi
         ("released", summary.released),
         ("lost", summary.lost),
     ];
-    if args.format.json {
+    if flags.format.json {
         let fields = counts.map(|(name, count)| (name.to_owned(), json!(count)));
         Out::with(|out| out.json(&serde_json::Map::from_iter(fields)))?;
-    } else if !args.quiet {
+    } else if !flags.quiet {
         let shown = counts.iter().filter(|(name, count)| *count > 0 || *name == "completed");
         tell(&shown.map(|(name, count)| format!("{count} {name}")).collect::<Vec<_>>().join(", "));
     }

@@ -186,6 +186,24 @@ fn workers_that_are_killed_at_random_keep_the_bill_under_a_shared_cap() {
     println!("{:?}, {} tasks refused", server.bill(), errors.len());
 }
 
+#[test]
+fn a_worker_retires_at_its_own_cap_and_not_at_an_equal_one_of_a_task() {
+    let server = FakeServer::start(pay_and_answer);
+    let office = Office::new(&server);
+    let (long, cap) = ("x".repeat(6_000), ["--max-tokens", "5000"]);
+    let capped = office.delegate(&long, &cap);
+    let small = office.delegate("rent", &[]);
+    let uncapped = office.delegate(&long, &[]);
+
+    let worker = [&["worker", "clerk", "--once"], &cap[..]].concat();
+    office.0.run(&worker).exits(3).says("this worker stops, since the budget of 5,000 tokens");
+    let status = |id| office.show(id)["status"].take();
+    assert_eq!(
+        [&capped, &small, &uncapped].map(|id| status(id)),
+        ["failed", "completed", "working"]
+    );
+}
+
 /// A task whose first worker has paid, and is in the call after that. Only a worker with the model
 /// `lab/second` gets an answer there at once; the first gets another when `release` is dropped.
 struct Midway {

@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use axum::Json;
 use axum::extract::State;
@@ -41,8 +40,7 @@ pub(super) async fn show(
     let offset = i64::from(period.utc_offset_minutes) * 60_000;
     let day_of =
         |unix_ms: u128| i64::try_from(unix_ms).unwrap_or(0).saturating_add(offset) / DAY_MS;
-    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    let first = day_of(now.as_millis()) - i64::from(count) + 1;
+    let first = day_of(folkmoot::clock::since_epoch().as_millis()) - i64::from(count) + 1;
 
     let runs = blocking(move || app.catalog.runs(&app.shelf)).await?;
     let (mut total, mut days) = (Tally::default(), vec![Tally::default(); count.into()]);

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use etcetera::BaseStrategy;
 use folkmoot_cognition::memory::Memory;
+use folkmoot_core::remote;
 use folkmoot_core::{Env, ModelError, Secret};
 use folkmoot_providers::http::{HttpProvider, HttpProviderBuilder, named_providers};
 use folkmoot_providers::mock::Mock;
@@ -162,11 +163,15 @@ impl Config {
 
     /// The same with a team's own providers, and its folder for the paths of local models.
     pub(super) fn runtime_with(&self, own: &ProviderTables, dir: &Path) -> RuntimeBuilder {
+        let no_hub = ModelError::setup(
+            "a remote agent needs the hub; give the runtime the provider `remote`, from `Hub::remote`",
+        );
         let mut runtime = Runtime::builder()
             .default_model(self.default_model())
             .recorder(self.traces())
             .provider("mock", Mock::new().keep_requests(false))
-            .provider("local", self.local_provider(dir)).provider("remote", Unusable(ModelError::setup("a remote agent needs the hub; give the runtime the provider `remote`, from `Hub::remote`")));
+            .provider("local", self.local_provider(dir))
+            .provider(remote::PROVIDER, Unusable(no_hub));
         for name in self.provider_names(own) {
             runtime = match self.http_provider(name, own).and_then(HttpProviderBuilder::build) {
                 Ok(provider) => runtime.provider(name, provider),
@@ -234,7 +239,7 @@ impl Config {
     pub(super) fn check_providers(&self, own: &ProviderTables) -> Result<(), Fault> {
         for name in own.keys() {
             let fault = |message: String| Fault::at(name, message).under("providers");
-            if matches!(name.as_str(), "local" | "mock" | "remote")
+            if matches!(name.as_str(), "local" | "mock" | remote::PROVIDER)
                 || name.is_empty()
                 || name.contains(['/', '@'])
             {

@@ -9,7 +9,6 @@ use serde::Serialize;
 
 use super::config::EMBEDDED_MODEL;
 use super::providers::ProviderTables;
-use super::team_file::REMOTE;
 use super::{AppError, Config};
 
 /// The state of one provider, program or profile.
@@ -99,7 +98,7 @@ impl Config {
                 self.runtime(),
             )?;
             let model = profile.model_id(name);
-            if !model.starts_with(REMOTE) {
+            if folkmoot_core::remote::profile_of(&model).is_none() {
                 runtime.build().model(&model)?;
             }
             Ok(profile.summary())

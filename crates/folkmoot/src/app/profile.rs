@@ -140,11 +140,6 @@ impl Profile {
         self.tool.is_some()
     }
 
-    /// Its `provider/model`, unless it is a coding CLI.
-    pub(super) fn named_model(&self) -> Option<&str> {
-        self.model.as_deref().filter(|_| !self.is_tool())
-    }
-
     fn validate(&self) -> Result<(), Fault> {
         check_version(self.version)?;
         self.key_env.iter().try_for_each(|name| variable_name("key_env", name))?;

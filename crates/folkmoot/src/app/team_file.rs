@@ -3,6 +3,7 @@
 mod agent_table;
 mod assemble;
 mod extensions;
+mod models;
 mod tables;
 mod texts;
 mod toolbox;
@@ -12,8 +13,9 @@ use std::path::{Path, PathBuf};
 use folkmoot_patterns::Pattern;
 
 pub(super) use self::agent_table::AgentTable;
-pub(super) use self::assemble::{Assembly, REMOTE};
+pub(super) use self::assemble::Assembly;
 pub(super) use self::extensions::{HookTable, McpTable, ToolTable};
+pub(super) use self::models::Models;
 pub(super) use self::tables::{BudgetTable, TeamTable};
 pub(super) use self::texts::{Texts, check_list};
 pub(super) use self::toolbox::{McpListing, Reach, Toolbox, built_in_names};

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
-use std::time::{SystemTime, UNIX_EPOCH};
 
+use folkmoot_core::clock::unix_ms;
 use folkmoot_core::journal::Mode;
 use folkmoot_core::model::Delta;
 use folkmoot_core::{BackendError, Event, Journal, Observer, Record, Tape};
@@ -25,11 +25,6 @@ struct State {
     /// What a resumed run has to say before its first live record.
     held_back: Vec<(Actor, Event)>,
     is_closed: bool,
-}
-
-pub(crate) fn unix_ms() -> u64 {
-    let elapsed = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    u64::try_from(elapsed.as_millis()).unwrap_or(u64::MAX)
 }
 
 impl Writer {

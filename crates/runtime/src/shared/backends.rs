@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
+use folkmoot_core::clock::unix_ms;
 use folkmoot_core::event::{SharedFinished, SharedOp, SharedOutcome, SharedRequested};
 use folkmoot_core::{Channel, ChannelMessage, Event, Journal, Record, Result, Store};
 use tokio::sync::OnceCell;
@@ -10,7 +11,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::commons::Commons;
 use crate::lock;
-use crate::seam::{Actor, Seam, SharedCue, damaged, unix_ms};
+use crate::seam::{Actor, Seam, SharedCue, damaged};
 
 pub(crate) struct Backends {
     channel: Arc<dyn Channel>,

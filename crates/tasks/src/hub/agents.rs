@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use folkmoot_core::clock::unix_ms;
 use folkmoot_core::text::suggest;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::Hub;
-use crate::beat::{Beat, new_id, unix_ms};
+use crate::beat::{Beat, new_id};
 use crate::error::{Result, TaskError};
 use crate::folders::{self, AGENTS, WORKERS};
 use crate::limits::{MAX_RESULT_BYTES, check_name, check_size};

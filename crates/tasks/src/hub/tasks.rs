@@ -4,10 +4,11 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use folkmoot_core::approval::Response;
+use folkmoot_core::clock::unix_ms;
 use folkmoot_core::text::excerpt;
 
 use super::{Follower, Hub};
-use crate::beat::{new_id, unix_ms};
+use crate::beat::new_id;
 use crate::error::{Result, TaskError};
 use crate::folders::{self, ORDERS, TASKS};
 use crate::limits::{MAX_RESULT_BYTES, check_name, check_size};

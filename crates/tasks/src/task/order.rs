@@ -2,12 +2,13 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use folkmoot_core::clock::since_epoch;
 use folkmoot_core::{Budget, Message};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Priority;
-use crate::beat::{new_id, since_epoch};
+use crate::beat::new_id;
 use crate::error::{Result, TaskError};
 use crate::limits::{MAX_TASK_BYTES, check_name, check_size};
 

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use folkmoot_core::event::RunStarted;
+use folkmoot_core::remote::PROVIDER;
 use folkmoot_core::{Message, Secret};
 use folkmoot_mcp::McpClient;
 use folkmoot_runtime::{Runtime, RuntimeBuilder};
@@ -117,23 +118,20 @@ impl Job {
         self
     }
 
-    pub(super) fn storage(&self) -> Option<Storage> {
-        self.setting.storage
-    }
-
     pub(super) fn workdir(&self) -> &Path {
         self.setting.workdir.as_ref()
     }
 
     pub(super) fn to_input(&self, assembly: &Assembly) -> Value {
-        let mut stored = json!(Stored {
+        let stored = json!(Stored {
             team: self.file.table.clone(),
             factory: self.work.clone(),
             dir: self.file.dir.to_string_lossy().into_owned(),
             request: self.request.clone(),
             setting: Setting { mcp_tools: McpListing::new(), ..self.setting.clone() },
         });
-        tidy(&mut stored, &assembly.runtime);
+        let mut stored = assembly.runtime.redact_json(stored);
+        drop_nulls(&mut stored);
         stored["mcp_tools"] = json!(assembly.toolbox.listing);
         json!({ KEY: stored })
     }
@@ -150,7 +148,7 @@ impl Job {
         }
         let runtime =
             config.runtime_with(own, &self.file.dir).default_model(&self.setting.default_model);
-        let runtime = with(runtime, remote, |runtime, remote| runtime.provider("remote", remote));
+        let runtime = with(runtime, remote, |runtime, remote| runtime.provider(PROVIDER, remote));
         let passed = table.secret_variables().filter_map(|name| config.env().get(name));
         let runtime = passed.map(Secret::new).fold(runtime, RuntimeBuilder::secret);
         let mut profiles = self.setting.profiles.iter().filter(|_| is_live);
@@ -191,13 +189,12 @@ impl Job {
     }
 }
 
-/// Takes out keys, and the settings that were not made. TOML has no null, so none is the user's.
-fn tidy(value: &mut Value, runtime: &Runtime) {
+/// Takes out the settings that were not made. TOML has no null, so none is the user's.
+fn drop_nulls(value: &mut Value) {
     match value {
-        Value::String(text) => *text = runtime.redact(text).into_owned(),
-        Value::Array(items) => items.iter_mut().for_each(|item| tidy(item, runtime)),
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
         Value::Object(fields) => fields.retain(|_, field| {
-            tidy(field, runtime);
+            drop_nulls(field);
             !field.is_null()
         }),
         _ => {}

@@ -51,7 +51,7 @@ impl Links {
             return Ok(Self::default());
         }
         let delegates = job.delegates(config, table).await?;
-        let remote_profiles = job.remote_profiles(table);
+        let remote_profiles = job.models(table).remote_profiles();
         if !remote_profiles.is_empty() {
             require_agents(&config.remote_agents().await?, &remote_profiles)?;
         }
@@ -60,7 +60,7 @@ impl Links {
         let on_hub = if config.is_on_nats() { Storage::Nats } else { Storage::Files };
         let wants_hub =
             has_remote_agents || table.share.is_some() || (config.is_on_nats() && table.talks());
-        let storage = match job.storage() {
+        let storage = match job.setting.storage {
             None if wants_hub => on_hub,
             None | Some(Storage::Memory) => Storage::Memory,
             Some(earlier) if earlier == on_hub => earlier,
@@ -142,9 +142,9 @@ impl Links {
     }
 }
 
-fn require_agents(known: &[RemoteAgent], wanted: &[&str]) -> Result<(), AppError> {
+fn require_agents(known: &[RemoteAgent], wanted: &[String]) -> Result<(), AppError> {
     let names = || known.iter().map(|agent| agent.name.as_str());
-    match wanted.iter().find(|name| names().all(|known| known != **name)) {
+    match wanted.iter().find(|name| names().all(|known| known != *name)) {
         None => Ok(()),
         Some(name) => Err(AppError::BadInput(format!(
             "no remote agent is called `{name}` (`folkmoot worker {name}` or `folkmoot agents add {name}` \

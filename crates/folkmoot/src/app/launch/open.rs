@@ -7,7 +7,7 @@ use folkmoot_core::journal::Mode;
 use folkmoot_core::{Budget, Spend, Tape};
 use folkmoot_factory::Factory;
 use folkmoot_mcp::McpClient;
-use folkmoot_runtime::PoolBuilder;
+use folkmoot_runtime::{PoolBuilder, new_run_id};
 use folkmoot_trace::{FileJournal, MemoryJournal, Trace};
 use tracing::instrument::WithSubscriber;
 use tracing::subscriber::NoSubscriber;
@@ -23,6 +23,7 @@ use crate::app::team_file::{Assembly, Reach};
 
 /// What a run is opened on.
 pub(super) struct Start<'a> {
+    /// Chosen before the pool opens, since what the run has in the hub is named after it.
     pub(super) run_id: String,
     /// Its caps, before the launcher's own.
     pub(super) budget: Budget,
@@ -43,11 +44,6 @@ impl Start<'_> {
             source: None,
         }
     }
-}
-
-/// Made here, since what the run has in the hub is named after it before its pool opens.
-pub(super) fn new_run_id() -> String {
-    format!("{:012x}", fastrand::u64(..1 << 48))
 }
 
 /// A job that has passed every check.

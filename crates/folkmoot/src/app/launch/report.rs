@@ -35,6 +35,13 @@ pub struct RunReport {
     pub usage: UsageReport,
 }
 
+impl RunReport {
+    pub(super) fn of(status: Status, output: &str, error: Option<&str>, steps: &[Step]) -> Self {
+        let (output, error) = (output.to_owned(), error.map(str::to_owned));
+        Self { status, output, error, steps: steps.to_vec(), ..Self::default() }
+    }
+}
+
 fn lossy<S: Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
     path.as_ref().map(|path| path.to_string_lossy()).serialize(serializer)
 }

@@ -65,25 +65,21 @@ impl Orchestrator {
         }
     }
 
-    async fn run(&self, pool: &Pool, request: &str) -> Result<RunReport> {
-        let mut report = RunReport::default();
-        match self {
+    async fn run(&self, pool: &Pool, request: &str) -> Result<(RunReport, Outcome)> {
+        Ok(match self {
             Self::Team(team) => {
                 let done = team.run(pool, request).await?;
-                (report.status, report.output) = (done.status(), done.output().to_owned());
-                (report.error, report.steps) =
-                    (done.error().map(str::to_owned), done.steps().to_vec());
-                report.consensus = done.consensus();
+                let report =
+                    RunReport::of(done.status(), done.output(), done.error(), done.steps());
+                (RunReport { consensus: done.consensus(), ..report }, done.outcome())
             }
             Self::Factory(factory) => {
                 let done = Box::pin(factory.run(pool)).await?;
-                (report.status, report.output) = (done.status(), done.output().to_owned());
-                (report.error, report.steps) =
-                    (done.error().map(str::to_owned), done.steps().to_vec());
-                report.branch = done.branch().map(str::to_owned);
+                let report =
+                    RunReport::of(done.status(), done.output(), done.error(), done.steps());
+                (RunReport { branch: done.branch().map(str::to_owned), ..report }, done.outcome())
             }
-        }
-        Ok(report)
+        })
     }
 }
 
@@ -129,20 +125,10 @@ impl Run {
                 }
             }
         };
-        let (mut report, outcome) = match result {
-            Ok(report) => {
-                let outcome = Outcome::new(report.status).output(&report.output);
-                let outcome = report.error.iter().fold(outcome, Outcome::error);
-                (report, outcome)
-            }
-            Err(error) => {
-                let (status, cause) = (Status::of(&error), Some(error.to_string()));
-                (
-                    RunReport { status, error: cause, ..RunReport::default() },
-                    Outcome::stopped(&error),
-                )
-            }
-        };
+        let (mut report, outcome) = result.unwrap_or_else(|error| {
+            let report = RunReport::of(Status::of(&error), "", Some(&error.to_string()), &[]);
+            (report, Outcome::stopped(&error))
+        });
         (report.run_id, report.trace) = (Some(pool.run_id().to_owned()), trace);
         let account = pool.account().clone();
         if let Err(error) = pool.finish(outcome).await {

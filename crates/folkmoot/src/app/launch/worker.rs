@@ -1,5 +1,6 @@
 //! A process that does one profile's tasks.
 
+mod funds;
 mod journal;
 mod shift;
 
@@ -76,7 +77,7 @@ impl Launcher {
 
         let caps = self.caps(Budget::unlimited());
         let model = assembly.seats()?.remove(0).model;
-        if job.remote_profiles(&assembly.table).is_empty() {
+        if assembly.models().remote_profiles().is_empty() {
             let rehearsal = assembly.pool().budget(caps).tape(MemoryJournal::new().tape());
             rehearsal.open()?.add(assembly.standalone(0, None)?)?;
         }

@@ -4,20 +4,18 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use folkmoot_cognition::knowledge::Knowledge;
-use folkmoot_core::Message;
+use folkmoot_core::{Message, remote};
 use folkmoot_hooks::RoutingHook;
 use folkmoot_patterns::{Member, Team};
 use folkmoot_runtime::{Agent, PoolBuilder, Runtime};
 use folkmoot_tasks::RemoteAgent;
 
 use super::agent_table::{AgentTable, Approvals, MemorySetting};
+use super::models::{Models, Source};
 use super::{HookTable, Reach, TeamTable, Toolbox};
 use crate::app::document::Fault;
 use crate::app::providers::with;
 use crate::app::{Config, Profile, Seat};
-
-/// How the models of remote agents start.
-pub(in crate::app) const REMOTE: &str = "remote/";
 
 /// All that decides what a file's agents are.
 #[derive(Clone)]
@@ -46,6 +44,11 @@ impl Assembly {
         with(pool, self.table.max_depth, PoolBuilder::max_depth)
     }
 
+    pub(in crate::app) fn models(&self) -> Models<'_> {
+        let Self { forced_model, profiles, table, default_model, .. } = self;
+        Models { forced: forced_model.as_deref(), profiles, table, default: default_model }
+    }
+
     pub(in crate::app) fn seats(&self) -> Result<Vec<Seat>, Fault> {
         let seat = |(position, (entry, role)): (usize, (&AgentTable, _))| {
             Ok(Seat { agent: entry.name.clone(), role, model: self.model(position, entry)? })
@@ -54,21 +57,20 @@ impl Assembly {
     }
 
     pub(in crate::app) fn has_remote_agents(&self) -> bool {
-        let is_remote = |seat: &Seat| seat.model.starts_with(REMOTE);
-        !self.delegates.is_empty() || self.seats().unwrap_or_default().iter().any(is_remote)
+        !self.delegates.is_empty() || !self.models().remote_profiles().is_empty()
     }
 
     pub(in crate::app) fn remote_delegates(&self) -> impl Iterator<Item = Agent> {
         self.delegates
             .iter()
-            .map(|it| Agent::new(&it.name).model(format!("{REMOTE}{}", it.name)).cognition([]))
+            .map(|it| Agent::new(&it.name).model(remote::model_of(&it.name)).cognition([]))
     }
 
     /// Whether the agent at `position` or its profile has a list of tools, even an empty one.
     pub(in crate::app) fn lists_tools(&self, position: usize) -> bool {
         let entry = &self.table.agents[position];
         !entry.tools.is_empty()
-            || self.profile(entry).is_some_and(|(_, profile)| profile.tools.is_some())
+            || self.models().profile(entry).is_some_and(|(_, profile)| profile.tools.is_some())
     }
 
     /// The agent at `position`, outside any team. It carries its sub-agents, one level deep, and
@@ -127,25 +129,19 @@ impl Assembly {
         Ok(team)
     }
 
-    fn profile<'a>(&'a self, entry: &'a AgentTable) -> Option<(&'a str, &'a Profile)> {
-        entry.profile.as_deref().and_then(|name| Some((name, self.profiles.get(name)?)))
-    }
-
     fn model(&self, position: usize, entry: &AgentTable) -> Result<String, Fault> {
         let own =
             |key: &str, message: String| Fault::at(key, message).under(position).under("agents");
-        match (&self.forced_model, &entry.model, self.profile(entry), &self.table.model) {
-            (Some(model), ..) => Ok(model.to_owned()),
-            (_, Some(model), ..) => self.existing(model).map_err(|error| own("model", error)),
-            (_, _, Some((_, profile)), _) if profile.is_tool() && entry.has_tools() => Err(own(
+        let (model, source) = self.models().first(entry);
+        match source {
+            Source::Outside => Ok(model),
+            Source::Agent => self.existing(&model).map_err(|error| own("model", error)),
+            Source::Profile if self.models().is_coding_cli(entry) && entry.has_tools() => Err(own(
                 "profile",
                 "a coding CLI brings its own tools and cannot call others; give it none".into(),
             )),
-            (_, _, Some((name, profile)), _) => {
-                self.existing(&profile.model_id(name)).map_err(|error| own("profile", error))
-            }
-            (.., Some(model)) => self.existing(model).map_err(|error| Fault::at("model", error)),
-            _ => Ok(self.default_model.to_owned()),
+            Source::Profile => self.existing(&model).map_err(|error| own("profile", error)),
+            Source::Team => self.existing(&model).map_err(|error| Fault::at("model", error)),
         }
     }
 
@@ -160,7 +156,7 @@ impl Assembly {
         let own = |fault: Fault| fault.under(position).under("agents");
         let entry = &self.table.agents[position];
         let model = self.model(position, entry)?;
-        let is_remote = model.starts_with(REMOTE);
+        let is_remote = remote::profile_of(&model).is_some();
         if is_remote && entry.has_tools() {
             let problem = format!(
                 "`{}` is a remote agent, which has the tools of its worker's profile; give it none here",
@@ -179,7 +175,7 @@ impl Assembly {
         agent = with(agent, entry.max_output_tokens, Agent::max_output_tokens);
         agent = with(agent, entry.max_steps, Agent::max_steps);
         agent = with(agent, entry.retries, Agent::retries);
-        for fallback in entry.fallback.iter().filter(|_| self.forced_model.is_none()) {
+        for fallback in self.models().fallbacks(entry) {
             agent = agent.fallback(
                 self.existing(fallback).map_err(|error| own(Fault::at("fallback", error)))?,
             );
@@ -201,7 +197,7 @@ impl Assembly {
         entry: &AgentTable,
         is_remote: bool,
     ) -> Result<Agent, Fault> {
-        let is_coding_cli = self.profile(entry).is_some_and(|(_, profile)| profile.is_tool());
+        let is_coding_cli = self.models().is_coding_cli(entry);
         let primitives = entry
             .cognition
             .as_ref()
@@ -243,7 +239,7 @@ impl Assembly {
                     .map_err(|fault: Fault| fault.under(name).under("hooks"))?,
             );
         }
-        let profile = self.profile(entry);
+        let profile = self.models().profile(entry);
         if let Some((profile_name, profile)) = profile {
             let in_profile = |error: &dyn std::fmt::Display| {
                 Fault::at("agents", format!("profile `{profile_name}`: {error}"))

@@ -1,17 +1,20 @@
 //! Who a job's agents are: profiles of this machine, or workers elsewhere.
 
+use folkmoot_core::remote::model_of;
 use folkmoot_core::text::suggest;
 use folkmoot_tasks::RemoteAgent;
+use tokio::sync::OnceCell;
 
 use super::{Job, Setting};
 use crate::app::document::Fault;
 use crate::app::plan_file::WorkTable;
-use crate::app::team_file::{REMOTE, TeamTable};
+use crate::app::team_file::{Models, TeamTable};
 use crate::app::{AppError, Config, Profile};
 
 impl Job {
     /// A name that is no profile here may be that of a worker elsewhere.
     pub(super) async fn with_profiles(mut self, config: &Config) -> Result<Self, AppError> {
+        let registry = OnceCell::new();
         for (position, name) in self.file.table.profiles() {
             if self.setting.profiles.contains_key(name) {
                 continue;
@@ -21,21 +24,17 @@ impl Job {
                 Err(error) if config.profiles().has(name) => {
                     return Err(self.at_profile(position, name, error));
                 }
-                Err(error) => match config.remote_agents().await? {
-                    remote if remote.iter().any(|agent| agent.name == name) => {
-                        Profile::new().model(format!("{REMOTE}{name}"))
+                Err(error) => {
+                    let remote = registry.get_or_try_init(|| config.remote_agents()).await?;
+                    if remote.iter().all(|agent| agent.name != name) {
+                        let problem = match remote.is_empty() && self.work.is_none() {
+                            true => error.to_string(),
+                            false => self.unknown(config, name, remote),
+                        };
+                        return Err(self.at_profile(position, name, problem));
                     }
-                    remote if remote.is_empty() && self.work.is_none() => {
-                        return Err(self.at_profile(position, name, error));
-                    }
-                    remote => {
-                        return Err(self.at_profile(
-                            position,
-                            name,
-                            self.unknown(config, name, &remote),
-                        ));
-                    }
-                },
+                    Profile::new().model(model_of(name))
+                }
             };
             self.setting.profiles.insert(name.to_owned(), profile);
         }
@@ -76,47 +75,16 @@ impl Job {
         for position in 0..table.agents.len() {
             let entry = &table.agents[position];
             let is_doer = self.work.as_ref().is_some_and(|work| work.gives_work_to(&entry.name));
-            if is_doer && entry.tools.is_empty() && self.takes_tools(&table, position) {
+            if is_doer && entry.tools.is_empty() && self.models(&table).takes_tools(position) {
                 table.agents[position].give_file_tools();
             }
         }
         Ok(table)
     }
 
-    /// A coding CLI and a remote agent bring their own.
-    pub(in crate::app::launch) fn takes_tools(&self, table: &TeamTable, position: usize) -> bool {
-        let entry = &table.agents[position];
-        let profile = entry.profile.as_ref().and_then(|name| self.setting.profiles.get(name));
-        let own_model = entry
-            .model
-            .as_deref()
-            .or(profile.and_then(Profile::named_model))
-            .or(table.model.as_deref());
-        !profile.is_some_and(Profile::is_tool)
-            && !own_model.unwrap_or(&self.setting.default_model).starts_with(REMOTE)
-    }
-
-    /// The profiles of other machines that the run's agents stand for.
-    pub(in crate::app::launch) fn remote_profiles<'a>(
-        &'a self,
-        table: &'a TeamTable,
-    ) -> Vec<&'a str> {
-        let Setting { forced_model, default_model, profiles, .. } = &self.setting;
-        let models = table.agents.iter().flat_map(|entry| {
-            let of_profile = entry
-                .profile
-                .as_ref()
-                .and_then(|name| profiles.get(name))
-                .map(|it| it.named_model().unwrap_or_default());
-            let first = forced_model
-                .as_deref()
-                .or(entry.model.as_deref())
-                .or(of_profile)
-                .or(table.model.as_deref());
-            let fallbacks = entry.fallback.iter().filter(|_| forced_model.is_none());
-            [first.unwrap_or(default_model)].into_iter().chain(fallbacks.map(String::as_str))
-        });
-        models.filter_map(|model| model.strip_prefix(REMOTE)).collect()
+    pub(in crate::app::launch) fn models<'a>(&'a self, table: &'a TeamTable) -> Models<'a> {
+        let Setting { forced_model, profiles, default_model, .. } = &self.setting;
+        Models { forced: forced_model.as_deref(), profiles, table, default: default_model }
     }
 
     /// The hub's agents that the `delegate` tool can reach. Under a forced model there are none,

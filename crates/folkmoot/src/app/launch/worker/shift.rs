@@ -4,21 +4,18 @@ use std::path::Path;
 use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
-use folkmoot_core::budget::Cap;
-use folkmoot_core::{
-    Budget, BudgetExhausted, Error, Finish, Ledger, ModelError, ModelErrorKind, Money, Spend,
-};
+use folkmoot_core::{Budget, Error, Finish, ModelError, ModelErrorKind, Spend};
 use folkmoot_factory::Shipment;
 use folkmoot_patterns::Team;
-use folkmoot_runtime::{Agent, Answer, Outcome, Pool, PoolBuilder, PoolTool};
+use folkmoot_runtime::{Agent, Answer, Outcome, Pool, PoolBuilder, PoolTool, new_run_id};
 use folkmoot_tasks::{Lease, Task, Work};
 
+use super::funds::Refusals;
 use super::journal::{self, Past};
 use super::{Retirement, Worker};
 use crate::app::AppError;
 use crate::app::launch::job::Job;
 use crate::app::launch::links::RUN_PREFIX;
-use crate::app::launch::open::new_run_id;
 use crate::app::providers::with;
 use crate::app::team_file::{Assembly, Reach, Texts};
 
@@ -53,16 +50,18 @@ fn trouble(error: AppError) -> Trouble {
 struct Tally {
     spend: Spend,
     run_id: Option<String>,
+    refusals: Refusals,
 }
 
 impl Worker {
     /// The result, and a few words on it.
     pub(super) async fn do_task(&self, lease: &Lease) -> (Work, String) {
-        let (task, mut tally) = (lease.task(), Tally { spend: lease.task().spend(), run_id: None });
+        let (task, mut tally) =
+            (lease.task(), Tally { spend: lease.task().spend(), ..Tally::default() });
         let (work, words) = match self.answer(lease, &mut tally).await {
             Ok(answer) => completion(task, &answer),
             Err(Trouble::Machine(error)) => self.retire(Retirement::System(error)),
-            Err(Trouble::Task(Error::Budget(refusal))) if self.is_own(task, &refusal) => {
+            Err(Trouble::Task(Error::Budget(refusal))) if tally.refusals.contains(&refusal) => {
                 self.retire(Retirement::Budget(refusal))
             }
             Err(Trouble::Task(Error::Waiting(question))) => {
@@ -90,23 +89,6 @@ impl Worker {
     fn retire(&self, why: Retirement) -> (Work, String) {
         *self.retirement.lock().unwrap_or_else(PoisonError::into_inner) = Some(why);
         (Work::retire(), "put back".to_owned())
-    }
-
-    /// Whether it is this worker's budget that ran out, so that another worker could go on.
-    fn is_own(&self, task: &Task, refusal: &BudgetExhausted) -> bool {
-        let limit = |caps: Budget| match refusal.cap {
-            Cap::Tokens => caps.max_tokens(),
-            Cap::Cost => caps.max_cost().map(Money::nanos),
-            _ => caps.max_calls(),
-        };
-        self.own_ledgers(task).any(|ledger| limit(ledger.budget()) == Some(refusal.limit))
-    }
-
-    /// The task's own budget is left out, so that nothing is held there twice.
-    fn own_ledgers(&self, task: &Task) -> impl Iterator<Item = &Arc<dyn Ledger>> {
-        self.ledgers
-            .iter()
-            .filter(move |it| task.budget().is_none() || it.shared_name() != task.budget())
     }
 
     async fn answer(&self, lease: &Lease, tally: &mut Tally) -> Result<Answer, Trouble> {
@@ -148,8 +130,7 @@ impl Worker {
         let task = lease.task();
         let (job, assembly) = self.assemble(task).await.map_err(trouble)?;
         let agent = assembly.standalone(0, workdir).map_err(|fault| trouble(fault.into()))?;
-        let (pool, agent) =
-            self.fund(task, past.spent, (assembly.pool(), agent), &assembly).await?;
+        let (pool, agent) = self.fund(task, past.spent, agent, &assembly, &tally.refusals).await?;
         let scope = Some(task.scope().unwrap_or(DEFAULT_SCOPE)).filter(|_| assembly.table.talks());
         let pool = with(pool, scope, |pool, scope| {
             pool.channel(self.hub.channel(scope)).store(self.hub.store(scope))
@@ -170,7 +151,7 @@ impl Worker {
         let pool = self.launcher.attended(pool.input(job.to_input(&assembly)).tape(tape)).open()?;
 
         let answer = send(&pool, &assembly, agent, lease).await;
-        *tally = Tally { spend: past.spent + pool.spent(), run_id: Some(run_id) };
+        (tally.spend, tally.run_id) = (past.spent + pool.spent(), Some(run_id));
         let outcome =
             answer.as_ref().map_or_else(Outcome::stopped, |it| Outcome::completed(it.text()));
         let summary = pool.finish(outcome).await?;
@@ -195,7 +176,7 @@ impl Worker {
         let caller = task.budget().and_then(|name| name.strip_prefix(RUN_PREFIX));
         job.setting.part_of = caller.filter(|_| briefing.agent.is_some()).map(str::to_owned);
         let may_ask = briefing.agent.is_none()
-            && job.takes_tools(&assembly.table, 0)
+            && assembly.models().takes_tools(0)
             && !assembly.lists_tools(0);
         let entry = &mut job.file.table.agents[0];
         entry.name = briefing.agent.clone().unwrap_or_else(|| self.profile.clone());
@@ -227,8 +208,9 @@ impl Worker {
         &self,
         task: &Task,
         spent: Spend,
-        (pool, agent): (PoolBuilder, Agent),
+        agent: Agent,
         assembly: &Assembly,
+        refusals: &Refusals,
     ) -> Result<(PoolBuilder, Agent), Trouble> {
         let is_uncapped = task.budget().is_none() && task.caps() == Budget::unlimited();
         let caps = if is_uncapped { Budget::tokens(Team::DEFAULT_MAX_TOKENS) } else { task.caps() };
@@ -242,11 +224,15 @@ impl Worker {
         };
         // A pool's caps that are tighter than the shared ones could not be kept on remote agents.
         let (pool, agent) = match assembly.has_remote_agents() {
-            true => (pool.budget(Budget::unlimited()), agent.budget(caps.less(spent))),
-            false => (pool.budget(caps.less(spent)), agent),
+            true => (assembly.pool().budget(Budget::unlimited()), agent.budget(caps.less(spent))),
+            false => (assembly.pool().budget(caps.less(spent)), agent),
         };
         let pool = with(pool, shared, |pool, shared| pool.within_ledger(Arc::new(shared)));
-        Ok((self.own_ledgers(task).cloned().fold(pool, PoolBuilder::within_ledger), agent))
+        // The task's own budget is left out, so that nothing is held there twice.
+        let own = self.ledgers.iter();
+        let own = own.filter(|it| task.budget().is_none() || it.shared_name() != task.budget());
+        let own = own.map(|ledger| refusals.of(Arc::clone(ledger)));
+        Ok((own.fold(pool, PoolBuilder::within_ledger), agent))
     }
 }
 
