@@ -151,13 +151,9 @@ fn describe(note: &Note) -> Option<String> {
             let score = Some(&note.data["consensus"])
                 .filter(|it| it.is_number())
                 .map(|it| format!(", {}", consensus(it)));
-            let line = format!(
-                "{subject}, attempt {}: {}{} {detail}",
-                note.data["attempt"],
-                text("status"),
-                score.unwrap_or_default()
-            );
-            Some(line)
+            let (attempt, score) = (&note.data["attempt"], score.unwrap_or_default());
+            let line = format!("{subject}, attempt {attempt}: {}{score}", text("status"));
+            Some(if detail.is_empty() { line } else { format!("{line}; {detail}") })
         }
         "member_failed" if note.data["optional"] == true => {
             Some(format!("failed, and is optional: {}", text("reason")))

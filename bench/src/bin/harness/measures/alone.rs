@@ -27,12 +27,12 @@ pub async fn idle(bench: &Bench, report: &mut Report) -> Result<()> {
 
 pub async fn growth(bench: &Bench, report: &mut Report) -> Result<()> {
     let ours = Side::Folkmoot;
-    let mut judge = |measure, small: (f64, f64), large: (f64, f64)| {
+    let mut judge = |measure, small: (f64, f64), large: (f64, f64), aside: &str| {
         let (cpu, memory) = (large.0 / small.0, large.1 / small.1);
         report.target(
             measure,
             &format!("at most {MOST_GROWTH} × the CPU and memory"),
-            format!("{cpu:.1} × the CPU, {memory:.1} × the memory"),
+            format!("{cpu:.1} × the CPU{aside}, {memory:.1} × the memory"),
             cpu.max(memory) <= MOST_GROWTH,
         );
     };
@@ -40,7 +40,7 @@ pub async fn growth(bench: &Bench, report: &mut Report) -> Result<()> {
     let few = Job { agents: 1_000, at_once: 50, warm_up: true, ..one_turn(bench) };
     let many = Job { agents: 10_000, ..few.clone() };
     let [small, large] = medians(bench, [(ours, &few), (ours, &many)]).await?;
-    judge("From 1,000 to 10,000 agents", small, large);
+    judge("From 1,000 to 10,000 agents", small, large, "");
 
     // Every request holds the whole history, so ten times the turns send a hundred times the bytes.
     // What the floor takes beyond ten times its own CPU is the price of those bytes.
@@ -49,12 +49,15 @@ pub async fn growth(bench: &Bench, report: &mut Report) -> Result<()> {
     let runs = [(ours, &few), (ours, &many), (Side::Floor, &few), (Side::Floor, &many)];
     let [small, large, floor_small, floor_large] = medians(bench, runs).await?;
     let for_bytes = (floor_large.0 - 10.0 * floor_small.0).max(0.0);
-    judge("From 20 to 200 turns, beyond the bytes sent", small, (large.0 - for_bytes, large.1));
+    let (whole, floors) = (large.0 / small.0, floor_large.0 / floor_small.0);
+    let aside = format!(" ({whole:.0} × with the bytes, and the floor {floors:.0} ×)");
+    let beyond = ((large.0 - for_bytes).max(0.0), large.1);
+    judge("From 20 to 200 turns, beyond the bytes sent", small, beyond, &aside);
 
     let few = Job { work: Work::Messages, turns: 10_000, ..one_turn(bench) };
     let many = Job { turns: 100_000, ..few.clone() };
     let [small, large] = medians(bench, [(ours, &few), (ours, &many)]).await?;
-    judge("From 10,000 to 100,000 channel messages", small, large);
+    judge("From 10,000 to 100,000 channel messages", small, large, "");
     Ok(())
 }
 
