@@ -10,6 +10,7 @@ mod wave;
 use folkmoot_core::{Error, Result, Status};
 use folkmoot_patterns::Step;
 use folkmoot_runtime::{Agent, Pool, Session};
+use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
 use self::job::Job;
@@ -60,22 +61,27 @@ enum Work {
 }
 
 impl<'a> Run<'a> {
-    pub(crate) async fn rehearse(factory: &'a Factory, pool: &'a Pool) -> Result<()> {
-        Self::seat(factory, pool).await.map(drop)
+    pub(crate) fn rehearse(factory: &'a Factory, pool: &'a Pool) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move { Self::seat(factory, pool).await.map(drop) })
     }
 
-    pub(crate) async fn execute(factory: &'a Factory, pool: &'a Pool) -> Result<FactoryReport> {
-        let (run, cast) = Self::seat(factory, pool).await?;
-        run.site.open_branch().await?;
-        let mut progress = Progress::default();
-        progress.tip.commit = run.site.start().to_owned();
-        let (status, error) = match run.all_waves(cast, &mut progress).await {
-            Ok(()) => (Status::Completed, None),
-            Err(Stop::Error(error)) => (Status::of(&error), Some(error.to_string())),
-            Err(Stop::Rejected(reason)) => (Status::Failed, Some(reason)),
-        };
-        let (output, branch) = (run.output(&progress), run.site.branch());
-        Ok(FactoryReport { status, output, error, branch, steps: progress.steps })
+    pub(crate) fn execute(
+        factory: &'a Factory,
+        pool: &'a Pool,
+    ) -> BoxFuture<'a, Result<FactoryReport>> {
+        Box::pin(async move {
+            let (run, cast) = Self::seat(factory, pool).await?;
+            run.site.open_branch().await?;
+            let mut progress = Progress::default();
+            progress.tip.commit = run.site.start().to_owned();
+            let (status, error) = match run.all_waves(cast, &mut progress).await {
+                Ok(()) => (Status::Completed, None),
+                Err(Stop::Error(error)) => (Status::of(&error), Some(error.to_string())),
+                Err(Stop::Rejected(reason)) => (Status::Failed, Some(reason)),
+            };
+            let (output, branch) = (run.output(&progress), run.site.branch());
+            Ok(FactoryReport { status, output, error, branch, steps: progress.steps })
+        })
     }
 
     async fn seat(factory: &'a Factory, pool: &'a Pool) -> Result<(Self, Cast)> {

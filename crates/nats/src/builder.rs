@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use folkmoot_core::{BackendError, Env, Secret};
+use futures::future::BoxFuture;
 
 use crate::address::Servers;
 use crate::layout::{Layout, is_plain};
@@ -123,22 +124,31 @@ impl NatsBackendBuilder {
 
     /// Connects, and makes the namespace's streams if they are missing. Safe to cancel.
     pub async fn connect(self) -> Result<NatsBackend, BackendError> {
-        if !is_plain(&self.namespace) || self.namespace.len() > MAX_NAMESPACE_BYTES {
-            return Err(failed(format!(
-                "FOLKMOOT_NATS_NAMESPACE must be 1 to {MAX_NAMESPACE_BYTES} ASCII letters, \
+        self.open().await
+    }
+
+    fn open(self) -> BoxFuture<'static, Result<NatsBackend, BackendError>> {
+        Box::pin(async move {
+            if !is_plain(&self.namespace) || self.namespace.len() > MAX_NAMESPACE_BYTES {
+                return Err(failed(format!(
+                    "FOLKMOOT_NATS_NAMESPACE must be 1 to {MAX_NAMESPACE_BYTES} ASCII letters, \
                  digits, `-` and `_`"
-            )));
-        }
-        if self.replicas.is_some_and(|replicas| !(1..=MAX_REPLICAS).contains(&replicas)) {
-            return Err(bad_replicas());
-        }
-        let servers = Servers::parse(self.urls.expose())?;
-        let options = self.security.options(&servers).await?;
-        let mut secrets = self.security.secrets();
-        secrets.extend(servers.login.as_ref().map(|login| login.secret().clone()));
-        let link = Arc::new(Link::connect(&servers, options, secrets).await?);
-        let layout = Layout::open(&link, &self.namespace, self.replicas).await?;
-        Ok(NatsBackend::new(layout, format!("{} (namespace {})", link.location(), self.namespace)))
+                )));
+            }
+            if self.replicas.is_some_and(|replicas| !(1..=MAX_REPLICAS).contains(&replicas)) {
+                return Err(bad_replicas());
+            }
+            let servers = Servers::parse(self.urls.expose())?;
+            let options = self.security.options(&servers).await?;
+            let mut secrets = self.security.secrets();
+            secrets.extend(servers.login.as_ref().map(|login| login.secret().clone()));
+            let link = Arc::new(Link::connect(&servers, options, secrets).await?);
+            let layout = Layout::open(&link, &self.namespace, self.replicas).await?;
+            Ok(NatsBackend::new(
+                layout,
+                format!("{} (namespace {})", link.location(), self.namespace),
+            ))
+        })
     }
 }
 

@@ -15,6 +15,7 @@ use std::fmt;
 use folkmoot_core::text::suggest;
 use folkmoot_core::{Error, Result};
 use folkmoot_runtime::{Agent, Pool};
+use futures::future::BoxFuture;
 
 use self::run::Run;
 use crate::roundtable::check_speakers;
@@ -168,15 +169,21 @@ impl Team {
     /// # Errors
     /// When the team is not valid, or a member cannot be added. Nothing has been spent then.
     pub async fn run(&self, pool: &Pool, request: &str) -> Result<Report> {
-        let mut run = Run::seat(self, pool, request)?;
-        let output = match self.pattern {
-            Pattern::Sequential => sequential::run(&mut run).await,
-            Pattern::Router => router::run(&mut run).await,
-            Pattern::Parallel => parallel::run(&mut run).await,
-            Pattern::Debate => debate::run(&mut run).await,
-            Pattern::Roundtable => roundtable::run(&mut run).await,
-        };
-        Ok(run.report(output))
+        self.play(pool, request).await
+    }
+
+    fn play<'a>(&'a self, pool: &'a Pool, request: &'a str) -> BoxFuture<'a, Result<Report>> {
+        Box::pin(async move {
+            let mut run = Run::seat(self, pool, request)?;
+            let output = match self.pattern {
+                Pattern::Sequential => sequential::run(&mut run).await,
+                Pattern::Router => router::run(&mut run).await,
+                Pattern::Parallel => parallel::run(&mut run).await,
+                Pattern::Debate => debate::run(&mut run).await,
+                Pattern::Roundtable => roundtable::run(&mut run).await,
+            };
+            Ok(run.report(output))
+        })
     }
 
     /// Checks all that [`run`](Self::run) checks before it spends, by adding the members to `pool`.

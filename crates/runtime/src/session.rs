@@ -31,12 +31,12 @@ pub struct Session(pub(crate) Arc<Member>);
 impl Session {
     /// Runs the tool loop on `input` to an answer.
     pub fn send(&self, input: impl Into<Message>) -> Sending<Answer> {
-        self.start(input.into(), turn::AnyAnswer, Listener::none())
+        self.answer(input.into(), Listener::none())
     }
 
     /// Like [`send`](Self::send), but yields text, tool and usage events on the way.
     pub fn stream(&self, input: impl Into<Message>) -> AnswerStream {
-        AnswerStream::new(|listener| self.start(input.into(), turn::AnyAnswer, listener))
+        AnswerStream::new(|listener| self.answer(input.into(), listener))
     }
 
     /// Like [`send`](Self::send), but asks for JSON in the shape of `T` and reads it.
@@ -61,6 +61,11 @@ impl Session {
     ) -> Sending<T> {
         let goal = Typed::new(schema, read);
         self.start(goal.instruct(input.into()), goal, Listener::none())
+    }
+
+    /// Not generic, so that the loop is compiled here and not in every crate that sends.
+    fn answer(&self, input: Message, listener: Listener) -> Sending<Answer> {
+        self.start(input, turn::AnyAnswer, listener)
     }
 
     fn start<G: Goal>(&self, input: Message, goal: G, listener: Listener) -> Sending<G::Output> {

@@ -7,6 +7,7 @@ use folkmoot_channel::FileBackend;
 use folkmoot_core::backend::Backend;
 use folkmoot_core::{BackendError, Secret};
 use folkmoot_tasks::{Hub, RemoteAgent};
+use futures::future::BoxFuture;
 
 use super::{AppError, Config};
 
@@ -31,11 +32,13 @@ impl Config {
     }
 
     /// The hub's agents. A hub that does not exist yet is not made just to learn that it has none.
-    pub(super) async fn remote_agents(&self) -> Result<Vec<RemoteAgent>, AppError> {
-        if !self.is_on_nats() && !self.home().join("hub").exists() {
-            return Ok(Vec::new());
-        }
-        Ok(self.hub().await?.agents().await?)
+    pub(super) fn remote_agents(&self) -> BoxFuture<'_, Result<Vec<RemoteAgent>, AppError>> {
+        Box::pin(async move {
+            if !self.is_on_nats() && !self.home().join("hub").exists() {
+                return Ok(Vec::new());
+            }
+            Ok(self.hub().await?.agents().await?)
+        })
     }
 
     fn lease(&self) -> Result<Duration, AppError> {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use folkmoot_core::{Error, Tool};
+use futures::future::BoxFuture;
 use rmcp::model::{ClientCapabilities, ClientConfig, ProtocolVersion};
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode, serve_client_with_lifecycle};
 
@@ -14,29 +15,32 @@ use super::{McpClient, McpServer, Session, http, stdio};
 
 const MAX_PAGES: usize = 1_000;
 
-pub(super) async fn connect(server: &McpServer) -> Result<McpClient, Error> {
-    let mut remote = server.remote();
-    let starting = async {
-        let (session, process) = greet(server, &mut remote).await?;
-        let tools = list(&session, &remote).await?;
-        Ok::<_, String>((session, process, tools))
-    };
-    let started = tokio::time::timeout(server.startup_timeout, starting).await;
-    let started = started.unwrap_or_else(|_| {
-        Err(format!(
-            "it did not answer within {:?}; check that it speaks MCP there, or give it longer",
-            server.startup_timeout
-        ))
-    });
-    let (session, process, tools) = started.map_err(|problem| {
-        Error::Invalid(remote.report(&format!("could not be connected: {problem}"), &[]))
-    })?;
-    let remote = Arc::new(remote);
-    let tools = tools.into_iter().map(|tool| {
-        let tool = McpTool::new(tool, session.peer().clone(), remote.clone(), server.call_timeout);
-        Arc::new(tool) as Arc<dyn Tool>
-    });
-    Ok(McpClient { name: server.name.clone(), tools: tools.collect(), session, process })
+pub(super) fn connect(server: &McpServer) -> BoxFuture<'_, Result<McpClient, Error>> {
+    Box::pin(async move {
+        let mut remote = server.remote();
+        let starting = async {
+            let (session, process) = greet(server, &mut remote).await?;
+            let tools = list(&session, &remote).await?;
+            Ok::<_, String>((session, process, tools))
+        };
+        let started = tokio::time::timeout(server.startup_timeout, starting).await;
+        let started = started.unwrap_or_else(|_| {
+            Err(format!(
+                "it did not answer within {:?}; check that it speaks MCP there, or give it longer",
+                server.startup_timeout
+            ))
+        });
+        let (session, process, tools) = started.map_err(|problem| {
+            Error::Invalid(remote.report(&format!("could not be connected: {problem}"), &[]))
+        })?;
+        let remote = Arc::new(remote);
+        let tools = tools.into_iter().map(|tool| {
+            let tool =
+                McpTool::new(tool, session.peer().clone(), remote.clone(), server.call_timeout);
+            Arc::new(tool) as Arc<dyn Tool>
+        });
+        Ok(McpClient { name: server.name.clone(), tools: tools.collect(), session, process })
+    })
 }
 
 /// Tries `initialize` first, which nearly every server knows; a probe with the newer

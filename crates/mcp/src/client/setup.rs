@@ -166,7 +166,7 @@ impl McpServer {
     /// it, and has the end of what it logged.
     pub async fn connect(self) -> Result<McpClient, Error> {
         self.check()?;
-        Box::pin(connect::connect(&self)).await
+        connect::connect(&self).await
     }
 
     pub(super) fn with_vars(&self, command: &Command) -> Command {

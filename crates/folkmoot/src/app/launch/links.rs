@@ -7,6 +7,7 @@ use folkmoot_core::text::suggest;
 use folkmoot_core::{Budget, Spend, Status};
 use folkmoot_runtime::PoolBuilder;
 use folkmoot_tasks::{Hub, RemoteAgent, RemoteProvider};
+use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
 use super::job::Job;
@@ -121,24 +122,26 @@ impl Links {
     }
 
     /// What a resume would need stays.
-    pub(super) async fn close(self, status: Status) {
-        let Some(hub) = self.hub else { return };
-        hub.settle().await;
-        let tidy = async {
-            if self.has_remote_agents {
-                hub.remove_budget(&self.own_name).await?;
+    pub(super) fn close(self, status: Status) -> BoxFuture<'static, ()> {
+        Box::pin(async move {
+            let Some(hub) = self.hub else { return };
+            hub.settle().await;
+            let tidy = async {
+                if self.has_remote_agents {
+                    hub.remove_budget(&self.own_name).await?;
+                }
+                if self.storage == Storage::Memory {
+                    Ok(())
+                } else {
+                    hub.remove_scope(&self.own_name).await
+                }
+            };
+            if status == Status::Completed
+                && let Err(error) = tidy.await
+            {
+                tracing::warn!(%error, "the run's budget and store stay in the hub");
             }
-            if self.storage == Storage::Memory {
-                Ok(())
-            } else {
-                hub.remove_scope(&self.own_name).await
-            }
-        };
-        if status == Status::Completed
-            && let Err(error) = tidy.await
-        {
-            tracing::warn!(%error, "the run's budget and store stay in the hub");
-        }
+        })
     }
 }
 

@@ -9,6 +9,7 @@ use folkmoot_factory::Factory;
 use folkmoot_mcp::McpClient;
 use folkmoot_runtime::{PoolBuilder, new_run_id};
 use folkmoot_trace::{FileJournal, MemoryJournal, Trace};
+use futures::future::BoxFuture;
 use tracing::instrument::WithSubscriber;
 use tracing::subscriber::NoSubscriber;
 
@@ -69,69 +70,81 @@ impl Launcher {
         self.observers.iter().cloned().fold(pool, PoolBuilder::observer)
     }
 
-    pub(super) async fn prepare(
-        &self,
-        job: &Job,
-        start: &Start<'_>,
+    pub(super) fn prepare<'a>(
+        &'a self,
+        job: &'a Job,
+        start: &'a Start<'a>,
         reach: Reach,
-    ) -> Result<Prepared, AppError> {
-        let (config, budget) = (&self.config, self.caps(start.budget));
-        let table = job.table(config)?;
-        let links = Links::of(config, (job, &table), &start.run_id, reach).await?;
-        let runtime = job
-            .runtime((config, &table), links.remote(), reach)?
-            .content_in_spans(self.content_in_spans);
-        let (mut assembly, servers) = job.assemble((config, table), runtime.build(), reach).await?;
-        assembly.delegates.clone_from(&links.delegates);
-        let (orchestrator, preview) =
-            orchestrate(job, &assembly, &links, budget).map_err(|fault| job.file.locate(fault))?;
+    ) -> BoxFuture<'a, Result<Prepared, AppError>> {
+        Box::pin(async move {
+            let (config, budget) = (&self.config, self.caps(start.budget));
+            let table = job.table(config)?;
+            let links = Links::of(config, (job, &table), &start.run_id, reach).await?;
+            let runtime = job
+                .runtime((config, &table), links.remote(), reach)?
+                .content_in_spans(self.content_in_spans);
+            let (mut assembly, servers) =
+                job.assemble((config, table), runtime.build(), reach).await?;
+            assembly.delegates.clone_from(&links.delegates);
+            let (orchestrator, preview) = orchestrate(job, &assembly, &links, budget)
+                .map_err(|fault| job.file.locate(fault))?;
 
-        if reach != Reach::Offline {
-            // A rehearsal, so that a job that cannot run leaves no trace or span behind.
-            let pool = links
-                .rehearse(assembly.pool().budget(budget).tape(MemoryJournal::new().tape()), budget)
-                .await?;
-            let rehearsal = async { orchestrator.check(&pool.open()?).await };
-            rehearsal.with_subscriber(NoSubscriber::new()).await?;
-        }
-        Ok(Prepared { assembly, servers, links, orchestrator, preview })
+            if reach != Reach::Offline {
+                // A rehearsal, so that a job that cannot run leaves no trace or span behind.
+                let pool = links
+                    .rehearse(
+                        assembly.pool().budget(budget).tape(MemoryJournal::new().tape()),
+                        budget,
+                    )
+                    .await?;
+                let rehearsal = async { orchestrator.check(&pool.open()?).await };
+                rehearsal.with_subscriber(NoSubscriber::new()).await?;
+            }
+            Ok(Prepared { assembly, servers, links, orchestrator, preview })
+        })
     }
 
-    pub(super) async fn open(self, mut job: Job, start: Start<'_>) -> Result<Run, AppError> {
-        let is_live = start.tape.mode != Mode::Replay;
-        let reach = if is_live { Reach::Live } else { Reach::Offline };
-        let Prepared { assembly, servers, links, orchestrator, preview } =
-            self.prepare(&job, &start, reach).await?;
-        let Start { run_id, spent, mut tape, source, .. } = start;
+    pub(super) fn open(
+        self,
+        mut job: Job,
+        start: Start<'_>,
+    ) -> BoxFuture<'_, Result<Run, AppError>> {
+        Box::pin(async move {
+            let is_live = start.tape.mode != Mode::Replay;
+            let reach = if is_live { Reach::Live } else { Reach::Offline };
+            let Prepared { assembly, servers, links, orchestrator, preview } =
+                self.prepare(&job, &start, reach).await?;
+            let Start { run_id, spent, mut tape, source, .. } = start;
 
-        if let Some(path) = &self.trace {
-            let real = |path: &Path| path.canonicalize().ok();
-            if source.is_some_and(|source| real(source.path()) == real(path)) {
-                return Err(AppError::BadInput(
-                    "`--trace` names the recording itself; choose another file".into(),
-                ));
+            if let Some(path) = &self.trace {
+                let real = |path: &Path| path.canonicalize().ok();
+                if source.is_some_and(|source| real(source.path()) == real(path)) {
+                    return Err(AppError::BadInput(
+                        "`--trace` names the recording itself; choose another file".into(),
+                    ));
+                }
+                tape = tape.journal(Arc::new(FileJournal::create(path)?));
             }
-            tape = tape.journal(Arc::new(FileJournal::create(path)?));
-        }
-        job.setting.storage = Some(links.storage);
-        let pool = assembly.pool().run_id(run_id).name(&preview.name).budget(preview.budget);
-        let pool = links
-            .attach(pool.input(job.to_input(&assembly)).tape(tape), preview.budget, spent)
-            .await?;
-        let respond = |pool, question| {
-            with(pool, self.response.clone(), |pool: PoolBuilder, response| {
-                pool.respond(question, response)
-            })
-        };
-        let pool = self.attended(self.waiting.iter().fold(pool, respond)).open()?;
+            job.setting.storage = Some(links.storage);
+            let pool = assembly.pool().run_id(run_id).name(&preview.name).budget(preview.budget);
+            let pool = links
+                .attach(pool.input(job.to_input(&assembly)).tape(tape), preview.budget, spent)
+                .await?;
+            let respond = |pool, question| {
+                with(pool, self.response.clone(), |pool: PoolBuilder, response| {
+                    pool.respond(question, response)
+                })
+            };
+            let pool = self.attended(self.waiting.iter().fold(pool, respond)).open()?;
 
-        if let (Some(path), true) = (&self.trace, is_live) {
-            // The trace is safe where it was asked for; only finding it by its id would fail.
-            let _ = self.config.traces().link(pool.run_id(), path);
-        }
-        let trace = pool.trace().or(source.map(Trace::path)).map(PathBuf::from);
-        let request = assembly.runtime.redact(&job.request).into_owned();
-        Ok(Run { pool, orchestrator, preview, request, trace, servers, links })
+            if let (Some(path), true) = (&self.trace, is_live) {
+                // The trace is safe where it was asked for; only finding it by its id would fail.
+                let _ = self.config.traces().link(pool.run_id(), path);
+            }
+            let trace = pool.trace().or(source.map(Trace::path)).map(PathBuf::from);
+            let request = assembly.runtime.redact(&job.request).into_owned();
+            Ok(Run { pool, orchestrator, preview, request, trace, servers, links })
+        })
     }
 }
 

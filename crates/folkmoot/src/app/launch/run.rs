@@ -74,7 +74,7 @@ impl Orchestrator {
                 (RunReport { consensus: done.consensus(), ..report }, done.outcome())
             }
             Self::Factory(factory) => {
-                let done = Box::pin(factory.run(pool)).await?;
+                let done = factory.run(pool).await?;
                 let report =
                     RunReport::of(done.status(), done.output(), done.error(), done.steps());
                 (RunReport { branch: done.branch().map(str::to_owned), ..report }, done.outcome())
