@@ -66,7 +66,7 @@ impl Board {
                 if let (Some(error), Some(wait)) = (&failed.error, failed.retry_in_ms) {
                     let restart =
                         if failed.partial.is_empty() { "" } else { ", and the text restarts" };
-                    let error = one_line(error.message(), 300);
+                    let error = one_line(error.message().trim_end_matches('.'), 300);
                     screen.say(
                         agent,
                         &format!("{error}; next attempt in {:.1} s{restart}", wait as f64 / 1e3),

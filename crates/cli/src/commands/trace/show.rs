@@ -145,6 +145,7 @@ fn describe(event: &Event, cognitive: bool) -> String {
         }
         Event::AttemptFailed(failed) => {
             let error = failed.error.as_ref().map_or("cancelled", |error| error.message());
+            let error = error.trim_end_matches('.');
             let next = failed.retry_in_ms.map(|wait| format!("; next attempt in {wait} ms"));
             format!(
                 "attempt failed, charged {}: {error}{}",
