@@ -201,12 +201,25 @@ impl NatsCluster {
     }
 
     /// Waits until all three nodes have the whole of `stream`, so that any one may die.
-    pub fn wait_until_whole(&self, stream: &str) {
+    ///
+    /// On a busy machine a follower now and then never catches up, and is then restarted.
+    pub fn wait_until_whole(&mut self, stream: &str) {
+        let mut since = Instant::now();
         wait_for("every replica to catch up", || {
-            let (_, cluster) = self.look(stream)?;
-            let replicas = cluster["replicas"].as_array()?;
-            (replicas.iter().filter(|replica| replica["current"] == true).count() == 2)
-                .then_some(())
+            let (leader, cluster) = self.look(stream)?;
+            let is_current = |index: usize| {
+                let mut replicas = cluster["replicas"].as_array().into_iter().flatten();
+                replicas.any(|it| it["name"] == format!("node{index}") && it["current"] == true)
+            };
+            let Some(laggard) = (0..3).find(|&index| index != leader && !is_current(index)) else {
+                return Some(());
+            };
+            if since.elapsed() > TIME_TO_FORM {
+                eprintln!("restarting node{laggard}, which lags on {stream}: {cluster}");
+                self.nodes[laggard].restart();
+                since = Instant::now();
+            }
+            None
         });
     }
 
