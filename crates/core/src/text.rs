@@ -70,6 +70,24 @@ pub fn excerpt(text: &str, max_chars: usize) -> Cow<'_, str> {
     }
 }
 
+/// The start and the end of `text`, which is where a build or a test run says most. Past
+/// `max_bytes`, the middle gives way to a line that `notice` makes from its [`grouped`] size.
+///
+/// ```
+/// use folkmoot_core::text::both_ends;
+/// assert_eq!(both_ends("abcd", 4, |bytes| bytes), "abcd");
+/// assert_eq!(both_ends("aébcdef", 4, |bytes| format!("[{bytes}]")), "a\n[5]\nef");
+/// ```
+pub fn both_ends(text: &str, max_bytes: usize, notice: impl FnOnce(String) -> String) -> String {
+    if text.len() <= max_bytes {
+        return text.to_owned();
+    }
+    let start = &text[..text.floor_char_boundary(max_bytes / 2)];
+    let end = &text[text.ceil_char_boundary(text.len() - max_bytes / 2)..];
+    let left_out = grouped((text.len() - start.len() - end.len()) as u64);
+    format!("{start}\n{}\n{end}", notice(left_out))
+}
+
 /// A count with thousands separators, such as `300,000`.
 pub fn grouped(count: u64) -> String {
     match count {

@@ -1,16 +1,9 @@
 //! Keeping what goes into a prompt within bounds.
 
-use folkmoot_core::text::grouped;
+use folkmoot_core::text;
 
-/// The start and the end of `text`, which is where a build or a test run says most.
 pub(crate) fn both_ends(text: &str, max_bytes: usize) -> String {
-    if text.len() <= max_bytes {
-        return text.to_owned();
-    }
-    let start = &text[..text.floor_char_boundary(max_bytes / 2)];
-    let end = &text[text.ceil_char_boundary(text.len() - max_bytes / 2)..];
-    let left_out = grouped((text.len() - start.len() - end.len()) as u64);
-    format!("{start}\n[… {left_out} bytes left out …]\n{end}")
+    text::both_ends(text, max_bytes, |bytes| format!("[… {bytes} bytes left out …]"))
 }
 
 /// Cuts the longest files of a diff first, so that a lock file cannot crowd out the code.

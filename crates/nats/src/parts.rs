@@ -5,11 +5,12 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use async_nats::HeaderMap;
 use bytes::{Bytes, BytesMut};
 use folkmoot_core::BackendError;
+use folkmoot_core::clock::since_epoch;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::layout::Space;
@@ -67,7 +68,7 @@ impl Parts {
         if payload.len() <= size {
             return Ok(Packed { payload, ..Packed::default() });
         }
-        let id = format!("{}-{}", unix_time().as_secs(), unique_id());
+        let id = format!("{}-{}", since_epoch().as_secs(), unique_id());
         let pointer = Pointer { id, count: payload.len().div_ceil(size) };
         let stored = stream::iter(0..pointer.count)
             .map(|index| {
@@ -126,7 +127,7 @@ impl Parts {
         prefix: &str,
     ) -> Result<BTreeSet<(String, String)>, BackendError> {
         let subjects = self.0.log.subjects(&self.0.subject(&format!("{prefix}.>"))).await?;
-        let limit = unix_time().saturating_sub(ABANDONED_AFTER).as_secs();
+        let limit = since_epoch().saturating_sub(ABANDONED_AFTER).as_secs();
         let if_old = |subject: &String| {
             let (payload, _index) = self.0.key(subject).rsplit_once('.')?;
             let (owner, id) = payload.rsplit_once('.')?;
@@ -147,8 +148,4 @@ impl Parts {
     fn subject(&self, owner: &str, id: &str, index: usize) -> String {
         self.0.subject(&format!("{owner}.{id}.{index}"))
     }
-}
-
-fn unix_time() -> Duration {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }

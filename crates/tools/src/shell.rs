@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use folkmoot_core::text::grouped;
+use folkmoot_core::text;
 use folkmoot_core::{Env, Secret, Tool, ToolContext, ToolError, ToolSpec, async_trait};
 use folkmoot_process::{Command, Process};
 use schemars::JsonSchema;
@@ -118,13 +118,7 @@ fn output(process: &Process, secrets: &[Secret]) -> String {
     output
 }
 
-/// A build or a test run says most at its start and at its end.
 fn both_ends(text: &str) -> String {
-    if text.len() <= MAX_RESULT_BYTES {
-        return text.to_owned();
-    }
-    let start = &text[..text.floor_char_boundary(MAX_RESULT_BYTES / 2)];
-    let end = &text[text.ceil_char_boundary(text.len() - MAX_RESULT_BYTES / 2)..];
-    let cut = grouped((text.len() - start.len() - end.len()) as u64);
-    format!("{start}\n[A part of {cut} bytes was cut here. {HOW_TO_GET_THE_REST}]\n{end}")
+    let notice = |bytes| format!("[A part of {bytes} bytes was cut here. {HOW_TO_GET_THE_REST}]");
+    text::both_ends(text, MAX_RESULT_BYTES, notice)
 }

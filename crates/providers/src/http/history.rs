@@ -72,7 +72,7 @@ pub(super) fn turns<'a>(
     messages.chunk_by(same_side).map(move |messages| Turn { messages, origin })
 }
 
-fn is_model(message: &Message) -> bool {
+pub(super) fn is_model(message: &Message) -> bool {
     message.role() == Role::Assistant
 }
 

@@ -1,11 +1,12 @@
 //! The start of a long conversation, kept as JSON, since every request would write it the same.
 
-use folkmoot_core::{Message, Role};
+use folkmoot_core::Message;
 use serde::ser::SerializeSeq;
 use serde::{Serialize, Serializer};
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::dialect::{Call, Dialect};
+use super::history::is_model;
 
 /// With fewer messages, the time saved is not worth their memory.
 const FEWEST_KEPT: usize = 16;
@@ -27,12 +28,12 @@ pub(super) struct Settled {
 /// The last two turns of the user's side may carry cache marks, and a call stays with its results.
 pub(super) fn count(messages: &[Message]) -> Option<usize> {
     let mut starts = (FEWEST_KEPT..messages.len()).rev().filter(|&at| opens_reply(messages, at));
-    starts.nth(if messages.last()?.role() == Role::Assistant { 2 } else { 1 })
+    starts.nth(if is_model(messages.last()?) { 2 } else { 1 })
 }
 
 fn opens_reply(messages: &[Message], at: usize) -> bool {
-    let is_model = |at: usize| messages.get(at).is_some_and(|it| it.role() == Role::Assistant);
-    is_model(at) && at.checked_sub(1).is_none_or(|before| !is_model(before))
+    let is_reply = |at: usize| messages.get(at).is_some_and(is_model);
+    is_reply(at) && at.checked_sub(1).is_none_or(|before| !is_reply(before))
 }
 
 impl Settled {
@@ -89,7 +90,7 @@ impl<T: Serialize> Serialize for Entries<'_, T> {
 
 #[cfg(test)]
 mod tests {
-    use folkmoot_core::{Part, Request, ToolCall, ToolResult};
+    use folkmoot_core::{Part, Request, Role, ToolCall, ToolResult};
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
     use serde_json::json;
