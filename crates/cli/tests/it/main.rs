@@ -12,6 +12,7 @@ mod mcp;
 mod providers;
 mod real_models;
 mod recordings;
+mod released;
 mod remote;
 mod roundtable;
 mod runs;

@@ -11,6 +11,7 @@ use tempfile::{NamedTempFile, TempDir};
 /// A scratch folder to work in, with the home inside it.
 pub(crate) struct Sandbox {
     dir: TempDir,
+    command: PathBuf,
     variables: Vec<(String, String)>,
 }
 
@@ -24,7 +25,13 @@ pub(crate) struct Ran {
 
 impl Sandbox {
     pub(crate) fn new() -> Self {
-        Self { dir: tempfile::tempdir().unwrap(), variables: Vec::new() }
+        let command = env!("CARGO_BIN_EXE_folkmoot").into();
+        Self { dir: tempfile::tempdir().unwrap(), command, variables: Vec::new() }
+    }
+
+    /// Runs another build of the command.
+    pub(crate) fn with_command(self, command: impl Into<PathBuf>) -> Self {
+        Self { command: command.into(), ..self }
     }
 
     /// A sandbox in which `lab/…` is `server`, and the default model.
@@ -73,7 +80,7 @@ impl Sandbox {
     }
 
     pub(crate) fn command(&self, args: &[&str]) -> Command {
-        let mut command = self.program(env!("CARGO_BIN_EXE_folkmoot"));
+        let mut command = self.program(&self.command);
         command.args(args);
         command
     }
