@@ -1,11 +1,12 @@
 //! The back end of one process.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use folkmoot_core::backend::{Backend, Change, Changes, Row, check_name, check_size};
 use folkmoot_core::text::json_len;
 use folkmoot_core::{BackendError, Channel, async_trait};
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 use tokio::sync::mpsc;
 
@@ -35,7 +36,7 @@ impl MemoryBackend {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     fn swap(

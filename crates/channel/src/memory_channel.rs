@@ -1,9 +1,10 @@
 //! The channel of one process.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use folkmoot_core::{BackendError, Channel, ChannelMessage, async_trait};
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 /// A [`Channel`] in memory. Inboxes have no size limit.
@@ -38,7 +39,7 @@ impl MemoryChannel {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 }
 

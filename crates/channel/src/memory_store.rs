@@ -1,9 +1,9 @@
 //! The store of one process.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use folkmoot_core::{BackendError, Store, async_trait};
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 
 /// A [`Store`] in memory.
@@ -19,7 +19,7 @@ impl MemoryStore {
     }
 
     fn values(&self) -> MutexGuard<'_, BTreeMap<String, Value>> {
-        self.values.lock().unwrap_or_else(PoisonError::into_inner)
+        self.values.lock()
     }
 }
 

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand, ValueEnum};
 
 pub(crate) use self::common::{
-    Choice, Format, RequestArgs, ResponseArgs, RunFlags, RunName, attached,
+    Choice, Format, OtherCaps, RequestArgs, ResponseArgs, RunFlags, RunName, attached,
 };
 pub(crate) use self::hub::{AgentsCommand, BudgetCommand, Delegation, TaskCommand, WorkerArgs};
 pub(crate) use self::profile::{Mode, NewProfile, ProfileCommand, SignIn};
@@ -123,11 +123,27 @@ pub(crate) enum Command {
         run: RunName,
         #[command(flatten)]
         response: ResponseArgs,
-        /// Use this team file, to mend an address or raise a cap
+        /// Tell the model why it is denied
+        #[arg(long, value_name = "TEXT", requires = "deny", conflicts_with_all = ["approve", "answer"])]
+        reason: Option<String>,
+        #[command(flatten)]
+        caps: OtherCaps,
+        /// Go on with this team file or plan, to mend it or to raise a cap
         #[arg(long, value_name = "TEAM.toml")]
         team: Option<PathBuf>,
         #[command(flatten)]
         flags: RunFlags,
+    },
+    /// Stop a run that is going, or that waits
+    #[command(after_help = examples::of("cancel"))]
+    Cancel {
+        #[command(flatten)]
+        run: RunName,
+        /// Start nothing new, and let the calls in flight finish at their real cost
+        #[arg(long)]
+        drain: bool,
+        #[command(flatten)]
+        format: Format,
     },
     /// Keep a run up to a step, and go on from there as a new run
     #[command(after_help = examples::of("fork"))]

@@ -2,6 +2,7 @@
 
 mod agents;
 mod budget;
+mod cancel;
 mod check;
 mod doctor;
 mod editors;
@@ -28,6 +29,7 @@ use crate::output::Out;
 pub(crate) async fn dispatch(command: Command, content_in_spans: bool) -> Result<Exit, AppError> {
     let is_error_json = match &command {
         Command::Task { format, .. }
+        | Command::Cancel { format, .. }
         | Command::Budget { format, .. }
         | Command::Agents { format, .. } => format.json,
         Command::Worker(args) => args.flags.format.json,
@@ -57,8 +59,12 @@ async fn apply(command: Command, content_in_spans: bool) -> Result<Exit, AppErro
         Command::Replay { run, team, flags } => {
             return execute(Source::Replay { run, team }, flags).await;
         }
-        Command::Resume { run, response, team, flags } => {
-            return execute(Source::Resume { run, team, response }, flags).await;
+        Command::Resume { run, response, reason, caps, team, flags } => {
+            return execute(
+                Source::Resume { run, team, response: response.with(reason), caps },
+                flags,
+            )
+            .await;
         }
         Command::Fork { run, at, team, flags } => {
             return execute(Source::Fork { run, team, at }, flags).await;
@@ -70,6 +76,9 @@ async fn apply(command: Command, content_in_spans: bool) -> Result<Exit, AppErro
         Command::Worker(args) => return worker::work(args, content_in_spans).await,
         Command::Agents { command, format } => {
             return agents::apply(&config()?, command, format).await;
+        }
+        Command::Cancel { run, drain, format } => {
+            cancel::cancel(&config()?, &run.run, drain, format).await
         }
         Command::Budget { command, format } => budget::apply(&config()?, command, format).await,
         #[cfg(feature = "dashboard")]

@@ -4,12 +4,12 @@ mod board;
 mod screen;
 
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Mutex, PoisonError};
 use std::thread::JoinHandle;
 
 use folkmoot::app::{Config, Preview};
 use folkmoot::model::Delta;
 use folkmoot::{Observer, Record};
+use parking_lot::Mutex;
 
 use tokio::sync::oneshot;
 
@@ -90,7 +90,7 @@ impl Progress {
     }
 
     fn enter(&self, stage: Stage) -> Stage {
-        std::mem::replace(&mut self.stage.lock().unwrap_or_else(PoisonError::into_inner), stage)
+        std::mem::replace(&mut self.stage.lock(), stage)
     }
 
     fn send(&self, update: impl FnOnce() -> Update) {

@@ -1,7 +1,7 @@
 //! Pins, recall and compression: what goes into one agent's context window.
 //!
-//! Nothing here does I/O or looks at a clock. The same history always gives the same window, which
-//! is what lets a replay rebuild it.
+//! Nothing here does I/O or looks at a clock. The same events always give the same window, which
+//! is what lets a resume rebuild it.
 
 mod compress;
 mod pins;

@@ -121,6 +121,7 @@ impl Knowledge {
             async move { this.answer(search).await }
         })
         .safe_to_repeat()
+        .built_in()
     }
 
     async fn answer(&self, search: Search) -> Result<String, ToolError> {

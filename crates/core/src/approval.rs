@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::ToolCall;
 
@@ -77,4 +78,7 @@ pub enum Response {
     Deny(String),
     /// Text. It approves nothing.
     Text(String),
+    /// One of a later release, as it is stored.
+    #[serde(untagged)]
+    Unknown(Value),
 }

@@ -38,6 +38,19 @@ pub trait Ledger: Send + Sync + 'static {
     /// An account with caps of its own, whose holds and spend also count here.
     fn carve(&self, budget: Budget) -> Arc<dyn Ledger>;
 
+    /// Like [`carve`](Self::carve), for an account that has `spent` this much before, and that also
+    /// counts in `other`, which was carved from the same ledger.
+    #[doc(hidden)]
+    fn carve_joined(&self, budget: Budget, spent: Spend, other: &dyn Ledger) -> Arc<dyn Ledger> {
+        self.carve(budget.less(spent).tightest(other.budget().less(other.spent())))
+    }
+
+    /// This account, if it is kept in this process.
+    #[doc(hidden)]
+    fn in_memory(&self) -> Option<&MemoryLedger> {
+        None
+    }
+
     /// Counts spend from before this process, when a run is resumed or replayed.
     fn restore(&self, spend: Spend);
 

@@ -47,6 +47,10 @@ pub enum Error {
     /// The code did something other than what the recording holds.
     #[error(transparent)]
     Diverged(#[from] Box<Divergence>),
+    /// One of a later release, as it is stored.
+    #[error("an error that only a later release of folkmoot knows: {0}")]
+    #[serde(untagged)]
+    Unknown(Box<serde_json::Value>),
 }
 
 impl Error {

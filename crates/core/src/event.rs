@@ -21,8 +21,8 @@ pub use self::effect::{
 pub use self::oversight::{Asked, Consequence, HookDecided, Responded};
 pub use self::prompt::Prompt;
 pub use self::run::{
-    AgentAdded, Carried, Ending, Note, Parent, RepairAsked, Resumed, RunFinished, RunStarted,
-    Status, TurnFinished, TurnStarted,
+    AgentAdded, Carried, Ending, Note, Parent, RepairAsked, Resumed, Revised, RunFinished,
+    RunStarted, Status, TurnFinished, TurnRejected, TurnStarted,
 };
 use crate::Spend;
 
@@ -49,6 +49,21 @@ impl Record {
     /// The effect that this record is part of.
     pub fn effect_id(&self) -> Option<EffectId> {
         Some(EffectId::new(self.agent.clone(), self.event.effect()?))
+    }
+
+    /// The record as work that is used again, and so costs nothing now.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn reused(mut self) -> Self {
+        match &mut self.event {
+            Event::ModelReplied(replied) => {
+                replied.reused = replied.reused.or(Some(std::mem::take(&mut replied.charge)));
+            }
+            Event::AttemptFailed(failed) => failed.charge = Spend::default(),
+            Event::ToolFinished(finished) => finished.reused = true,
+            _ => {}
+        }
+        self
     }
 }
 
@@ -84,7 +99,9 @@ pub enum Event {
     RunStarted(RunStarted),
     /// A stopped run went on.
     Resumed(Resumed),
-    /// An agent joined the pool, or changed its model.
+    /// A resume or a fork decided which earlier records stand.
+    Revised(Revised),
+    /// An agent joined the pool, or changed.
     AgentAdded(AgentAdded),
     /// An agent was sent a message.
     TurnStarted(TurnStarted),
@@ -116,6 +133,8 @@ pub enum Event {
     Responded(Responded),
     /// A turn ended.
     TurnFinished(TurnFinished),
+    /// The orchestrating code cannot go on from the agent's last turn.
+    TurnRejected(TurnRejected),
     /// The channel or the store is about to be used.
     SharedRequested(SharedRequested),
     /// The channel or the store answered.
@@ -157,16 +176,6 @@ impl Event {
                 | Self::ToolFinished(_)
                 | Self::SharedFinished(_)
         )
-    }
-
-    /// The place and digest of a model call or tool call, if this event is its intent.
-    #[doc(hidden)]
-    pub fn intent(&self) -> Option<(Place, &str)> {
-        match self {
-            Self::ModelRequested(ModelRequested { place, digest, .. })
-            | Self::ToolStarted(ToolStarted { place, digest, .. }) => Some((*place, digest)),
-            _ => None,
-        }
     }
 
     /// What this event charged to the budget.

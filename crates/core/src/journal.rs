@@ -1,13 +1,20 @@
 //! Where records go, and how they come back.
 
+mod revisions;
+mod tally;
+
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
+#[doc(hidden)]
+pub use self::revisions::Revisions;
+#[doc(hidden)]
+pub use self::tally::Tally;
 use crate::BackendError;
-use crate::event::{Carried, Event, Parent, Place, Record, SharedOp};
+use crate::event::{Parent, Record};
 use crate::model::Delta;
 
 /// The store of one run's records.
@@ -44,6 +51,23 @@ pub trait Journal: Send + Sync + 'static {
     async fn attend(&self) {
         std::future::pending().await
     }
+
+    /// Like [`attend`](Self::attend), but says how the run is asked to stop. The runtime calls this
+    /// one, and calls it again after a request to drain.
+    async fn stop_request(&self) -> StopRequest {
+        self.attend().await;
+        StopRequest::Cancel
+    }
+}
+
+/// How a run is asked to stop.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum StopRequest {
+    /// At once. Each call in flight is charged its whole hold.
+    Cancel,
+    /// Nothing new starts, and the calls and tools in flight finish.
+    Drain,
 }
 
 /// Gives each new run a [`Journal`].
@@ -57,7 +81,7 @@ pub trait Observer: Send + Sync + 'static {
     /// A record was made, or was reached in a recording.
     fn record(&self, record: &Record);
 
-    /// More of a reply arrived. After an [`Event::AttemptFailed`] the reply starts again.
+    /// More of a reply arrived. After an [`AttemptFailed`](crate::Event::AttemptFailed) the reply starts again.
     fn delta(&self, agent: &str, delta: Delta<'_>) {
         let _ = (agent, delta);
     }
@@ -84,22 +108,19 @@ pub struct Tape {
     /// Where records go, in place of the runtime's recorder.
     #[doc(hidden)]
     pub journal: Option<Arc<dyn Journal>>,
-    /// The records that are handed back in order before anything new happens.
+    /// The whole recorded journal.
     #[doc(hidden)]
-    pub timeline: Vec<Record>,
-    /// Effects beyond the timeline that need not be done again.
-    #[doc(hidden)]
-    pub spares: Vec<Spare>,
+    pub records: Vec<Record>,
 }
 
 impl Tape {
-    /// A tape with no records.
+    /// A tape that holds `records`.
     #[doc(hidden)]
-    pub fn new(mode: Mode) -> Self {
-        Self { mode, ..Self::default() }
+    pub fn new(mode: Mode, records: Vec<Record>) -> Self {
+        Self { mode, journal: None, records }
     }
 
-    /// Sets where records go. A replay copies there what it hands back.
+    /// Sets where records go. A replay copies its recording there.
     #[must_use]
     pub fn journal(self, journal: Arc<dyn Journal>) -> Self {
         Self { journal: Some(journal), ..self }
@@ -120,40 +141,13 @@ pub enum Mode {
     /// Runs live.
     #[default]
     Record,
-    /// Plays the timeline, and does nothing live.
+    /// Hands the recording back, and does nothing live.
     Replay,
-    /// Plays the timeline, then goes on live in the same journal.
-    Resume(Resumption),
-    /// Runs live as a new run, but takes the spares as they are.
+    /// Hands the recording back, then goes on live in the same journal.
+    Resume,
+    /// The same, for code that may have changed: what it no longer asks for is set aside, and is
+    /// no divergence.
+    Amend,
+    /// Starts a new run with the recording's first steps.
     Fork(Parent),
-}
-
-/// What a resumed run must know about the journal that it adds to.
-#[derive(Debug, Clone, PartialEq, derive_new::new)]
-#[non_exhaustive]
-#[doc(hidden)]
-pub struct Resumption {
-    /// The number of the journal's last record.
-    pub last_seq: u64,
-    /// The caps when it stopped.
-    pub budget: crate::Budget,
-    /// The spend that the timeline does not show.
-    pub carried: Vec<Carried>,
-}
-
-/// A model call or tool call that was made before.
-#[derive(Debug, Clone, PartialEq, derive_new::new)]
-#[non_exhaustive]
-#[doc(hidden)]
-pub struct Spare {
-    /// Whose it was.
-    pub agent: Arc<str>,
-    /// Where it belongs.
-    pub place: Place,
-    /// The digest that the new effect must have; `None` for any.
-    pub digest: Option<String>,
-    /// Its outcome; `None` for a tool that started and left no result.
-    pub outcome: Option<Event>,
-    /// What a tool did to the channel and the store, and under whose name.
-    pub shared: Vec<(Option<Arc<str>>, SharedOp)>,
 }

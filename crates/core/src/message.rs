@@ -173,6 +173,9 @@ pub enum Part {
     ToolCall(ToolCall),
     /// What a tool gave.
     ToolResult(ToolResult),
+    /// One of a later release, as it is stored.
+    #[serde(untagged)]
+    Unknown(Value),
 }
 
 impl Part {
@@ -183,6 +186,7 @@ impl Part {
             Self::ToolResult(result) => {
                 result.call_id.len() + result.name.len() + result.content.len()
             }
+            Self::Unknown(stored) => crate::text::json_len(stored),
         }
     }
 }

@@ -186,4 +186,7 @@ pub enum Finish {
     Truncated,
     /// The model declined, or a filter stopped it. Its tool calls do not run.
     Refused,
+    /// A reason that only a later release knows.
+    #[serde(other)]
+    Other,
 }

@@ -54,6 +54,10 @@ pub struct ToolSpec {
     /// How long a call may take.
     #[serde(skip, default = "default_timeout")]
     pub timeout: Duration,
+    /// Whether folkmoot wrote its description, which a replay then does not compare.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub is_built_in: bool,
 }
 
 fn default_timeout() -> Duration {
@@ -69,6 +73,7 @@ impl ToolSpec {
             parameters,
             safe_to_repeat: false,
             timeout: default_timeout(),
+            is_built_in: false,
         }
     }
 
@@ -82,6 +87,13 @@ impl ToolSpec {
     #[must_use]
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
+    }
+
+    /// Marks the tool as folkmoot's own.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn built_in(self) -> Self {
+        Self { is_built_in: true, ..self }
     }
 }
 
@@ -197,6 +209,14 @@ impl<A, F> FnTool<A, F> {
     #[must_use]
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.spec.timeout = timeout;
+        self
+    }
+
+    /// Marks the tool as folkmoot's own.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn built_in(mut self) -> Self {
+        self.spec.is_built_in = true;
         self
     }
 }

@@ -3,16 +3,16 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use folkmoot::event::Parent;
 use folkmoot::text::excerpt;
 use folkmoot::trace::{Listing, RunState, Trace, TraceDir};
 use folkmoot::{Event, Spend};
+use parking_lot::Mutex;
 use serde::{Serialize, Serializer};
 
-use crate::lock;
 use crate::problem::Result;
 use crate::shelf::Shelf;
 use crate::story::Kind;
@@ -74,7 +74,7 @@ impl Catalog {
     }
 
     pub(crate) fn runs(&self, shelf: &Shelf) -> Result<Runs> {
-        let mut known = lock(&self.known);
+        let mut known = self.known.lock();
         let entries = self.traces.entries()?;
         let (mut earlier, mut runs) = (std::mem::take(&mut *known), Runs::default());
         for entry in entries {
@@ -124,7 +124,7 @@ impl Row {
         let (spent, is_asking) = match spend {
             Some(spent) => (spent, false),
             None => shelf.read_at(&id, &path, |story, state| {
-                (story.spend(state).0, state == RunState::Running && !story.questions.is_empty())
+                (story.spend(state).0, state == RunState::Running && !story.questions().is_empty())
             })?,
         };
         Ok(Self {

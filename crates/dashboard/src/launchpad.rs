@@ -1,16 +1,15 @@
 //! The runs that this process carries out, and the questions that they put to the page.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use folkmoot::app::Run;
 use folkmoot::approval::{Approver, Question, Response};
 use folkmoot::async_trait;
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-
-use crate::lock;
 
 /// One run's approver: it holds each question until the page responds.
 #[derive(Default)]
@@ -26,13 +25,13 @@ impl Desk {
     }
 
     pub(crate) fn questions(&self) -> Vec<Question> {
-        let asked = lock(&self.asked);
+        let asked = self.asked.lock();
         asked.iter().filter(|(_, reply)| !reply.is_closed()).map(|(it, _)| it.clone()).collect()
     }
 
     /// Says whether the run still waited for it.
     pub(crate) fn respond(&self, question: &str, response: Response) -> bool {
-        let mut asked = lock(&self.asked);
+        let mut asked = self.asked.lock();
         let position = asked.iter().position(|(it, reply)| it.id == question && !reply.is_closed());
         position.is_some_and(|at| asked.remove(at).1.send(response).is_ok())
     }
@@ -45,7 +44,7 @@ impl Approver for Desk {
             return Some(response.clone());
         }
         let (reply, response) = oneshot::channel();
-        lock(&self.asked).push((question.clone(), reply));
+        self.asked.lock().push((question.clone(), reply));
         response.await.ok()
     }
 }
@@ -65,18 +64,18 @@ impl Launchpad {
 
     /// The approver of the run `id`, if it runs here.
     pub(crate) fn desk(&self, id: &str) -> Option<Arc<Desk>> {
-        lock(&self.desks).get(id).cloned()
+        self.desks.lock().get(id).cloned()
     }
 
     /// Carries `run` out in the background. How it ends is in its trace.
     pub(crate) fn launch(&self, run: Run, desk: Arc<Desk>) {
         let (id, desks) = (run.id().to_owned(), Arc::clone(&self.desks));
-        lock(&desks).insert(id, Arc::clone(&desk));
+        desks.lock().insert(id, Arc::clone(&desk));
         let stop = self.stopping.clone().cancelled_owned();
         self.tasks.spawn(async move {
             run.complete_or(stop).await;
             // A resume may have taken its place while its MCP servers were closing.
-            lock(&desks).retain(|_, other| !Arc::ptr_eq(other, &desk));
+            desks.lock().retain(|_, other| !Arc::ptr_eq(other, &desk));
         });
     }
 

@@ -31,14 +31,8 @@ mod shelf;
 mod story;
 mod teams;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use export::export_html;
 pub use server::{Dashboard, Server};
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 fn sha256(bytes: &[u8]) -> ring::digest::Digest {
     ring::digest::digest(&ring::digest::SHA256, bytes)

@@ -3,11 +3,11 @@
 use std::collections::VecDeque;
 use std::fs;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use folkmoot::trace::{Listing, RunState, Trace, TraceDir};
+use parking_lot::Mutex;
 
-use crate::lock;
 use crate::problem::{Problem, Result};
 use crate::story::{Reader, Story};
 
@@ -36,7 +36,7 @@ impl Shelf {
 
     /// The trace of the run whose id is, or starts with, `id`. A path is never taken for one.
     pub(crate) fn find(&self, id: &str) -> Result<Trace> {
-        if let Some(book) = lock(&self.books).iter().find(|book| book.id == id) {
+        if let Some(book) = self.books.lock().iter().find(|book| book.id == id) {
             return Ok(book.trace.clone());
         }
         if !id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
@@ -62,11 +62,11 @@ impl Shelf {
         // The state comes first, so that a run that is said to have ended is read to its end.
         let listing = Listing::of(path)?.filter(|it| it.run_id.starts_with(id)).ok_or_else(gone)?;
         let reader = self.take_down(&listing, bytes)?;
-        Ok(look(lock(&reader).catch_up()?, listing.state))
+        Ok(look(reader.lock().catch_up()?, listing.state))
     }
 
     fn take_down(&self, listing: &Listing, bytes: u64) -> Result<Arc<Mutex<Reader>>> {
-        let mut books = lock(&self.books);
+        let mut books = self.books.lock();
         let position = books.iter().position(|book| book.id == listing.run_id);
         // A file that has shrunk was mended, or has lost a torn line.
         let book = match position.and_then(|at| books.remove(at)).filter(|it| it.bytes <= bytes) {

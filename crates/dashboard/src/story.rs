@@ -1,6 +1,5 @@
 //! A run's records, folded into what the page shows. The server and the export share it.
 
-mod bill;
 mod factory;
 mod feed;
 mod lanes;
@@ -10,12 +9,12 @@ use std::sync::Arc;
 
 use folkmoot::approval::Question;
 use folkmoot::event::{HookDecided, Parent, RunStarted};
+use folkmoot::journal::{Revisions, Tally};
 use folkmoot::trace::RunState;
 use folkmoot::{Budget, Event, Record, Spend};
 use serde::Serialize;
 use serde_json::Value;
 
-use self::bill::Bill;
 use self::factory::Factory;
 pub(crate) use self::feed::Entry;
 use self::feed::{Feed, MAX_ANSWER_CHARS, MAX_TEXT_CHARS, cut};
@@ -98,9 +97,9 @@ pub(crate) struct Summary {
 #[derive(Debug, Default)]
 pub(crate) struct Story {
     pub(crate) facts: Facts,
-    pub(crate) questions: Vec<Question>,
+    is_cancelled: bool,
     pub(crate) decisions: Vec<Decision>,
-    bill: Bill,
+    tally: Tally,
     feed: Feed,
     lanes: Lanes,
     factory: Option<Factory>,
@@ -108,21 +107,19 @@ pub(crate) struct Story {
 }
 
 impl Story {
-    /// Takes in the next record. One that a resume has taken back was still paid for.
-    fn take_in(&mut self, record: &Record, stands: bool) {
+    /// Takes in the next record. One that no longer stands was still paid for.
+    fn take_in(&mut self, record: Record, revisions: &Revisions) {
         self.facts.seq = record.seq;
-        self.bill.take_in(record);
-        if !stands {
-            return;
-        }
+        self.tally.apply(&record);
+        let Some(record) = &revisions.standing(record) else { return };
         self.keep_facts(record);
         let entry = self.feed.take_in(record);
         self.lanes.take_in(record, self.facts.elapsed_ms, entry);
         match &record.event {
-            Event::Asked(asked) if !self.questions.contains(&asked.question) => {
-                self.questions.push(asked.question.clone())
+            Event::Resumed(_) => self.is_cancelled = false,
+            Event::RunFinished(finished) => {
+                self.is_cancelled = finished.status == folkmoot::Status::Cancelled
             }
-            Event::Responded(responded) => self.questions.retain(|it| it.id != responded.id),
             Event::HookDecided(decided) => self.decisions.push(Decision {
                 seq: record.seq,
                 unix_ms: record.unix_ms,
@@ -166,13 +163,18 @@ impl Story {
         facts.elapsed_ms = facts.elapsed_ms.saturating_add(record.unix_ms.saturating_sub(before));
     }
 
+    /// The questions that the run waits for.
+    pub(crate) fn questions(&self) -> &[Question] {
+        if self.is_cancelled { &[] } else { self.tally.questions() }
+    }
+
     pub(crate) fn entries(&self) -> &[Entry] {
         self.feed.entries()
     }
 
     /// What is spent and what is held. The holds of a process that died count as spent.
     pub(crate) fn spend(&self, state: RunState) -> (Spend, Spend) {
-        let (spent, held) = (self.bill.spent(), self.bill.held());
+        let (spent, held) = (self.tally.spent(), self.tally.held());
         if state == RunState::Running { (spent, held) } else { (spent + held, Spend::default()) }
     }
 
@@ -184,10 +186,10 @@ impl Story {
             is_own: false,
             spent,
             held,
-            questions: self.questions.clone(),
+            questions: self.questions().to_vec(),
             entries: self.entries().len(),
             agents: self.lanes.len(),
-            lanes: self.lanes.drawn(self.facts.elapsed_ms, &self.bill),
+            lanes: self.lanes.drawn(self.facts.elapsed_ms, &self.tally),
             factory: self.factory.clone(),
             damage: self.damage.clone(),
         }

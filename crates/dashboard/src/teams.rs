@@ -5,17 +5,17 @@ mod form;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use folkmoot::app::{TeamFile, read_request};
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::{Map, Value};
 use tempfile::NamedTempFile;
 use toml_edit::DocumentMut;
 
 use crate::problem::{Problem, Result};
-use crate::{lock, sha256};
+use crate::sha256;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
@@ -122,7 +122,7 @@ impl Teams {
             return Err(Problem::bad_input("a team file may have 4 MiB; shorten its prompts"));
         }
         let path = self.path(&edit.id)?;
-        let _writing = lock(&self.writing);
+        let _writing = self.writing.lock();
         match &edit.base {
             Some(base) => expect_revision(&edit.id, base, &revision(&read(&path)?))?,
             None if path.symlink_metadata().is_ok() => {
@@ -136,7 +136,7 @@ impl Teams {
     }
 
     pub(crate) fn remove(&self, id: &str, base: &str) -> Result<()> {
-        let _writing = lock(&self.writing);
+        let _writing = self.writing.lock();
         expect_revision(id, base, &self.get(id)?.revision)?;
         let path = self.path(id)?;
         fs::remove_file(&path).map_err(refused("remove", &path))

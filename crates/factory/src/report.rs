@@ -1,18 +1,21 @@
 //! What a factory's run gave.
 
-use folkmoot_core::Status;
+use folkmoot_core::{Error, Status};
 use folkmoot_patterns::Step;
 use folkmoot_runtime::Outcome;
 
 /// The result of a factory's run, whole or partial.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct FactoryReport {
     pub(crate) status: Status,
     pub(crate) output: String,
     pub(crate) error: Option<String>,
+    pub(crate) cause: Option<Error>,
     pub(crate) branch: Option<String>,
     pub(crate) steps: Vec<Step>,
 }
+
+impl Eq for FactoryReport {}
 
 impl FactoryReport {
     /// How the run ended.
@@ -30,6 +33,11 @@ impl FactoryReport {
         self.error.as_deref()
     }
 
+    /// The error that stopped the run, unless work failed its checks.
+    pub fn cause(&self) -> Option<&Error> {
+        self.cause.as_ref()
+    }
+
     /// The branch with the waves that passed; `None` outside git.
     pub fn branch(&self) -> Option<&str> {
         self.branch.as_deref()
@@ -42,6 +50,8 @@ impl FactoryReport {
 
     /// The report as what [`Pool::finish`](folkmoot_runtime::Pool::finish) records.
     pub fn outcome(&self) -> Outcome {
-        self.error.iter().fold(Outcome::new(self.status).output(&self.output), Outcome::error)
+        let outcome =
+            self.error.iter().fold(Outcome::new(self.status).output(&self.output), Outcome::error);
+        self.cause.iter().fold(outcome, Outcome::cause)
     }
 }

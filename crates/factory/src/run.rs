@@ -74,13 +74,15 @@ impl<'a> Run<'a> {
             run.site.open_branch().await?;
             let mut progress = Progress::default();
             progress.tip.commit = run.site.start().to_owned();
-            let (status, error) = match run.all_waves(cast, &mut progress).await {
-                Ok(()) => (Status::Completed, None),
-                Err(Stop::Error(error)) => (Status::of(&error), Some(error.to_string())),
-                Err(Stop::Rejected(reason)) => (Status::Failed, Some(reason)),
+            let (status, error, cause) = match run.all_waves(cast, &mut progress).await {
+                Ok(()) => (Status::Completed, None, None),
+                Err(Stop::Error(error)) => {
+                    (Status::of(&error), Some(error.to_string()), Some(error))
+                }
+                Err(Stop::Rejected(reason)) => (Status::Failed, Some(reason), None),
             };
             let (output, branch) = (run.output(&progress), run.site.branch());
-            Ok(FactoryReport { status, output, error, branch, steps: progress.steps })
+            Ok(FactoryReport { status, output, error, cause, branch, steps: progress.steps })
         })
     }
 

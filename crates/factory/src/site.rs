@@ -4,7 +4,6 @@
 //! folder itself, and only verify commands have anything to do.
 
 mod freight;
-mod memo;
 mod merge;
 mod origin;
 mod verify;
@@ -13,8 +12,9 @@ use std::path::{Path, PathBuf};
 
 use folkmoot_core::{Env, Result, Secret};
 use folkmoot_runtime::Pool;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::{Mutex, OnceCell};
 
 pub(crate) use self::merge::{Conflict, Merge};
@@ -42,6 +42,8 @@ pub(crate) struct Occasion {
     pub(crate) bench: Bench,
     pub(crate) wave: usize,
     pub(crate) attempt: u32,
+    /// A digest of what the plan asks for here, so that a mended plan does not reuse it.
+    pub(crate) asked: u64,
 }
 
 /// A wave as one commit.
@@ -143,7 +145,7 @@ impl<'a> Site<'a> {
         if !self.is_git() {
             return Ok(Commit::new());
         }
-        let input = json!({"at": at, "parent": parent, "answer": memo::digest(answer)});
+        let input = json!({"at": at, "parent": parent, "answer": digest(answer)});
         self.once("commit", input, async {
             let worktree = self.worktree(at.bench).await?;
             if !is_there(&worktree).await {
@@ -191,7 +193,8 @@ impl<'a> Site<'a> {
         self.once("advance", json!({"from": tip, "to": sealed.commit}), async {
             match self.tip(&branch).await? {
                 Some(now) if now == sealed.commit => Ok(()),
-                Some(now) if now != tip => Err(failure(format!(
+                // Under a mended plan, a wave that had passed may be built again.
+                Some(now) if now != tip && !self.is_own(&now).await? => Err(failure(format!(
                     "the branch `{branch}` was moved during the run; keep that work on another \
                      branch, put this one back at {tip}, and resume"
                 ))),
@@ -222,10 +225,24 @@ impl<'a> Site<'a> {
         self.pool.effect("factory.clear", json!({}), clear).await
     }
 
+    /// The effect `factory.NAME`. If the process dies during `work`, it runs again.
+    async fn once<T>(
+        &self,
+        name: &str,
+        input: Value,
+        work: impl Future<Output = Result<T>> + Send,
+    ) -> Result<T>
+    where
+        T: Serialize + DeserializeOwned + Send,
+    {
+        self.pool.effect(format!("factory.{name}"), input, Box::pin(work)).await
+    }
+
     async fn lay_out(&self, bench: Bench, commit: &str) -> Result<Worktree> {
         let worktree = self.worktree(bench).await?;
         if !is_there(&worktree).await {
             let _turn = self.adding.lock().await;
+            make_folder(&self.home).await?;
             remove_folder(&worktree.files).await?;
             remove_folder(&worktree.git_dir).await?;
             let path = worktree.files.to_string_lossy();
@@ -246,6 +263,12 @@ impl<'a> Site<'a> {
         let name = self.name_of(bench);
         let git_dir = self.common_dir.get_or_try_init(find).await?.join("worktrees").join(&name);
         Ok(Worktree::new(&self.env, git_dir, self.home.join(name)))
+    }
+
+    /// Whether this run made `commit`.
+    async fn is_own(&self, commit: &str) -> Result<bool> {
+        let trailer = "--format=%(trailers:key=Folkmoot-Run,valueonly)";
+        Ok(self.repository().run(&["log", "-1", trailer, commit, "--"]).await?.trim() == self.run())
     }
 
     async fn tip(&self, branch: &str) -> Result<Option<Commit>> {
@@ -271,6 +294,10 @@ impl<'a> Site<'a> {
     fn redact(&self, text: &str) -> String {
         Secret::redact_all(text, &self.factory.secrets).into_owned()
     }
+}
+
+fn digest(text: &str) -> String {
+    format!("{:032x}", xxhash_rust::xxh3::xxh3_128(text.as_bytes()))
 }
 
 /// Git holds `locked` while it is still making a worktree.

@@ -13,6 +13,8 @@
 //! # Ok(()) }
 //! ```
 
+mod blocking;
+mod cancel;
 mod config;
 mod doctor;
 mod document;
@@ -26,6 +28,7 @@ mod providers;
 mod schema;
 mod team_file;
 mod text_file;
+mod unset;
 mod words;
 
 pub use config::Config;

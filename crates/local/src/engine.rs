@@ -1,10 +1,9 @@
 //! A loaded model, and the loop that makes a reply. Everything here blocks.
 
-use std::sync::{Mutex, PoisonError};
-
 use folkmoot_core::model::{Measure, OutputSchema};
 use folkmoot_core::text::{grouped, json_len};
 use folkmoot_core::{Finish, Message, ModelError, ModelErrorKind, Reply, Request, ToolSpec, Usage};
+use parking_lot::Mutex;
 use rayon::ThreadPool;
 use tokio_util::sync::CancellationToken;
 
@@ -102,7 +101,7 @@ impl Engine {
         if prompt.tokens.len() >= self.net.context_window() {
             return Err(self.overflow(&format!("{} tokens", grouped(prompt.tokens.len() as u64))));
         }
-        let mut prefixes = self.prefixes.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut prefixes = self.prefixes.lock();
         let mut history = prefixes.take(&job.agent, &prompt.tokens);
         let reply = self.threads.install(|| self.reply(job, &prompt, &mut history, cancel, emit));
         prefixes.keep(&job.agent, history);

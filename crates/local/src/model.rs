@@ -1,11 +1,12 @@
 //! The async face of an [`Engine`].
 
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use folkmoot_core::model::{Measure, ModelInfo, Permit, Sink};
 use folkmoot_core::{Model, ModelError, Price, Reply, Request, async_trait};
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared, WeakShared};
+use parking_lot::Mutex;
 use tokio::sync::{Semaphore, mpsc};
 
 use crate::chat::Piece;
@@ -94,7 +95,7 @@ impl LazyEngine {
     }
 
     fn join_or_start_load(&self) -> Shared<Load> {
-        let mut loading = self.loading.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut loading = self.loading.lock();
         let running = loading.as_ref().and_then(WeakShared::upgrade);
         running.filter(|load| load.peek().is_none()).unwrap_or_else(|| {
             let load = self.load().shared();

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::fmt;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use folkmoot_core::{Env, Model, ModelError, Provider, Secret};
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use crate::model::{LazyEngine, LocalModel};
@@ -91,7 +92,7 @@ impl LocalProvider {
 impl Provider for LocalProvider {
     fn model(&self, name: &str) -> Result<Arc<dyn Model>, ModelError> {
         let source = Source::parse(name, &self.base_dir, &self.settings.env)?;
-        let mut engines = self.engines.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut engines = self.engines.lock();
         let engine = engines.entry(source).or_insert_with_key(|source| {
             Arc::new(LazyEngine::new(source.clone(), self.settings.clone()))
         });

@@ -5,18 +5,18 @@
 //! timer, behind later messages, and may not know of a message whose send has returned.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use folkmoot_core::{BackendError, Channel, ChannelMessage, async_trait};
 use futures::StreamExt;
 use futures::future::try_join;
+use parking_lot::Mutex;
 use tokio::time::sleep;
 
 use crate::backend::{Shared, checked_token, decode, encode};
 use crate::cursor::Cursor;
 use crate::layout::token;
-use crate::lock;
 use crate::log::{Entry, Read};
 use crate::outbox::{Outbox, place, seq_of};
 use crate::scan::{Detail, scan};
@@ -100,15 +100,15 @@ impl NatsChannel {
         checked_token(&self.scope)?;
         let Shared { rows, mail, .. } = &*self.shared;
         loop {
-            let Some(name) = lock(&self.agents).new.first().cloned() else { return Ok(()) };
+            let Some(name) = self.agents.lock().new.first().cloned() else { return Ok(()) };
             let key = self.key(&name).inspect_err(|_| {
-                lock(&self.agents).new.remove(&name);
+                self.agents.lock().new.remove(&name);
             })?;
             if rows.get(&key).await?.is_none() {
                 let cursor = Cursor::after(place(mail.log.end(Read::Fresh).await?, u64::MAX));
                 rows.write(&key, None, Some(encode(&cursor)?)).await?;
             }
-            let mut agents = lock(&self.agents);
+            let mut agents = self.agents.lock();
             agents.new.remove(&name);
             agents.known.insert(name);
         }
@@ -118,16 +118,16 @@ impl NatsChannel {
     async fn cursor(&self, name: &str) -> Result<(Cursor, u64), BackendError> {
         let key = self.key(name)?;
         let Some((cursor, revision)) = self.shared.rows.get(&key).await? else {
-            lock(&self.agents).known.remove(name);
+            self.agents.lock().known.remove(name);
             let names = self.shared.rows.names(&self.folder()).await?;
             return Err(BackendError::unknown_agent(name, names.iter().map(String::as_str)));
         };
-        lock(&self.agents).known.insert(name.to_owned());
+        self.agents.lock().known.insert(name.to_owned());
         Ok((decode(&key, &cursor)?, revision))
     }
 
     async fn require(&self, name: &str) -> Result<(), BackendError> {
-        if !lock(&self.agents).known.contains(name) {
+        if !self.agents.lock().known.contains(name) {
             self.cursor(name).await?;
         }
         Ok(())
@@ -136,7 +136,7 @@ impl NatsChannel {
     async fn inbox(&self, name: &str) -> Result<Arc<tokio::sync::Mutex<Inbox>>, BackendError> {
         self.prepare().await?;
         self.require(name).await?;
-        Ok(Arc::clone(lock(&self.agents).inboxes.entry(name.to_owned()).or_default()))
+        Ok(Arc::clone(self.agents.lock().inboxes.entry(name.to_owned()).or_default()))
     }
 
     /// The position of the latest message that is for `name` or for all.
@@ -192,7 +192,7 @@ impl NatsChannel {
 #[async_trait]
 impl Channel for NatsChannel {
     fn register(&self, name: &str) {
-        lock(&self.agents).new.insert(name.to_owned());
+        self.agents.lock().new.insert(name.to_owned());
     }
 
     async fn send(&self, message: ChannelMessage) -> Result<(), BackendError> {

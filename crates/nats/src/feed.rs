@@ -5,8 +5,8 @@
 //! connection or a leader; a position that is skipped or never announced gives that away.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_nats::Subscriber;
@@ -14,12 +14,12 @@ use async_nats::header::NATS_SEQUENCE;
 use folkmoot_core::BackendError;
 use folkmoot_core::backend::{Change, Changes};
 use futures::{StreamExt, stream};
+use parking_lot::Mutex;
 use tokio::sync::{OnceCell, broadcast};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use crate::layout;
-use crate::lock;
 use crate::log::{Log, Read};
 
 /// A watcher that falls further behind than this is told to look at everything again.
@@ -50,7 +50,10 @@ impl Feed {
 
     pub(crate) async fn watch(self: &Arc<Self>, folder: String) -> Result<Changes, BackendError> {
         self.tasks.get_or_try_init(|| self.start()).await?;
-        let receiver = lock(&self.watchers.folders)
+        let receiver = self
+            .watchers
+            .folders
+            .lock()
             .entry(folder)
             .or_insert_with(|| broadcast::Sender::new(BACKLOG))
             .subscribe();
@@ -83,7 +86,7 @@ impl Watchers {
             self.told.fetch_max(seq, Ordering::Relaxed);
             let key = message.subject.get(key_start..).unwrap_or_default();
             if let Some((folder, name)) = key.rsplit_once('.')
-                && let Some(watchers) = lock(&self.folders).get(folder)
+                && let Some(watchers) = self.folders.lock().get(folder)
                 && let Some(name) = layout::text(name)
             {
                 let _ = watchers.send(Change::Row(name));
@@ -99,7 +102,7 @@ impl Watchers {
             // Only now, so that an announcement on its way has had time to arrive.
             self.missed_through(end);
             let is_watched = {
-                let mut folders = lock(&self.folders);
+                let mut folders = self.folders.lock();
                 folders.retain(|_, watchers| watchers.receiver_count() > 0);
                 !folders.is_empty()
             };
@@ -111,7 +114,7 @@ impl Watchers {
 
     fn missed_through(&self, seq: u64) {
         if self.told.fetch_max(seq, Ordering::Relaxed) < seq {
-            for watchers in lock(&self.folders).values() {
+            for watchers in self.folders.lock().values() {
                 let _ = watchers.send(Change::Unknown);
             }
         }

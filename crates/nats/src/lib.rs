@@ -36,8 +36,8 @@ mod scan;
 mod security;
 
 use std::hash::{BuildHasher, RandomState};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use folkmoot_core::BackendError;
 
@@ -46,10 +46,6 @@ pub use crate::builder::{NatsBackendBuilder, secrets};
 
 fn failed(text: impl Into<String>) -> BackendError {
     BackendError::Failed(text.into())
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Hex digits that no other call gives, in any process.

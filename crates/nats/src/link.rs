@@ -1,6 +1,6 @@
 //! The connection, and requests that are repeated until a leader answers them.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_nats::connection::State;
@@ -13,11 +13,12 @@ use async_nats::{
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use bytes::Bytes;
 use folkmoot_core::{BackendError, Secret};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::address::Servers;
-use crate::{failed, lock};
+use crate::failed;
 
 /// How long an operation waits for a leader. An election takes 4 to 9 s, and may need two rounds.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
@@ -102,7 +103,7 @@ impl Link {
                 pause.unwrap_or_default()
             })
             .event_callback(move |event| {
-                lock(&observed).observe(event);
+                observed.lock().observe(event);
                 async {}
             });
         let location = servers.to_string();
@@ -178,7 +179,7 @@ impl Link {
     }
 
     pub(crate) fn check_time(&self, tries: &Tries, obstacle: &str) -> Result<(), BackendError> {
-        let complaint = lock(&self.health).complaint.clone();
+        let complaint = self.health.lock().complaint.clone();
         if let Some((_, complaint)) = complaint.filter(|(at, _)| *at >= tries.started) {
             return Err(self.error(format!(
                 "refused a request: {complaint}; allow this user the subjects `$JS.API.>`, \
@@ -199,7 +200,7 @@ impl Link {
     async fn connected(&self, tries: &Tries) -> Result<(), BackendError> {
         while self.client.connection_state() != State::Connected {
             let is_lost =
-                lock(&self.health).offline_since.is_some_and(|at| at.elapsed() > OFFLINE_LIMIT);
+                self.health.lock().offline_since.is_some_and(|at| at.elapsed() > OFFLINE_LIMIT);
             let waited = tries.started.elapsed();
             if (is_lost && waited > ANSWER_TIME) || waited > PATIENCE {
                 return Err(self.error("cannot be reached; check the server and the network"));

@@ -5,8 +5,8 @@
 //! So a read counts only shortly after a write of ours went through a majority: no other leader
 //! can have been elected by then. A client that has not written lately writes a barrier first.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_nats::header::NATS_MESSAGE_ID;
@@ -16,11 +16,12 @@ use async_nats::jetstream::stream::Config;
 use async_nats::{HeaderMap, Subject};
 use bytes::Bytes;
 use folkmoot_core::BackendError;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::link::{Answer, Link, Tries};
-use crate::{lock, unique_id};
+use crate::unique_id;
 
 /// A read starts this soon after the write that vouches for it…
 const READ_STARTS_WITHIN: Duration = Duration::from_secs(1);
@@ -94,7 +95,7 @@ impl Log {
         let answer = self.link.request(subject, headers, payload, tries).await?;
         if answer.error.is_none() && !answer.duplicate {
             self.reached.fetch_max(answer.seq, Ordering::Relaxed);
-            let mut vouched = lock(&self.vouched);
+            let mut vouched = self.vouched.lock();
             *vouched = vouched.max(Some(sent));
         }
         Ok(answer)
@@ -170,7 +171,7 @@ impl Log {
     }
 
     fn vouched_within(&self, time: Duration) -> bool {
-        !self.is_replicated || lock(&self.vouched).is_some_and(|at| at.elapsed() < time)
+        !self.is_replicated || self.vouched.lock().is_some_and(|at| at.elapsed() < time)
     }
 
     async fn entry(&self, request: &Value, read: Read) -> Result<Option<Entry>, BackendError> {
@@ -207,7 +208,7 @@ impl Log {
             let answer = self.call(verb, request, &mut tries).await?;
             if self.is_replicated && tries.in_doubt {
                 // The leader may have changed, sooner than by an election.
-                *lock(&self.vouched) = None;
+                *self.vouched.lock() = None;
             }
             if self.vouched_within(READ_ENDS_WITHIN) {
                 return Ok(answer);

@@ -4,16 +4,16 @@
 //! position and its line, so that each can still be acknowledged alone.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use folkmoot_core::BackendError;
 use futures::future::join_all;
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use crate::backend::Shared;
-use crate::lock;
 
 /// The most messages in one entry. Stored cursors count in it, so it must not change.
 const BATCH: u64 = 256;
@@ -74,7 +74,7 @@ impl Outbox {
 
     /// `None` if no write is under way, which makes the caller first in line.
     fn queue(&self, subject: &str, payload: &Bytes) -> Option<oneshot::Receiver<Receipt>> {
-        let mut waiting = lock(&self.waiting);
+        let mut waiting = self.waiting.lock();
         let Some(letters) = &mut *waiting else {
             *waiting = Some(Letters::new());
             return None;
@@ -89,7 +89,7 @@ impl Outbox {
 
     /// The letters that have gathered. With none, the next sender is first in line.
     fn gathered(&self) -> Option<Letters> {
-        let mut waiting = lock(&self.waiting);
+        let mut waiting = self.waiting.lock();
         let letters = waiting.take().filter(|letters| !letters.is_empty())?;
         *waiting = Some(Letters::new());
         Some(letters)

@@ -5,13 +5,14 @@
 //! would make it again, and a server that is killed may bring back the value that the marker hid.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_nats::header::NATS_EXPECTED_LAST_SUBJECT_SEQUENCE;
 use async_nats::jetstream::ErrorCode;
 use bytes::Bytes;
 use folkmoot_core::BackendError;
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::layout::{self, Space};
@@ -19,7 +20,7 @@ use crate::link::Tries;
 use crate::log::{Entry, Read};
 use crate::parts::{Packed, Parts, Pointer};
 use crate::scan::{Detail, scan};
-use crate::{lock, unique_id};
+use crate::unique_id;
 
 /// The position of the message that a write replaced, a space, and the write's own id.
 const WRITE: &str = "Folkmoot-Write";
@@ -122,7 +123,7 @@ impl Rows {
     /// The sorted names of the rows whose keys are `folder` and one more token.
     pub(crate) async fn names(&self, folder: &str) -> Result<Vec<String>, BackendError> {
         let listing = {
-            let mut listings = lock(&self.listings);
+            let mut listings = self.listings.lock();
             if listings.len() >= LISTINGS_KEPT {
                 listings.clear();
             }
@@ -203,7 +204,7 @@ impl Rows {
     /// Now and then, removes the parts that writers left behind when they died.
     async fn sweep(&self) -> Result<(), BackendError> {
         {
-            let mut swept = lock(&self.swept);
+            let mut swept = self.swept.lock();
             if swept.is_some_and(|at| at.elapsed() < SWEEP_EVERY) {
                 return Ok(());
             }

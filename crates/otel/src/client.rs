@@ -3,11 +3,12 @@
 use std::error::Error;
 use std::fmt;
 use std::io::Read;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use folkmoot_core::async_trait;
 use folkmoot_tls::address::uses_tls;
 use opentelemetry_http::{Bytes, HttpClient, HttpError, Request, Response};
+use parking_lot::Mutex;
 use reqwest::blocking;
 use reqwest::redirect::Policy;
 
@@ -54,7 +55,7 @@ impl HttpClient for Client {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
         let result = self.send(request);
         let failure = result.as_ref().err().map(|error| cause(&**error));
-        *self.failure.lock().unwrap_or_else(PoisonError::into_inner) = failure;
+        *self.failure.lock() = failure;
         result
     }
 }

@@ -1,6 +1,6 @@
 //! The OTLP exporter, with what `tracing` cannot express and a memory of what was lost.
 
-use std::sync::{Arc, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use opentelemetry::{Array, KeyValue, Value};
 use opentelemetry_otlp::{Compression, Protocol, WithExportConfig, WithHttpConfig};
@@ -43,7 +43,7 @@ impl SpanExporter for Exporter {
     async fn export(&self, mut batch: Vec<SpanData>) -> OTelSdkResult {
         batch.iter_mut().flat_map(|span| &mut span.attributes).for_each(list_finish_reason);
         self.otlp.export(batch).await.inspect_err(|error| {
-            let failure = self.failure.lock().unwrap_or_else(PoisonError::into_inner).take();
+            let failure = self.failure.lock().take();
             self.loss.get_or_init(|| match (failure, error) {
                 (Some(cause), _) => cause,
                 (None, OTelSdkError::InternalFailure(cause)) => cause.clone(),

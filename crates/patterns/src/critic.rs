@@ -54,13 +54,15 @@ pub(crate) async fn revise(
     let mut reviews = Vec::new();
     let mut question = format!("The task:\n{task}\n\nReview this draft:\n{draft}");
     loop {
-        let review: Review = critic.extract(question).await?;
+        let review: Review =
+            critic.keyed("critic/review", &(task, draft.text())).extract(question).await?;
         let is_last = review.approved || reviews.len() >= max_revisions as usize;
         let review = reviews.push_mut(review);
         if is_last {
             return Ok(Reviewed { draft, reviews });
         }
         draft = worker
+            .keyed("critic/revise", &review.feedback)
             .send(format!("Revise your work, and give it whole:\n{}", review.feedback))
             .await?;
         question = format!("Review the revised draft:\n{draft}");

@@ -66,6 +66,7 @@ pub async fn lead_workers(leader: &Session, workers: &[Session], goal: &str) -> 
         format!("Split this goal into tasks that your workers can do at the same time:\n{goal}");
     let known = workers.to_vec();
     let tasks = leader
+        .keyed("leader/split", &(goal, &names))
         .extract_with(question, OutputSchema::new("tasks", schema), move |json| read(json, &known))
         .await?;
 
@@ -81,7 +82,12 @@ pub async fn lead_workers(leader: &Session, workers: &[Session], goal: &str) -> 
         report += &format!("\n\n## {}: {task}\n{said}", worker.name());
         assignments.push(Assignment { worker: worker.name().to_owned(), task, result });
     }
-    let answer = leader.send(report + "\n\nNow answer the goal, in prose.").await?;
+    let said: Vec<_> =
+        assignments.iter().map(|it| it.result.as_ref().map(Answer::text).ok()).collect();
+    let answer = leader
+        .keyed("leader/answer", &(goal, said))
+        .send(report + "\n\nNow answer the goal, in prose.")
+        .await?;
     Ok(Led { assignments, answer })
 }
 

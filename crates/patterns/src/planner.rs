@@ -40,7 +40,10 @@ pub async fn plan_and_execute(
             _ => Err(format!("a plan has 1 to {MAX_STEPS} steps")),
         };
     let question = format!("Break this goal into a few steps:\n{goal}");
-    let plan = planner.extract_with(question, OutputSchema::of::<Plan>(), read).await?;
+    let plan = planner
+        .keyed("planner/plan", goal)
+        .extract_with(question, OutputSchema::of::<Plan>(), read)
+        .await?;
 
     let outline: String =
         (1..).zip(&plan).map(|(number, step)| format!("\n{number}. {step}")).collect();
@@ -48,10 +51,16 @@ pub async fn plan_and_execute(
     let mut steps = Vec::new();
     for (number, step) in (1..).zip(plan) {
         let briefing = std::mem::take(&mut briefing);
-        let answer = executor.send(format!("{briefing}Do step {number}: {step}")).await?;
+        let answer = executor
+            .keyed("planner/step", &(goal, &step))
+            .send(format!("{briefing}Do step {number}: {step}"))
+            .await?;
         steps.push((step, answer));
     }
-    let result = executor.send("All steps are done. Give the final result, whole.").await?;
+    let result = executor
+        .keyed("planner/result", goal)
+        .send("All steps are done. Give the final result, whole.")
+        .await?;
     Ok(Executed { steps, result })
 }
 

@@ -9,6 +9,7 @@ pub struct Report {
     pub(crate) status: Status,
     pub(crate) output: String,
     pub(crate) error: Option<String>,
+    pub(crate) cause: Option<Error>,
     pub(crate) steps: Vec<Step>,
     pub(crate) consensus: Option<f64>,
 }
@@ -29,6 +30,11 @@ impl Report {
         self.error.as_deref()
     }
 
+    /// The error that stopped the run, unless it was a member's failure.
+    pub fn cause(&self) -> Option<&Error> {
+        self.cause.as_ref()
+    }
+
     /// Each turn of a member, in the order in which they started.
     pub fn steps(&self) -> &[Step] {
         &self.steps
@@ -41,7 +47,9 @@ impl Report {
 
     /// The report as what [`Pool::finish`](folkmoot_runtime::Pool::finish) records.
     pub fn outcome(&self) -> Outcome {
-        self.error.iter().fold(Outcome::new(self.status).output(&self.output), Outcome::error)
+        let outcome =
+            self.error.iter().fold(Outcome::new(self.status).output(&self.output), Outcome::error);
+        self.cause.iter().fold(outcome, Outcome::cause)
     }
 }
 
@@ -78,7 +86,18 @@ impl Step {
     pub fn of(agent: impl Into<String>, result: &Result<Answer>) -> Self {
         match result {
             Ok(answer) => {
-                Self { truncated: answer.is_truncated(), ..Self::completed(agent, answer.text()) }
+                let step = Self {
+                    truncated: answer.is_truncated(),
+                    ..Self::completed(agent, answer.text())
+                };
+                match answer.cut_by() {
+                    Some(cap) => Self {
+                        status: Status::BudgetExhausted,
+                        error: Some(cap.to_string()),
+                        ..step
+                    },
+                    None => step,
+                }
             }
             Err(error) => Self::stopped(agent, error),
         }

@@ -24,6 +24,7 @@ pub use self::trigger::Trigger;
 /// use folkmoot_patterns::Roundtable;
 /// use folkmoot_providers::mock::Mock;
 /// use folkmoot_runtime::{Agent, Runtime};
+use serde_json::Value;
 ///
 /// # #[tokio::main] async fn main() -> folkmoot_core::Result<()> {
 /// let mock = Mock::new().script("bo", ["Builds get slow.", "One repository.\nConsensus: 80%"]);
@@ -38,6 +39,8 @@ pub use self::trigger::Trigger;
 #[must_use]
 pub struct Roundtable {
     topic: String,
+    /// What stands for the topic in a recording.
+    arguments: Option<Value>,
     speakers: Vec<Session>,
     rounds: u32,
     synthesizer: Option<Session>,
@@ -55,6 +58,7 @@ impl Roundtable {
     pub fn new(topic: impl Into<String>, speakers: impl IntoIterator<Item = Session>) -> Self {
         Self {
             topic: topic.into(),
+            arguments: None,
             speakers: speakers.into_iter().collect(),
             rounds: Self::DEFAULT_ROUNDS,
             synthesizer: None,
@@ -69,6 +73,12 @@ impl Roundtable {
     /// Sets who sums up. The default is the last speaker.
     pub fn synthesizer(self, synthesizer: Session) -> Self {
         Self { synthesizer: Some(synthesizer), ..self }
+    }
+
+    /// Says what the topic was made from, so that it can be reworded and a recording still
+    /// replays. See [`Session::keyed`].
+    pub fn topic_arguments(self, arguments: Value) -> Self {
+        Self { arguments: Some(arguments), ..self }
     }
 
     /// Holds the whole discussion. Safe to cancel.

@@ -13,6 +13,11 @@ impl Entry {
     }
 }
 
+/// What the entries say, without the headings, whose wording may change.
+pub(crate) fn texts<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Vec<&'a str> {
+    entries.into_iter().map(|entry| entry.text.as_str()).collect()
+}
+
 /// The entries under their headings; `None` if there are none.
 pub(crate) fn join<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Option<String> {
     let sections = entries.into_iter().map(|Entry { heading, text }| match text.trim() {

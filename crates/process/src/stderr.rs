@@ -1,7 +1,9 @@
 //! The end of what a program says on stderr.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 const KEPT_BYTES: usize = 16 << 10;
 
@@ -23,24 +25,20 @@ impl StderrTail {
 
     /// The text so far. Bytes that are not UTF-8 are replaced.
     pub fn text(&self) -> String {
-        String::from_utf8_lossy(&self.lock().bytes).into_owned()
+        String::from_utf8_lossy(&self.0.lock().bytes).into_owned()
     }
 
     /// Whether the program wrote more than is kept.
     pub fn was_cut(&self) -> bool {
-        self.lock().was_cut
+        self.0.lock().was_cut
     }
 
     pub(crate) fn append(&self, more: &mut Vec<u8>) {
-        let mut tail = self.lock();
+        let mut tail = self.0.lock();
         tail.bytes.append(more);
         let excess = tail.bytes.len().saturating_sub(KEPT_BYTES);
         tail.bytes.drain(..excess);
         tail.was_cut |= excess > 0;
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Tail> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

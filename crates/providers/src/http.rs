@@ -48,5 +48,6 @@ mod wire_name;
 pub use self::api::Api;
 pub use self::builder::HttpProviderBuilder;
 pub use self::facts::ModelFacts;
+pub use self::limits::SharedLimits;
 pub use self::named::{NamedProvider, named_providers};
 pub use self::provider::HttpProvider;

@@ -24,7 +24,7 @@ mod tests;
 
 use std::collections::{HashMap, VecDeque};
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use folkmoot_core::model::{ModelInfo, OutputSchema, Sink};
 use folkmoot_core::text::{excerpt, json_len};
@@ -32,6 +32,7 @@ use folkmoot_core::{
     Message, Model, ModelError, ModelErrorKind, Price, Provider, Reply, Request, Role, ToolSpec,
     async_trait,
 };
+use parking_lot::{Mutex, MutexGuard};
 
 pub use self::reply::MockReply;
 
@@ -121,7 +122,7 @@ impl Mock {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     fn next_reply(&self, request: &Request<'_>) -> MockReply {

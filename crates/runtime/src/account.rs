@@ -29,6 +29,14 @@ impl Account {
         Self { ledger: self.ledger.carve(budget), root: Arc::clone(&self.root) }
     }
 
+    /// A child of this account and of `other`, which has `spent` this much already.
+    pub(crate) fn carve_joined(&self, budget: Budget, spent: Spend, other: &Self) -> Self {
+        Self {
+            ledger: self.ledger.carve_joined(budget, spent, &*other.ledger),
+            root: Arc::clone(&self.root),
+        }
+    }
+
     /// The tightest caps between this account and its ancestors.
     pub fn budget(&self) -> Budget {
         self.ledger.budget()

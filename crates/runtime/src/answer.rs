@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use folkmoot_core::{Finish, Message, Spend};
+use folkmoot_core::event::ModelReplied;
+use folkmoot_core::{BudgetExhausted, Finish, Message, Spend};
 
 /// An agent's answer. It can be sent to another agent as it is.
 #[derive(Debug, Clone, PartialEq)]
@@ -11,11 +12,13 @@ pub struct Answer {
     message: Message,
     finish: Finish,
     spend: Spend,
+    cut_by: Option<BudgetExhausted>,
 }
 
 impl Answer {
-    pub(crate) fn new(message: Message, finish: Finish, spend: Spend) -> Self {
-        Self { text: message.text().trim().to_owned(), message, finish, spend }
+    pub(crate) fn new(reply: &ModelReplied, spend: Spend) -> Self {
+        let (text, message) = (reply.message.text().trim().to_owned(), reply.message.clone());
+        Self { text, message, finish: reply.finish, spend, cut_by: reply.cut_by }
     }
 
     /// The visible text, trimmed. It is empty if the model said nothing.
@@ -31,6 +34,12 @@ impl Answer {
     /// Whether the output limit cut the answer short.
     pub fn is_truncated(&self) -> bool {
         self.finish == Finish::Truncated
+    }
+
+    /// The cap that cut the answer short, if the budget left less than the agent's output limit. A
+    /// pool that is closed after such an answer is `budget_exhausted`, and a resume asks again.
+    pub fn cut_by(&self) -> Option<BudgetExhausted> {
+        self.cut_by
     }
 
     /// If the model declined or a filter stopped it, what it said about that.

@@ -20,45 +20,43 @@
 
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
-mod ability;
+// The modules stack: none uses one of a later group.
 mod account;
-mod agent;
 mod answer;
-mod commons;
-mod consult;
-mod conversation;
-mod gate;
-mod member;
+mod digest;
+mod journal;
 mod outcome;
-mod pool;
-mod pool_builder;
 mod retry;
 mod runtime;
-mod seam;
-mod session;
-mod shared;
 mod spans;
+
+mod agent;
+mod conversation;
 mod stream;
-mod toolkit;
-mod turn;
 mod typed;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+mod replay;
 
-pub use ability::PoolTool;
+mod run;
+
+mod meter;
+mod shared;
+
+mod instance;
+
+mod turn;
+
+mod session;
+
+mod pool;
+
 pub use account::Account;
-pub use agent::Agent;
+pub use agent::{Agent, PoolTool};
 pub use answer::Answer;
 pub use folkmoot_cognition::context::{Include, Primitive};
 pub use outcome::{Outcome, Summary};
-pub use pool::Pool;
-pub use pool_builder::{PoolBuilder, new_run_id};
+pub use pool::{Pool, PoolBuilder, new_run_id};
 pub use runtime::{Runtime, RuntimeBuilder};
-pub use session::{RoundtableSeat, Sending, Session};
+pub use session::{RoundtableSeat, Session};
 pub use shared::{PoolChannel, PoolStore};
-pub use stream::{AnswerStream, StreamEvent};
-
-/// No critical section here leaves its data half-changed, so poison carries no information.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+pub use stream::{AnswerStream, Sending, StreamEvent};

@@ -5,18 +5,21 @@ use std::path::{Path, PathBuf};
 use folkmoot_core::{Error, Spend, Status};
 
 /// What the orchestrating code says of its run, for [`Pool::finish`](crate::Pool::finish).
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq)]
 #[must_use]
 pub struct Outcome {
     pub(crate) status: Status,
     pub(crate) output: Option<String>,
     pub(crate) error: Option<String>,
+    pub(crate) cause: Option<Error>,
 }
+
+impl Eq for Outcome {}
 
 impl Outcome {
     /// A run that ended with `status`.
     pub fn new(status: Status) -> Self {
-        Self { status, output: None, error: None }
+        Self { status, output: None, error: None, cause: None }
     }
 
     /// A run that completed with this result. A replay checks that it gets the same.
@@ -26,12 +29,17 @@ impl Outcome {
 
     /// A run that `error` stopped.
     pub fn stopped(error: &Error) -> Self {
-        Self::new(Status::of(error)).error(error.to_string())
+        Self::new(Status::of(error)).error(error.to_string()).cause(error)
     }
 
     /// Sets the result, whole or partial.
     pub fn output(self, output: impl Into<String>) -> Self {
         Self { output: Some(output.into()), ..self }
+    }
+
+    /// Sets the error that stopped the run, so that a resume tries again what ended in it.
+    pub fn cause(self, error: &Error) -> Self {
+        Self { cause: Some(error.clone()), ..self }
     }
 
     /// Sets why the run did not complete.

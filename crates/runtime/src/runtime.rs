@@ -3,16 +3,17 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use folkmoot_cognition::context::Primitive;
 use folkmoot_core::journal::Recorder;
 use folkmoot_core::text::suggest;
 use folkmoot_core::{Error, Model, Provider, Result, Secret};
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use crate::retry::Backoff;
-use crate::{PoolBuilder, Primitive, lock};
 
 /// The providers and defaults that pools are opened with. A clone is the same runtime.
 #[derive(Debug, Clone)]
@@ -46,11 +47,6 @@ impl Runtime {
         RuntimeBuilder::default()
     }
 
-    /// Starts to set up a pool.
-    pub fn collaborate(&self) -> PoolBuilder {
-        PoolBuilder::new(self.clone())
-    }
-
     /// The model of agents that name none, unless their pool does.
     pub fn default_model(&self) -> Option<&str> {
         self.0.default_model.as_deref()
@@ -61,7 +57,7 @@ impl Runtime {
     /// # Errors
     /// When there is no such provider, or it is not set up.
     pub fn model(&self, id: &str) -> Result<Arc<dyn Model>> {
-        let mut models = lock(&self.0.models);
+        let mut models = self.0.models.lock();
         if let Some(model) = models.get(id) {
             return Ok(Arc::clone(model));
         }
@@ -108,6 +104,17 @@ impl Runtime {
             other => other,
         }
     }
+
+    /// `error` without the keys that this runtime knows.
+    pub(crate) fn redact_error(&self, error: Error) -> Error {
+        let (stored, redacted) =
+            (serde_json::json!(error), self.redact_json(serde_json::json!(error)));
+        if redacted == stored {
+            error
+        } else {
+            serde_json::from_value(redacted).unwrap_or(Error::Cancelled)
+        }
+    }
 }
 
 impl RuntimeBuilder {
@@ -122,7 +129,7 @@ impl RuntimeBuilder {
     pub fn model(mut self, model: impl Model) -> Self {
         let id = model.info().id.clone();
         self.0.default_model.get_or_insert_with(|| id.clone());
-        lock(&self.0.models).insert(id, Arc::new(model));
+        self.0.models.lock().insert(id, Arc::new(model));
         self
     }
 

@@ -3,22 +3,24 @@
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::task::{Context, Poll};
 
-use folkmoot_core::event::{Cognition, Note, Pin};
+use folkmoot_cognition::context::Include;
+use folkmoot_core::event::{Cognition, Note, Pin, TurnRejected};
 use folkmoot_core::model::OutputSchema;
 use folkmoot_core::{Enforcement, Error, Event, Message, Result};
-use futures::future::BoxFuture;
 use schemars::JsonSchema;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::account::Account;
+use crate::answer::Answer;
 use crate::conversation::Conversation;
-use crate::member::Member;
-use crate::stream::Listener;
-use crate::turn::{self, Goal};
-use crate::typed::Typed;
-use crate::{Account, Answer, AnswerStream, Include, PoolChannel, PoolStore};
+use crate::digest;
+use crate::instance::AgentInstance;
+use crate::shared::{PoolChannel, PoolStore};
+use crate::stream::{AnswerStream, Sending};
+use crate::turn::{self, Input, SendKey};
 
 /// An agent in a pool, with its own history. A clone is the same session.
 ///
@@ -26,17 +28,42 @@ use crate::{Account, Answer, AnswerStream, Include, PoolChannel, PoolStore};
 /// stays valid and remembers tools that already ran, and a request that was under way is charged
 /// its whole hold.
 #[derive(Clone)]
-pub struct Session(pub(crate) Arc<Member>);
+pub struct Session {
+    instance: Arc<AgentInstance>,
+    key: Option<Arc<SendKey>>,
+}
 
 impl Session {
+    pub(crate) fn new(instance: Arc<AgentInstance>) -> Self {
+        Self { instance, key: None }
+    }
+
+    /// The same session, whose sends a recording knows by `key` and `arguments`, and not by their
+    /// words. Make a prompt from `arguments` alone, and you can reword it later: its recordings
+    /// still replay and resume.
+    ///
+    /// ```
+    /// # async fn example(critic: folkmoot_runtime::Session, draft: &str) -> folkmoot_core::Result<()> {
+    /// let review = critic.keyed("review", draft).send(format!("Review this:\n{draft}")).await?;
+    /// # Ok(()) }
+    /// ```
+    #[must_use]
+    pub fn keyed(&self, key: impl Into<String>, arguments: &(impl Serialize + ?Sized)) -> Self {
+        let key = SendKey { name: key.into(), arguments: digest::of_json(arguments) };
+        Self { instance: Arc::clone(&self.instance), key: Some(Arc::new(key)) }
+    }
+
     /// Runs the tool loop on `input` to an answer.
     pub fn send(&self, input: impl Into<Message>) -> Sending<Answer> {
-        self.answer(input.into(), Listener::none())
+        Sending(turn::take(Arc::clone(&self.instance), Input::new(input.into(), self.key.clone())))
     }
 
     /// Like [`send`](Self::send), but yields text, tool and usage events on the way.
     pub fn stream(&self, input: impl Into<Message>) -> AnswerStream {
-        AnswerStream::new(|listener| self.answer(input.into(), listener))
+        let input = Input::new(input.into(), self.key.clone());
+        AnswerStream::new(|listener| {
+            Sending(turn::take(Arc::clone(&self.instance), Input { listener, ..input }))
+        })
     }
 
     /// Like [`send`](Self::send), but asks for JSON in the shape of `T` and reads it.
@@ -59,17 +86,22 @@ impl Session {
         schema: OutputSchema,
         read: impl Fn(Value) -> Result<T, String> + Send + Sync + 'static,
     ) -> Sending<T> {
-        let goal = Typed::new(schema, read);
-        self.start(goal.instruct(input.into()), goal, Listener::none())
+        let input = Input::new(input.into(), self.key.clone());
+        Sending(turn::take_typed(Arc::clone(&self.instance), input, schema, read))
     }
 
-    /// Not generic, so that the loop is compiled here and not in every crate that sends.
-    fn answer(&self, input: Message, listener: Listener) -> Sending<Answer> {
-        self.start(input, turn::AnyAnswer, listener)
+    /// Says that your code cannot go on from this agent's last answer or failure. If the run then
+    /// ends without completing, a resume asks the model again in place of handing that back.
+    pub fn reject_last_turn(&self, reason: &str) {
+        let reason = self.instance.run().runtime.redact(reason).into_owned();
+        self.instance.remark(Event::TurnRejected(TurnRejected::new(reason)));
     }
 
-    fn start<G: Goal>(&self, input: Message, goal: G, listener: Listener) -> Sending<G::Output> {
-        Sending(turn::take(Arc::clone(&self.0), input, goal, listener))
+    /// Whether the run's recording has another turn of this agent. It lets a pattern that has
+    /// dropped a send still follow a recording of a release that made it.
+    #[doc(hidden)]
+    pub fn has_recorded_turn(&self) -> bool {
+        self.instance.run().replayer.iter().any(|it| it.has_turn_left(&self.instance.path))
     }
 
     /// Keeps `pin` in every later request of this agent, through any compression, and returns its
@@ -79,44 +111,42 @@ impl Session {
     /// # Errors
     /// When pins would take more than their share of the window. Nothing is evicted.
     pub async fn pin(&self, mut pin: Pin) -> Result<u32> {
-        let mut conversation = self.0.conversation.lock().await;
-        let turn = conversation.turns() + 1;
-        conversation
-            .expiries(turn)
-            .into_iter()
-            .for_each(|expiry| self.change(&mut conversation, expiry));
-        pin.content = self.0.commons.runtime.redact(&pin.content).into_owned();
-        let pin = conversation
-            .admit_pin(pin, turn, self.0.pin_budget(self.0.context_window()))
-            .map_err(Error::Invalid)?;
+        let conversation = &mut self.instance.history().await.conversation;
+        let turn = conversation.turns + 1;
+        for id in conversation.pins().expired(turn) {
+            self.change(conversation, Cognition::Expired(id));
+        }
+        pin.content = self.instance.run().runtime.redact(&pin.content).into_owned();
+        let pin = self.instance.admit_pin(conversation, pin, turn).map_err(Error::Invalid)?;
         let id = pin.id;
-        self.change(&mut conversation, Cognition::Pinned(pin));
+        self.change(conversation, Cognition::Pinned(pin));
         Ok(id)
     }
 
     /// Removes a pin. Safe to cancel.
     pub async fn unpin(&self, id: u32) -> Result<()> {
-        let mut conversation = self.0.conversation.lock().await;
-        conversation.require_pin(id).map_err(Error::Invalid)?;
-        self.change(&mut conversation, Cognition::Unpinned(id));
+        let conversation = &mut self.instance.history().await.conversation;
+        conversation.pins().require(id).map_err(Error::Invalid)?;
+        self.change(conversation, Cognition::Unpinned(id));
         Ok(())
     }
 
     /// The pins that apply to the next turn. Safe to cancel.
     pub async fn pins(&self) -> Vec<Pin> {
-        let conversation = self.0.conversation.lock().await;
-        let applies = |pin: &&Pin| pin.until_turn.is_none_or(|last| last > conversation.turns());
-        conversation.pins().iter().filter(applies).cloned().collect()
+        let conversation = &self.instance.history().await.conversation;
+        let applies = |pin: &&Pin| pin.until_turn.is_none_or(|last| last > conversation.turns);
+        conversation.pins().active().iter().filter(applies).cloned().collect()
     }
 
     /// An earlier turn, counted from 1, whole and as text, even after compression. Safe to cancel.
     pub async fn recall(&self, turn: u32, include: Include) -> Result<String> {
-        self.0.conversation.lock().await.recall(turn, include).map_err(Error::Invalid)
+        self.instance.history().await.conversation.recall(turn, include).map_err(Error::Invalid)
     }
 
     fn change(&self, conversation: &mut Conversation, change: Cognition) {
-        conversation.apply(&change);
-        self.0.remark(Event::Cognition(change));
+        let event = Event::Cognition(change);
+        conversation.apply(&event);
+        self.instance.remark(event);
     }
 
     /// Moves the conversation to another model, from its next turn on.
@@ -124,60 +154,66 @@ impl Session {
     /// # Errors
     /// When [`Pool::add`](crate::Pool::add) would refuse that model.
     pub fn set_model(&self, model: impl Into<String>) -> Result<()> {
-        self.0.set_model(model.into())
+        self.instance.set_model(model.into())
     }
 
     /// The agent's name.
     pub fn name(&self) -> &str {
-        &self.0.agent.name
+        &self.instance.agent.name
     }
 
     /// Its model, as `provider/model`.
     pub fn model(&self) -> String {
-        self.0.chain().first_id().to_owned()
+        self.instance.chain().first_id().to_owned()
     }
 
     /// The conversation as the model would see it, once sends that are under way have ended.
     /// Safe to cancel.
     pub async fn history(&self) -> Vec<Message> {
-        self.0.conversation.lock().await.messages().to_vec()
+        self.instance.history().await.conversation.messages().to_vec()
     }
 
     /// The account that the agent is charged to.
     pub fn account(&self) -> &Account {
-        &self.0.account
+        &self.instance.account
     }
 
     /// What follows from an objection of one of its hooks.
     pub fn enforcement(&self) -> Enforcement {
-        self.0.enforcement
+        self.instance.enforcement
     }
 
     /// Whether [another process](folkmoot_core::remote) runs it, which is so for `remote/PROFILE`.
     pub fn is_remote(&self) -> bool {
-        folkmoot_core::remote::profile_of(self.0.chain().first_id()).is_some()
+        folkmoot_core::remote::profile_of(self.instance.chain().first_id()).is_some()
     }
 
     /// Marks the agent as taking part in a roundtable, until the result is dropped. Hooks are told
     /// so of its messages, and the routing hook lets them pass.
     pub fn at_roundtable(&self) -> RoundtableSeat {
-        self.0.roundtables.fetch_add(1, Ordering::Relaxed);
+        self.instance.roundtables.fetch_add(1, Ordering::Relaxed);
         RoundtableSeat(self.clone())
     }
 
     /// The pool's channel.
     pub fn channel(&self) -> PoolChannel {
-        PoolChannel::new(Arc::clone(&self.0.commons))
+        PoolChannel::new(Arc::clone(&self.instance.pool.shared))
     }
 
     /// The pool's store, used in this agent's name.
     pub fn store(&self) -> PoolStore {
-        PoolStore::new(Arc::clone(&self.0.commons), Some(Arc::clone(&self.0.agent.name)))
+        PoolStore::new(
+            Arc::clone(&self.instance.pool.shared),
+            Some(Arc::clone(&self.instance.agent.name)),
+        )
     }
 
     /// Leaves a remark in the trace, in this agent's name.
     pub fn note(&self, kind: impl Into<String>, data: Value) {
-        self.0.remark(Event::Note(Note::new(kind.into(), data)));
+        self.instance.remark(Event::Note(Note::new(
+            kind.into(),
+            self.instance.run().runtime.redact_json(data),
+        )));
     }
 }
 
@@ -194,24 +230,6 @@ pub struct RoundtableSeat(Session);
 
 impl Drop for RoundtableSeat {
     fn drop(&mut self) {
-        (self.0).0.roundtables.fetch_sub(1, Ordering::Relaxed);
-    }
-}
-
-/// A send. It borrows nothing, so it can be spawned, joined or raced as it is.
-#[must_use = "nothing is sent until this is awaited"]
-pub struct Sending<T>(BoxFuture<'static, Result<T>>);
-
-impl<T> Future for Sending<T> {
-    type Output = Result<T>;
-
-    fn poll(mut self: std::pin::Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        self.0.as_mut().poll(context)
-    }
-}
-
-impl<T> fmt::Debug for Sending<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Sending").finish_non_exhaustive()
+        self.0.instance.roundtables.fetch_sub(1, Ordering::Relaxed);
     }
 }

@@ -1,16 +1,19 @@
-//! The streaming form of a send.
+//! A send as a future, and as a stream.
 
 use std::collections::VecDeque;
+use std::fmt;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Wake, Waker};
 
-use folkmoot_core::{Result, Spend, ToolCall, ToolResult};
+use folkmoot_core::{Event, Result, Spend, ToolCall, ToolResult};
+use futures::future::BoxFuture;
 use futures::task::AtomicWaker;
 use futures::{FutureExt, Stream};
+use parking_lot::Mutex;
 
-use crate::{Answer, Sending, lock};
+use crate::answer::Answer;
 
 /// Something that happened on the way to an answer.
 #[derive(Debug, Clone, PartialEq)]
@@ -87,7 +90,7 @@ impl Stream for AnswerStream {
 
     fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let Self { sending, inbox, waker, last } = self.get_mut();
-        let next_event = || lock(&inbox.events).pop_front();
+        let next_event = || inbox.events.lock().pop_front();
         if let Some(event) = next_event() {
             return Poll::Ready(Some(Ok(event)));
         }
@@ -117,7 +120,45 @@ impl Listener {
 
     pub(crate) fn tell(&self, event: impl FnOnce() -> StreamEvent) {
         if let Some(inbox) = &self.0 {
-            lock(&inbox.events).push_back(event());
+            inbox.events.lock().push_back(event());
         }
+    }
+
+    /// Tells what `event` means for a stream, whether it has just happened or is recorded.
+    pub(crate) fn follow(&self, event: &Event) {
+        if let Some(charge) = event.charge().filter(|charge| charge.calls > 0) {
+            self.tell(|| StreamEvent::Usage(charge));
+        }
+        match event {
+            Event::BudgetWaited(_) => self.tell(|| StreamEvent::Waiting),
+            Event::ModelReplied(replied) => {
+                replied
+                    .message
+                    .tool_calls()
+                    .for_each(|call| self.tell(|| StreamEvent::ToolCall(call.clone())));
+            }
+            Event::ToolFinished(finished) => {
+                self.tell(|| StreamEvent::ToolResult(finished.result.clone()))
+            }
+            _ => {}
+        }
+    }
+}
+
+/// A send. It borrows nothing, so it can be spawned, joined or raced as it is.
+#[must_use = "nothing is sent until this is awaited"]
+pub struct Sending<T>(pub(crate) BoxFuture<'static, Result<T>>);
+
+impl<T> Future for Sending<T> {
+    type Output = Result<T>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        self.0.as_mut().poll(context)
+    }
+}
+
+impl<T> fmt::Debug for Sending<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sending").finish_non_exhaustive()
     }
 }

@@ -1,149 +1,177 @@
 //! One send, from its input to its answer.
+//!
+//! A turn that the recording holds whole is only read. Any other is folded as far as it is
+//! recorded, and then handed to the loop, which knows nothing of recordings.
 
-mod approvals;
-mod attempt;
+mod approval;
 mod context;
 mod hooks;
-mod model_call;
+mod model;
+mod next_step;
 mod pool_tools;
-mod remote_call;
+mod recorded;
+mod remote;
+mod run;
 mod sizing;
-mod tool_calls;
+mod tools;
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use folkmoot_core::event::{Ending, RepairAsked, TurnFinished, TurnStarted};
-use folkmoot_core::model::{Delta, MAX_REQUEST_BYTES, OutputSchema};
-use folkmoot_core::{Error, Event, Malformed, Message, Part, Result, Role, Spend, StepLimit};
+use folkmoot_core::event::{EffectId, Ending, TurnFinished, TurnStarted};
+use folkmoot_core::model::{MAX_REQUEST_BYTES, OutputSchema};
+use folkmoot_core::{Error, Event, Message, Part, Result, Role};
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use serde_json::Value;
 use tokio::sync::MutexGuard;
 use tracing::{Instrument, Span};
 
-use crate::conversation::{Conversation, State};
-use crate::member::{Chain, Member};
-use crate::seam::{Actor, Claim, Seam};
+use self::context::TurnContext;
+use crate::answer::Answer;
+use crate::instance::{AgentInstance, History};
+use crate::journal::Origin;
+use crate::replay::{Claim, EarlierTries, OutputParser, Request};
 use crate::stream::Listener;
-use crate::{Answer, StreamEvent, spans};
+use crate::{digest, spans, typed};
 
-/// What a turn is after.
-pub(crate) trait Goal: Send + Sync + 'static {
-    type Output: Send + 'static;
+type JsonReader = Box<dyn Fn(Value) -> Result<(), String> + Send + Sync>;
 
-    fn schema(&self) -> Option<&OutputSchema> {
-        None
-    }
-
-    /// The turn's result, or what the model must mend.
-    fn accept(&self, answer: &Answer) -> Result<Self::Output, String>;
+/// What a session is sent.
+pub(crate) struct Input {
+    pub(crate) message: Message,
+    pub(crate) key: Option<Arc<SendKey>>,
+    /// For a typed answer, its shape and what reads it.
+    pub(crate) output: Option<(OutputSchema, JsonReader)>,
+    pub(crate) listener: Listener,
+    /// For a sub-agent, its calls in earlier tries of its leader's turn.
+    pub(crate) earlier_calls: Vec<EffectId>,
 }
 
-pub(crate) struct AnyAnswer;
+/// What a send is known by in a recording, in place of its words.
+pub(crate) struct SendKey {
+    pub(crate) name: String,
+    /// A digest of what its words were made from.
+    pub(crate) arguments: String,
+}
 
-impl Goal for AnyAnswer {
-    type Output = Answer;
-
-    fn accept(&self, answer: &Answer) -> Result<Answer, String> {
-        Ok(answer.clone())
+impl SendKey {
+    /// The key of a send that its place alone tells from all others.
+    fn of(name: &str) -> Option<Arc<Self>> {
+        Some(Arc::new(Self { name: name.to_owned(), arguments: String::new() }))
     }
 }
 
-/// What stays the same through a turn.
-struct Setting<'a> {
-    member: &'a Arc<Member>,
-    seam: &'a Seam,
-    actor: Actor,
-    chain: Arc<Chain>,
-    window: Option<u64>,
-    /// What a sub-agent was asked, for its leader to rule by.
-    task: String,
-    guards_output: bool,
-    listener: Listener,
-    /// The turn in the recording, if it is there.
-    claim: Option<Claim<'a>>,
+impl Input {
+    pub(crate) fn new(message: Message, key: Option<Arc<SendKey>>) -> Self {
+        Self { message, key, output: None, listener: Listener::none(), earlier_calls: Vec::new() }
+    }
 }
 
 /// A turn under way. However it is left, dropping it mends the history and records the ending.
 struct Turn<'a> {
-    setting: &'a Setting<'a>,
-    conversation: MutexGuard<'a, Conversation>,
-    /// The conversation before a recorded turn.
-    checkpoint: Option<State>,
+    context: &'a TurnContext<'a>,
+    history: MutexGuard<'a, History>,
+    claim: Option<Claim<'a>>,
     number: u32,
-    /// Its model calls so far.
-    steps: u32,
-    spend: Spend,
     setbacks_at_start: u64,
-    /// Whether an error comes from a hook or a tool call, and not from the turn's own calls.
-    is_interrupted: bool,
     ending: Ending,
+    /// The cap that cut its answer short.
+    cut_by: Option<Error>,
 }
 
-/// One turn of `member`. Called inside a tool, it belongs to that tool's call, even if it is spawned.
-pub(crate) fn take<G: Goal>(
-    member: Arc<Member>,
-    input: Message,
-    goal: G,
-    listener: Listener,
-) -> BoxFuture<'static, Result<G::Output>> {
-    let actor = member.actor();
-    Box::pin(async move { take_as(&member, actor, input, goal, listener).await })
+/// One turn of `instance`. Called inside a tool, it belongs to that tool's call, even if it is spawned.
+pub(crate) fn take(
+    instance: Arc<AgentInstance>,
+    input: Input,
+) -> BoxFuture<'static, Result<Answer>> {
+    let origin = instance.origin();
+    Box::pin(async move { take_as(&instance, origin, input).await })
 }
 
-async fn take_as<G: Goal>(
-    member: &Arc<Member>,
-    actor: Actor,
-    input: Message,
-    goal: G,
-    listener: Listener,
-) -> Result<G::Output> {
-    let (commons, seam) = (&*member.commons, &member.commons.seam);
-    let input = admit(member, &actor, input)?;
-    let claim = seam.until(&commons.cancel, seam.claim_turn(&actor, &input)).await?;
-    let mut conversation = match member.conversation.try_lock() {
-        Ok(free) => free,
-        Err(_) => member.conversation.lock().await,
-    };
-    // A sub-agent starts afresh even where an interrupted try of it is recorded.
-    let number = if member.leader.is_some() {
-        1
-    } else {
-        seam.start_turn(&actor, claim.as_ref(), &mut conversation)
-    };
-    let chain = member.chain();
-    let window = claim.as_ref().map_or_else(|| chain.context_window(), Claim::context_window);
-    if claim.is_none() {
-        seam.record(&actor, Event::TurnStarted(TurnStarted::new(number, input.clone(), window)));
+/// [`take`], for an answer that `read` makes of JSON in the shape of `schema`.
+pub(crate) fn take_typed<T: Send + 'static>(
+    instance: Arc<AgentInstance>,
+    input: Input,
+    schema: OutputSchema,
+    read: impl Fn(Value) -> Result<T, String> + Send + Sync + 'static,
+) -> BoxFuture<'static, Result<T>> {
+    // The value goes round the loop, which so is compiled once and not for each type.
+    let value = Arc::new(Mutex::new(None));
+    let slot = Arc::clone(&value);
+    let keep = move |json| read(json).map(|it| *slot.lock() = Some(it));
+    let answer = take(instance, Input { output: Some((schema, Box::new(keep))), ..input });
+    Box::pin(async move { answer.await.and_then(|_| value.lock().take().ok_or(Error::Cancelled)) })
+}
+
+async fn take_as(instance: &Arc<AgentInstance>, origin: Origin, input: Input) -> Result<Answer> {
+    let (run, Input { message, key, output, listener, earlier_calls }) = (instance.run(), input);
+    let mut started = TurnStarted::new(0, admit(instance, &origin, message)?, None);
+    (started.key, started.arguments) =
+        key.map(|it| (it.name.clone(), it.arguments.clone())).unzip();
+    if let Some((schema, _)) = &output {
+        started.arguments.get_or_insert_with(|| digest::of_json(&started.input));
+        started.input = typed::with_schema(started.input, schema);
     }
-    let checkpoint = claim.as_ref().map(|_| conversation.checkpoint());
-    let task = member.leader.as_ref().map(|_| input.text().into_owned()).unwrap_or_default();
-    conversation.begin(number, input);
+    let parse =
+        |answer: &Answer| output.as_ref().map_or(Ok(()), |(_, read)| typed::parse(answer, read));
 
-    let parent = if actor.is_nested() { Span::current() } else { commons.span() };
-    let span = spans::turn(&parent, seam.run_id(), &member.agent.name, number);
-    drop(parent);
-    let guards_output = hooks::guards_output(member);
-    let setting =
-        Setting { member, seam, actor, chain, window, task, guards_output, listener, claim };
-    let mut turn = Turn {
-        setting: &setting,
-        conversation,
-        checkpoint,
-        number,
-        steps: 0,
-        spend: Spend::default(),
-        setbacks_at_start: commons.turn_started(),
-        is_interrupted: false,
-        ending: Ending::Abandoned,
+    let request = Request::Turn(&started, &parse);
+    let claim = run.claim(&origin, request).await?;
+    let history = instance.history().await;
+    let conversation = &history.conversation;
+    let claim = match (claim, &run.replayer) {
+        (None, Some(replayer)) => replayer.restore(&origin, request, Some(conversation)),
+        // Another send has come between a tool's turn and its resumption.
+        (Some(claim), _)
+            if claim.ending.is_none() && conversation.turns > recorded::number(&claim) =>
+        {
+            None
+        }
+        (claim, _) => claim,
     };
-    let result = turn.run(&goal).instrument(span.clone()).await;
+    let number = claim.as_ref().map_or(conversation.turns + 1, recorded::number);
+    (started.turn, started.context_window) = (number, conversation.context_window());
+
+    let parent = if origin.is_nested() { Span::current() } else { run.span.lock().clone() };
+    let span = spans::turn(&parent, &run.id, &instance.agent.name, number);
+    drop(parent);
+    let (chain, guards_output) = (instance.chain(), hooks::guards_output(instance));
+    let earlier_tries = match origin.is_nested() {
+        true => EarlierTries::InCalls(earlier_calls),
+        false => EarlierTries::OfSend {
+            agent: Arc::clone(&instance.path),
+            key: started.key.clone(),
+            turn: number,
+        },
+    };
+    let context = &TurnContext {
+        instance,
+        run,
+        origin,
+        chain,
+        earlier_tries,
+        guards_output,
+        listener,
+        unapplied: Mutex::default(),
+    };
+    let (setbacks_at_start, ending) = (run.turn_started(), Ending::Abandoned);
+    let mut turn =
+        Turn { context, history, claim, number, setbacks_at_start, ending, cut_by: None };
+    let result = turn
+        .finish(started, output.as_ref().map(|it| &it.0), &parse)
+        .instrument(span.clone())
+        .await;
     result.inspect_err(|error| spans::failed(&span, error))
 }
 
 /// Refuses a send that cannot work, and takes keys out of its text.
-fn admit(member: &Member, actor: &Actor, input: Message) -> Result<Message> {
-    let name = &member.agent.name;
-    if let Some(chain) = actor.cycle() {
+fn admit(instance: &AgentInstance, origin: &Origin, input: Message) -> Result<Message> {
+    let (name, run) = (&instance.agent.name, instance.run());
+    if run.journal.is_closed() {
+        return Err(Error::Cancelled);
+    }
+    if let Some(chain) = origin.cycle() {
         return Err(Error::Invalid(format!(
             "`{name}` is waiting for this tool call and cannot answer it ({chain}); send to \
              another agent"
@@ -160,161 +188,95 @@ fn admit(member: &Member, actor: &Actor, input: Message) -> Result<Message> {
             MAX_REQUEST_BYTES >> 20
         )));
     }
-    let runtime = &member.commons.runtime;
-    let has_key = |part: &Part| matches!(part, Part::Text(text) if matches!(runtime.redact(text), Cow::Owned(_)));
+    let has_key = |part: &Part| matches!(part, Part::Text(text) if matches!(run.runtime.redact(text), Cow::Owned(_)));
     if !input.has_verbatim() && !input.parts().iter().any(has_key) {
         return Ok(input);
     }
     let redacted = input.parts().iter().map(|part| match part {
-        Part::Text(text) => Part::Text(runtime.redact(text).into_owned()),
+        Part::Text(text) => Part::Text(run.runtime.redact(text).into_owned()),
         other => other.clone(),
     });
     Ok(Message::new(Role::User, redacted))
 }
 
 impl Turn<'_> {
-    async fn run<G: Goal>(&mut self, goal: &G) -> Result<G::Output> {
-        let Setting { member, claim, seam, .. } = self.setting;
-        let recorded_interruption = async {
-            match claim {
-                Some(claim) => claim.interruption().await,
-                None => std::future::pending().await,
+    async fn finish(
+        &mut self,
+        started: TurnStarted,
+        schema: Option<&OutputSchema>,
+        parse: OutputParser<'_>,
+    ) -> Result<Answer> {
+        let TurnContext { instance, run, .. } = *self.context;
+        let ending = self.reach_ending(started, schema, parse).await;
+        self.ending = ending.unwrap_or_else(Ending::Interrupted);
+        let conversation = &self.history.conversation;
+        let answer = match (&self.claim, conversation.turn.as_deref()) {
+            (Some(claim), _) if claim.ending.is_some() => claim.answer(),
+            (_, turn) => turn.and_then(|turn| Some(Answer::new(turn.reply.as_ref()?, turn.spend))),
+        };
+        match (self.ending.error().cloned(), answer.filter(|_| self.ending == Ending::Answered)) {
+            (Some(Error::StepLimit(mut limit)), _) => {
+                limit.work = conversation.messages_of(self.number).unwrap_or_default().to_vec();
+                Err(limit.into())
             }
-        };
-        let (ending, result) = tokio::select! {
-            biased;
-            error = member.commons.interruption(&*member.account.ledger) => {
-                self.ending = Ending::Interrupted(error.clone());
-                return Err(error);
-            }
-            error = recorded_interruption => (Ending::Interrupted(error.clone()), Err(error)),
-            result = self.converse(goal) => match result {
-                Ok(output) => (Ending::Answered, Ok(output)),
-                Err(error) if self.is_interrupted => (Ending::Interrupted(error.clone()), Err(error)),
-                Err(error) => (Ending::Failed(error.clone()), Err(error)),
-            },
-        };
-        let matched = match claim {
-            Some(claim) => seam.until(&member.commons.cancel, claim.finish_turn(&ending)).await,
-            None => Ok(()),
-        };
-        self.ending = matched.clone().map_or_else(Ending::Failed, |()| ending);
-        matched.and(result)
-    }
-
-    async fn converse<G: Goal>(&mut self, goal: &G) -> Result<G::Output> {
-        let setting = self.setting;
-        let (agent, has_tools) =
-            (&setting.member.agent, !setting.member.toolkit.specs().is_empty());
-        self.conversation.expiries(self.number).into_iter().for_each(|expiry| self.change(expiry));
-        let input = self.conversation.this_turn().first().map(Message::text).unwrap_or_default();
-        setting
-            .screen_input(self.number == 1, &input)
-            .await
-            .inspect_err(|_| self.is_interrupted = true)?;
-
-        // APIs constrain only to an object, and a constrained model cannot call tools.
-        let schema = goal.schema().filter(|output| !has_tools && output.schema["type"] == "object");
-        let (mut tool_steps, mut repairs) = (0, 0);
-        loop {
-            let reply = self.reply(schema).await?;
-            if reply.message.tool_calls().next().is_some() {
-                self.call_tools(&reply).await.inspect_err(|_| self.is_interrupted = true)?;
-                tool_steps += 1;
-                if tool_steps >= agent.max_steps {
-                    let work = self.conversation.this_turn().to_vec();
-                    return Err(
-                        Box::new(StepLimit::new(agent.name.to_string(), tool_steps, work)).into()
+            (None, Some(answer)) => {
+                self.cut_by = answer.cut_by().map(Error::Budget);
+                if answer.is_truncated() && self.cut_by.is_none() && !run.is_replay() {
+                    tracing::warn!(
+                        "the output limit cut the answer of `{}` short; raise `max_output_tokens`",
+                        instance.path
                     );
                 }
-                continue;
+                Ok(answer)
             }
+            (error, _) => Err(error.unwrap_or(Error::Cancelled)),
+        }
+    }
 
-            let answer = Answer::new(reply.message, reply.finish, self.spend);
-            let problem = match goal.accept(&answer) {
-                Ok(output) => {
-                    setting
-                        .screen_answer(answer.text())
-                        .await
-                        .inspect_err(|_| self.is_interrupted = true)?;
-                    setting.show(answer.text(), !setting.guards_output);
-                    return Ok(output);
-                }
-                Err(problem) => problem,
-            };
-            if repairs == agent.repairs || answer.refusal().is_some() {
-                let (name, reply) = (agent.name.to_string(), answer.text().to_owned());
-                return Err(Box::new(Malformed::new(name, repairs + 1, problem, reply)).into());
+    async fn reach_ending(
+        &mut self,
+        started: TurnStarted,
+        schema: Option<&OutputSchema>,
+        parse: OutputParser<'_>,
+    ) -> Result<Ending> {
+        let (context, TurnContext { instance, run, .. }) = (self.context, self.context);
+        match &self.claim {
+            Some(claim) => {
+                run.unless_cancelled(Box::pin(context.play(claim))).await?;
+                instance.catch_up(&mut self.history);
             }
-            repairs += 1;
-            let message = Message::user(format!(
-                "That cannot be used: {problem}. Answer again with the JSON alone."
-            ));
-            let repair = Event::RepairAsked(RepairAsked::new(message.clone()));
-            self.setting.seam.remark(&self.setting.actor, repair);
-            self.conversation.push_user(message);
+            None => context.record(Event::TurnStarted(started)),
+        }
+        context.apply_to(&mut self.history.conversation);
+        if run.replayer.is_some() && run.is_live() {
+            Box::pin(instance.pool.shared.catch_up()).await?;
+        }
+        if let Some(ending) = self.claim.as_ref().and_then(|claim| claim.ending.clone()) {
+            return Ok(ending);
+        }
+        tokio::select! {
+            biased;
+            error = run.interruption(&*instance.account.ledger) => Err(error),
+            ending = context.run(&mut self.history.conversation, schema, parse) => ending,
         }
     }
 }
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        let Setting { member, seam, actor, claim, .. } = self.setting;
-        match claim.as_ref().filter(|claim| claim.has_end()) {
-            Some(claim) if claim.is_played() => self.conversation.seal(),
-            // The recorded turn may have got further before it was cut off than this one did.
-            Some(claim) => {
-                self.checkpoint
-                    .take()
-                    .into_iter()
-                    .for_each(|before| self.conversation.restore(before));
-                self.conversation.absorb(claim.events());
-            }
-            None => {
-                self.conversation.seal();
-                let finished = TurnFinished::new(self.number, self.ending.clone());
-                seam.record(actor, Event::TurnFinished(finished));
-            }
+        let TurnContext { instance, run, origin, .. } = self.context;
+        let finished = Event::TurnFinished(TurnFinished::new(self.number, self.ending.clone()));
+        let is_ours_to_end =
+            self.claim.as_ref().is_none_or(|it| it.ending.is_none() && it.has_started());
+        if self.claim.take().is_some() {
+            instance.catch_up(&mut self.history);
         }
-        if let Some(claim) = claim {
-            claim.give_up();
+        self.context.apply_to(&mut self.history.conversation);
+        if is_ours_to_end {
+            self.history.conversation.apply(&finished);
+            run.remark(origin, finished);
         }
-        member
-            .commons
-            .turn_ended((!actor.is_nested()).then_some(&self.ending), self.setbacks_at_start);
-    }
-}
-
-impl Setting<'_> {
-    fn record(&self, event: Event) {
-        self.seam.record(&self.actor, event);
-    }
-
-    fn delta(&self, delta: Delta<'_>) {
-        self.seam.delta(&self.member.scope, delta);
-        match delta {
-            Delta::Text(text) => self.listener.tell(|| StreamEvent::Text(text.into())),
-            Delta::Reasoning(text) => self.listener.tell(|| StreamEvent::Reasoning(text.into())),
-            Delta::Activity(text) => self.listener.tell(|| StreamEvent::Activity(text.into())),
-            _ => {}
-        }
-    }
-
-    /// Streams `text` in one piece.
-    fn show(&self, text: &str, is_quiet: bool) {
-        if !is_quiet && !text.is_empty() {
-            self.delta(Delta::Text(text));
-        }
-    }
-
-    fn charged(&self, turn_spend: &mut Spend, charge: Spend) {
-        *turn_spend += charge;
-        if charge.calls > 0 {
-            self.listener.tell(|| StreamEvent::Usage(charge));
-        }
-    }
-
-    fn content_in_spans(&self) -> bool {
-        self.member.commons.runtime.0.content_in_spans
+        let ending = self.cut_by.take().map_or_else(|| self.ending.clone(), Ending::Failed);
+        run.turn_ended((!origin.is_nested()).then_some(&ending), self.setbacks_at_start);
     }
 }

@@ -4,63 +4,42 @@ use folkmoot_core::model::OutputSchema;
 use folkmoot_core::{Message, Part};
 use serde_json::{Deserializer, Value};
 
-use crate::Answer;
-use crate::turn::Goal;
+use crate::answer::Answer;
 
 /// How many places in a reply are tried as the start of JSON. It keeps the search linear.
 const MOST_STARTS: usize = 256;
 
-pub(crate) struct Typed<F> {
-    schema: OutputSchema,
-    read: F,
+/// `input` with the shape of its answer, since not every model can be constrained to that.
+pub(crate) fn with_schema(input: Message, output: &OutputSchema) -> Message {
+    let wish = format!("\n\nAnswer with JSON alone, matching this JSON Schema:\n{}", output.schema);
+    let mut parts = input.parts().to_vec();
+    match parts.last_mut() {
+        Some(Part::Text(text)) => text.push_str(&wish),
+        _ => parts.push(Part::Text(wish)),
+    }
+    input.with_parts(parts)
 }
 
-impl<F> Typed<F> {
-    pub(crate) fn new(schema: OutputSchema, read: F) -> Self {
-        Self { schema, read }
+/// Offers the JSON in `answer` to `read` until that takes some, or says what the model must mend.
+pub(crate) fn parse(
+    answer: &Answer,
+    read: &dyn Fn(Value) -> Result<(), String>,
+) -> Result<(), String> {
+    if let Some(reason) = answer.refusal() {
+        return Err(format!("the model declined: {reason}"));
     }
-
-    /// Describes the shape in the prompt, since not every model can be constrained to it.
-    pub(crate) fn instruct(&self, input: Message) -> Message {
-        let schema = &self.schema.schema;
-        let wish = format!("\n\nAnswer with JSON alone, matching this JSON Schema:\n{schema}");
-        let mut parts = input.parts().to_vec();
-        match parts.last_mut() {
-            Some(Part::Text(text)) => text.push_str(&wish),
-            _ => parts.push(Part::Text(wish)),
+    let mut problem = None;
+    for json in json_in(answer.text()) {
+        match read(json) {
+            Ok(()) => return Ok(()),
+            Err(unfit) => problem = problem.or(Some(unfit)),
         }
-        input.with_parts(parts)
     }
-}
-
-impl<T, F> Goal for Typed<F>
-where
-    T: Send + 'static,
-    F: Fn(Value) -> Result<T, String> + Send + Sync + 'static,
-{
-    type Output = T;
-
-    fn schema(&self) -> Option<&OutputSchema> {
-        Some(&self.schema)
-    }
-
-    fn accept(&self, answer: &Answer) -> Result<T, String> {
-        if let Some(reason) = answer.refusal() {
-            return Err(format!("the model declined: {reason}"));
-        }
-        let mut problem = None;
-        for json in json_in(answer.text()) {
-            match (self.read)(json) {
-                Ok(value) => return Ok(value),
-                Err(unfit) => problem = problem.or(Some(unfit)),
-            }
-        }
-        Err(match problem {
-            _ if answer.is_truncated() => "the output limit cut the reply off".to_owned(),
-            Some(problem) => problem,
-            None => "the reply holds no JSON".to_owned(),
-        })
-    }
+    Err(match problem {
+        _ if answer.is_truncated() => "the output limit cut the reply off".to_owned(),
+        Some(problem) => problem,
+        None => "the reply holds no JSON".to_owned(),
+    })
 }
 
 /// The JSON in `text`, likeliest first: all of it, code fences, then objects and arrays in prose.

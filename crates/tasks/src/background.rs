@@ -1,13 +1,11 @@
 //! Writes that go on after the code that asked for them, and waiting for them.
 
-use std::sync::Mutex;
-
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 use crate::error::Result;
-use crate::lock;
 
 /// A count of writes under way. A clone is the same count.
 #[derive(Clone, Default)]
@@ -51,13 +49,13 @@ impl Drop for Pending {
 
 impl Cleanup {
     pub(crate) fn defuse(&self) {
-        lock(&self.write).take();
+        self.write.lock().take();
     }
 }
 
 impl Drop for Cleanup {
     fn drop(&mut self) {
-        let Some(write) = lock(&self.write).take() else { return };
+        let Some(write) = self.write.lock().take() else { return };
         let pending = self.background.begin();
         self.runtime.spawn(async move {
             if let Err(error) = write.await {

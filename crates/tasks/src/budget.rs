@@ -6,21 +6,22 @@ mod members;
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 
 use folkmoot_core::budget::{Ask, Hold, Layered, MemoryLedger};
 use folkmoot_core::text::suggest;
 use folkmoot_core::{Budget, BudgetExhausted, Error, Ledger, Spend, async_trait};
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use self::account::Account;
 use self::clerk::Clerk;
 pub(crate) use self::members::Members;
+use crate::Hub;
 use crate::error::{Result, TaskError};
 use crate::folders::BUDGETS;
 use crate::limits::check_name;
 use crate::rows::read_each;
-use crate::{Hub, lock};
 
 /// A [`Ledger`] that any process on the hub can open by its name. A clone is the same account.
 ///
@@ -81,7 +82,7 @@ impl Hub {
 
     async fn find_budget(&self, name: &str) -> Result<Option<SharedBudget>> {
         let clerk = {
-            let mut open = lock(&self.shared.budgets.0);
+            let mut open = self.shared.budgets.0.lock();
             open.get(name).and_then(Weak::upgrade).unwrap_or_else(|| {
                 let clerk = Arc::new(Clerk::new(self, name));
                 open.retain(|_, clerk| clerk.strong_count() > 0);

@@ -1,15 +1,16 @@
 //! The sender's side of a task: waiting, callbacks and questions.
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use folkmoot_core::approval::Approver;
+use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
 use crate::error::{Result, TaskError};
 use crate::hub::Follower;
-use crate::{Hub, NewTask, Task, lock};
+use crate::{Hub, NewTask, Task};
 
 /// Delegates tasks under one name, and listens for their ends.
 ///
@@ -98,14 +99,14 @@ impl Delegator {
         F: Future<Output = folkmoot_core::Result<()>> + Send,
     {
         let (waiter, id) = (self.waiter.clone(), id.to_owned());
-        let mut listeners = lock(&self.listeners);
+        let mut listeners = self.listeners.lock();
         listeners.reap();
         listeners.running.spawn(async move { callback(waiter.wait(&id, timeout).await).await });
     }
 
     /// How many callbacks are waiting or running.
     pub fn listeners(&self) -> usize {
-        let mut listeners = lock(&self.listeners);
+        let mut listeners = self.listeners.lock();
         listeners.reap();
         listeners.running.len()
     }
@@ -113,7 +114,7 @@ impl Delegator {
     /// Waits until every callback has returned, and gives the first error among them. Cancelling
     /// this drops the delegator.
     pub async fn join(self) -> folkmoot_core::Result<()> {
-        let mut listeners = std::mem::take(&mut *lock(&self.listeners));
+        let mut listeners = std::mem::take(&mut *self.listeners.lock());
         while let Some(ended) = listeners.running.join_next().await {
             listeners.note(ended);
         }

@@ -1,16 +1,15 @@
 //! Waking on changes. A hub watches a folder once, however many listen, and only while they do.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use folkmoot_core::backend::{Backend, Change};
 use futures::StreamExt;
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
-
-use crate::lock;
 
 /// How often listeners look again unasked, so that a lost notice costs time and nothing else.
 const LOOK_AGAIN: Duration = Duration::from_secs(60);
@@ -61,10 +60,10 @@ impl Feeds {
         row: Option<&str>,
     ) -> Listener {
         let (row, inbox) = (row.map(str::to_owned), Arc::<Inbox>::default());
-        let mut feeds = lock(&self.0);
+        let mut feeds = self.0.lock();
         let running = feeds.get(folder).and_then(Weak::upgrade);
         let audience = running.as_ref().map(|feed| Arc::clone(&feed.audience)).unwrap_or_default();
-        lock(&audience.0).entry(row.clone()).or_default().push(Arc::clone(&inbox));
+        audience.0.lock().entry(row.clone()).or_default().push(Arc::clone(&inbox));
         let feed = running.unwrap_or_else(|| {
             let pump = pump(Arc::clone(backend), folder.to_owned(), Arc::clone(&audience));
             let feed =
@@ -104,7 +103,7 @@ async fn pump(backend: Arc<dyn Backend>, folder: String, audience: Arc<Audience>
 
 impl Audience {
     fn tell(&self, row: Option<&str>) {
-        let inboxes = lock(&self.0);
+        let inboxes = self.0.lock();
         let post = |inbox: &Arc<Inbox>| inbox.post(row);
         match row {
             Some(row) => {
@@ -118,7 +117,7 @@ impl Audience {
 
 impl Inbox {
     fn post(&self, row: Option<&str>) {
-        let mut news = lock(&self.news);
+        let mut news = self.news.lock();
         match row {
             Some(row) if news.names.len() < MAX_NEWS => drop(news.names.insert(row.to_owned())),
             _ => news.anything = true,
@@ -130,13 +129,13 @@ impl Inbox {
 impl Listener {
     /// What has changed, without waiting.
     pub(crate) fn take(&self) -> News {
-        std::mem::take(&mut *lock(&self.inbox.news))
+        std::mem::take(&mut *self.inbox.news.lock())
     }
 
     /// Waits until there is something to [`take`](Self::take). Safe to cancel.
     pub(crate) async fn ready(&self) {
         let has_news = |news: &News| news.anything || !news.names.is_empty();
-        while !has_news(&lock(&self.inbox.news)) {
+        while !has_news(&self.inbox.news.lock()) {
             self.inbox.bell.notified().await;
         }
     }
@@ -150,7 +149,7 @@ impl Listener {
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        let mut inboxes = lock(&self.feed.audience.0);
+        let mut inboxes = self.feed.audience.0.lock();
         if let Some(others) = inboxes.get_mut(&self.row) {
             others.retain(|inbox| !Arc::ptr_eq(inbox, &self.inbox));
             if others.is_empty() {

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use folkmoot_channel::BackendStore;
+use folkmoot_core::Secret;
 use folkmoot_core::backend::Backend;
 use folkmoot_core::{Channel, Store};
 
@@ -30,6 +31,7 @@ use crate::rows::Rows;
 pub struct Hub {
     pub(crate) rows: Rows,
     pub(crate) lease: Duration,
+    secrets: Arc<[Secret]>,
     pub(crate) shared: Arc<Shared>,
 }
 
@@ -50,7 +52,7 @@ impl Hub {
     /// A hub on `backend`. Hubs on the same rows work together, in any process.
     pub fn new(backend: Arc<dyn Backend>) -> Self {
         let rows = Rows { backend, patience: Duration::from_secs(30) };
-        Self { rows, lease: Self::DEFAULT_LEASE, shared: Arc::default() }
+        Self { rows, lease: Self::DEFAULT_LEASE, secrets: Arc::default(), shared: Arc::default() }
     }
 
     /// Sets how long this process's tasks and holds stay its own after it goes silent, from
@@ -65,6 +67,16 @@ impl Hub {
     pub fn patience(mut self, patience: Duration) -> Self {
         self.rows.patience = patience;
         self
+    }
+
+    /// Sets the keys to take out of the descriptions and answers that this process stores.
+    #[must_use]
+    pub fn secrets(self, secrets: impl Into<Arc<[Secret]>>) -> Self {
+        Self { secrets: secrets.into(), ..self }
+    }
+
+    fn redact(&self, text: &mut String) {
+        *text = Secret::redact_all(std::mem::take(text), &*self.secrets).into_owned();
     }
 
     /// The back end.

@@ -4,10 +4,11 @@
 //! next batch wants that same number, and so can never be written.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use folkmoot_core::text::json_len;
 use folkmoot_core::{BackendError, Journal, Record, async_trait};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
@@ -17,7 +18,7 @@ use crate::background::Pending;
 use crate::error::{Result, TaskError};
 use crate::limits::{MAX_BATCH_BYTES, check_size};
 use crate::task::Order;
-use crate::{Hub, folders, lock};
+use crate::{Hub, folders};
 
 /// A batch is closed once it has this many bytes.
 const BATCH_BYTES: usize = 256 << 10;
@@ -127,7 +128,7 @@ impl TaskJournal {
 
     /// Waits until all records so far are stored.
     pub(crate) async fn drain(&self) -> Result<()> {
-        let appended = lock(&self.0.outbox).appended;
+        let appended = self.0.outbox.lock().appended;
         let mut stored = self.0.stored.subscribe();
         let done = stored.wait_for(|stored| !matches!(stored, Ok(count) if *count < appended));
         done.await.map_or(Err(TaskError::LeaseLost), |stored| stored.clone().map(drop))
@@ -138,7 +139,7 @@ impl Writer {
     async fn write_all(self: Arc<Self>, mut end: Cursor, _pending: Pending) {
         loop {
             let records = {
-                let mut outbox = lock(&self.outbox);
+                let mut outbox = self.outbox.lock();
                 if outbox.records.is_empty() {
                     outbox.end = Some(end);
                     return;
@@ -155,7 +156,7 @@ impl Writer {
                 Ok(false) => TaskError::LeaseLost,
                 Err(error) => error,
             };
-            lock(&self.outbox).is_closed = true;
+            self.outbox.lock().is_closed = true;
             self.stored.send_modify(|stored| *stored = Err(failure));
             return;
         }
@@ -179,7 +180,7 @@ impl Outbox {
 impl Journal for TaskJournal {
     fn append(&self, record: &Record) {
         let writer = &self.0;
-        let mut outbox = lock(&writer.outbox);
+        let mut outbox = writer.outbox.lock();
         if outbox.is_closed {
             return;
         }
@@ -206,7 +207,7 @@ impl Journal for TaskJournal {
 
     /// What is left goes out in the background, and `Lease::finish` waits for it.
     fn close(&self) -> std::result::Result<(), BackendError> {
-        lock(&self.0.outbox).is_closed = true;
+        self.0.outbox.lock().is_closed = true;
         self.0.stored.borrow().clone().map(drop).map_err(TaskError::into_backend)
     }
 }

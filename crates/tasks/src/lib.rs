@@ -48,8 +48,6 @@ mod rows;
 mod task;
 mod worker;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use budget::SharedBudget;
 pub use delegator::Delegator;
 pub use error::TaskError;
@@ -59,7 +57,3 @@ pub use limits::{MAX_CHAIN, MAX_ID_BYTES, MAX_LOST_LEASES, MAX_RESULT_BYTES, MAX
 pub use remote::RemoteProvider;
 pub use task::{Briefing, NewTask, Priority, Task, TaskStatus, Transition, Work};
 pub use worker::{Worker, WorkerSummary};
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

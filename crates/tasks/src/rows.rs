@@ -77,13 +77,18 @@ impl Rows {
                 }
             };
             let revision = row.as_ref().map(|row| row.revision);
-            let before: Option<T> = row.map(|row| decode(folder, name, row.value)).transpose()?;
+            let stored = row.map(|row| row.value);
+            let before: Option<T> =
+                stored.clone().map(|it| decode(folder, name, it)).transpose()?;
             let mut after = before.clone();
             let result = change(&mut after)?;
-            let value = match &after {
+            let mut value = match &after {
                 Some(data) if after != before => encode(data)?,
                 _ => return Ok(result),
             };
+            if let Some((stored, before)) = stored.zip(before) {
+                keep_unknown_fields(&stored, &encode(&before)?, &mut value);
+            }
             match self.backend.put(folder, name, revision, &value).await {
                 Ok(Some(_)) => return Ok(result),
                 Ok(None) => retries.after_conflict().await,
@@ -192,6 +197,34 @@ fn encode(data: &impl Serialize) -> Result<Value> {
         .map_err(|error| TaskError::Refused(format!("this cannot be stored as JSON: {error}")))?;
     let fields = [("version".to_owned(), VERSION.into()), ("data".to_owned(), data)];
     Ok(Value::Object(Map::from_iter(fields)))
+}
+
+/// Copies into `new` the fields of `stored` that a later release wrote, which are those that were
+/// lost when it was read as `known`.
+fn keep_unknown_fields(stored: &Value, known: &Value, new: &mut Value) {
+    match (stored, known, new) {
+        (Value::Object(stored), Value::Object(known), Value::Object(new)) => {
+            for (name, field) in stored {
+                match (known.get(name), new.get_mut(name)) {
+                    (Some(known), Some(new)) => keep_unknown_fields(field, known, new),
+                    (None, None) => drop(new.insert(name.clone(), field.clone())),
+                    _ => {}
+                }
+            }
+        }
+        // An item is known again by being unchanged, since a list may have lost others.
+        (Value::Array(stored), Value::Array(known), Value::Array(new)) => {
+            for (stored, known) in
+                stored.iter().zip(known).filter(|(stored, known)| stored != known)
+            {
+                new.iter_mut()
+                    .find(|new| *new == known)
+                    .into_iter()
+                    .for_each(|new| new.clone_from(stored));
+            }
+        }
+        _ => {}
+    }
 }
 
 fn decode<T: DeserializeOwned>(folder: &str, name: &str, mut value: Value) -> Result<T> {

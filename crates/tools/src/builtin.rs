@@ -14,7 +14,7 @@ pub(crate) fn spec_of<A>(name: &str, description: impl Into<String>) -> ToolSpec
 where
     A: DeserializeOwned + JsonSchema + Send + 'static,
 {
-    from_fn(name, description, |_: A| async { Ok(()) }).spec()
+    from_fn(name, description, |_: A| async { Ok(()) }).built_in().spec()
 }
 
 pub(crate) fn parse<A: DeserializeOwned>(arguments: Value) -> Result<A, ToolError> {

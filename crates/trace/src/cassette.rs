@@ -4,7 +4,10 @@ use std::path::PathBuf;
 
 use folkmoot_core::{Env, Tape};
 
-use crate::{FileJournal, Snapshot, Trace, TraceError};
+use crate::error::TraceError;
+use crate::file::FileJournal;
+use crate::trace::Trace;
+use crate::view::Snapshot;
 
 /// A trace that is kept with a test: recorded by its first run, and replayed by all later ones.
 ///

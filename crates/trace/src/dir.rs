@@ -9,8 +9,9 @@ use std::time::SystemTime;
 use folkmoot_core::journal::Recorder;
 use folkmoot_core::{BackendError, Journal};
 
-use crate::file_journal::{create_private_dir, private_options};
-use crate::{FileJournal, Listing, Trace, TraceError};
+use crate::error::TraceError;
+use crate::file::{FileJournal, Listing, create_private_dir, private_options};
+use crate::trace::Trace;
 
 /// A folder of traces, one `<run id>.jsonl` for each run. As a runtime's [`Recorder`] it records
 /// every pool.

@@ -14,24 +14,15 @@
 mod cassette;
 mod dir;
 mod error;
-mod file_journal;
-mod format;
-mod listing;
-mod live;
+mod file;
 mod memory_journal;
-mod overview;
-mod snapshot;
-mod tapes;
 mod trace;
+mod view;
 
 pub use cassette::Cassette;
 pub use dir::{TraceDir, TraceEntry};
 pub use error::TraceError;
-pub use file_journal::FileJournal;
-pub use format::Records;
-pub use listing::{Listing, RunState};
-pub use live::{LiveText, TextPiece};
+pub use file::{FileJournal, Listing, LiveText, Records, RunState, TextPiece};
 pub use memory_journal::MemoryJournal;
-pub use overview::{AgentOverview, Overview};
-pub use snapshot::Snapshot;
 pub use trace::Trace;
+pub use view::{AgentOverview, Overview, Snapshot};

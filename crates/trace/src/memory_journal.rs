@@ -1,11 +1,12 @@
 //! The journal in memory.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
-use folkmoot_core::journal::Mode;
+use folkmoot_core::journal::{Mode, Revisions};
 use folkmoot_core::{BackendError, Journal, Record, Tape, async_trait};
+use parking_lot::Mutex;
 
-use crate::Snapshot;
+use crate::view::Snapshot;
 
 /// A [`Journal`] for tests. A clone is the same journal.
 #[derive(Debug, Clone, Default)]
@@ -19,33 +20,30 @@ impl MemoryJournal {
 
     /// A blank tape that records here.
     pub fn tape(&self) -> Tape {
-        Tape::new(Mode::Record).journal(Arc::new(self.clone()))
+        Tape::default().journal(Arc::new(self.clone()))
     }
 
     /// A tape that replays what is recorded here.
     pub fn replay(&self) -> Tape {
-        crate::tapes::replay(self.records())
+        Tape::new(Mode::Replay, self.records())
     }
 
     /// The records so far.
     pub fn records(&self) -> Vec<Record> {
-        self.lock().clone()
+        self.0.lock().clone()
     }
 
     /// The run so far, without what differs from one run to the next.
     pub fn snapshot(&self) -> Snapshot {
-        self.records().into_iter().collect()
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Vec<Record>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        let records = self.records();
+        Revisions::of(&records).split(records).0.into_iter().collect()
     }
 }
 
 #[async_trait]
 impl Journal for MemoryJournal {
     fn append(&self, record: &Record) {
-        self.lock().push(record.clone());
+        self.0.lock().push(record.clone());
     }
 
     async fn flush(&self) -> Result<(), BackendError> {

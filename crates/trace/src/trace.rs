@@ -1,38 +1,23 @@
 //! A recorded run.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use folkmoot_core::event::Prompt;
+use folkmoot_core::clock::unix_ms;
+use folkmoot_core::event::{Parent, Prompt, RunFinished};
+use folkmoot_core::journal::{Mode, Revisions, StopRequest, Tally};
 use folkmoot_core::text::suggest;
-use folkmoot_core::{Event, Record, Tape};
+use folkmoot_core::{Error, Event, Journal, Record, Status, Tape};
 
-use crate::{
-    FileJournal, Listing, LiveText, Overview, Records, RunState, Snapshot, TraceError, tapes,
-};
+use crate::error::TraceError;
+use crate::file::{FileJournal, Listing, LiveText, Records, RunState, request_stop};
+use crate::view::{Overview, Snapshot};
 
 /// A trace file. Each method reads it anew, and those that inspect it keep little in memory.
 #[derive(Debug, Clone)]
 pub struct Trace {
     path: PathBuf,
-}
-
-/// The records that resumes have taken back: those after a stop, such as the stop itself.
-#[derive(Debug, Default)]
-pub(crate) struct Superseded(Vec<Range<u64>>);
-
-impl Superseded {
-    pub(crate) fn take_in(&mut self, record: &Record) {
-        if let Event::Resumed(resumed) = &record.event {
-            self.0.push(resumed.kept.saturating_add(1)..record.seq);
-        }
-    }
-
-    pub(crate) fn contains(&self, record: &Record) -> bool {
-        self.0.iter().any(|range| range.contains(&record.seq))
-    }
 }
 
 impl Trace {
@@ -66,37 +51,79 @@ impl Trace {
     /// # Errors
     /// When the run is not going.
     pub fn request_cancel(&self) -> Result<(), TraceError> {
+        self.request_stop(StopRequest::Cancel)
+    }
+
+    /// Asks its run to start nothing new, and to end when the calls and tools in flight have.
+    ///
+    /// # Errors
+    /// When the run is not going.
+    pub fn request_drain(&self) -> Result<(), TraceError> {
+        self.request_stop(StopRequest::Drain)
+    }
+
+    fn request_stop(&self, request: StopRequest) -> Result<(), TraceError> {
         match Listing::of(&self.path)? {
-            Some(Listing { state: RunState::Running, .. }) => {
-                crate::live::request_cancel(&self.path)
-            }
+            Some(Listing { state: RunState::Running, .. }) => request_stop(&self.path, request),
             _ => Err(TraceError::NotFound(
                 "the run is not going, so there is nothing to cancel".into(),
             )),
         }
     }
 
-    pub(crate) fn superseded(&self) -> Result<Superseded, TraceError> {
-        let mut superseded = Superseded::default();
-        for record in self.records()? {
-            superseded.take_in(&record?);
+    /// Ends as cancelled a run that waits for a response, or whose process has died. It can still be
+    /// resumed. A run that has ended otherwise is left as it is.
+    ///
+    /// # Errors
+    /// [`TraceError::InUse`] while the run is going.
+    pub fn end_as_cancelled(&self) -> Result<(), TraceError> {
+        let (journal, records) = self.reopen()?;
+        let Some(last) = records.last() else { return Ok(()) };
+        if !matches!(&last.event, Event::RunFinished(end) if end.status != Status::Waiting) {
+            let (error, spend) = (Error::Cancelled.to_string(), Tally::of(&records).spent());
+            let finished = RunFinished::new(Status::Cancelled, None, Some(error), spend);
+            journal.append(&Record::new(
+                last.seq + 1,
+                unix_ms(),
+                None,
+                Event::RunFinished(finished),
+            ));
         }
-        Ok(superseded)
+        journal
+            .close()
+            .map_err(|error| TraceError::io("end", &self.path)(std::io::Error::other(error)))
+    }
+
+    fn reopen(&self) -> Result<(FileJournal, Vec<Record>), TraceError> {
+        let journal = FileJournal::reopen(&self.path)?;
+        let (records, intact_len) = self.records()?.read_all()?;
+        journal.keep(intact_len);
+        Ok((journal, records))
+    }
+
+    fn revisions(&self) -> Result<Revisions, TraceError> {
+        let mut revisions = Revisions::default();
+        self.records()?.try_for_each(|record| record.map(|record| revisions.apply(&record)))?;
+        Ok(revisions)
+    }
+
+    fn no_run(&self) -> TraceError {
+        TraceError::NotFound(format!("{} holds no run; start a new one", self.path.display()))
     }
 
     /// The run as one unbroken story: the records that no resume has taken back.
     pub fn timeline(
         &self,
     ) -> Result<impl Iterator<Item = Result<Record, TraceError>> + use<>, TraceError> {
-        let superseded = self.superseded()?;
+        let revisions = self.revisions()?;
         Ok(self
             .records()?
-            .filter(move |record| !record.as_ref().is_ok_and(|it| superseded.contains(it))))
+            .filter_map(move |record| record.map(|it| revisions.standing(it)).transpose()))
     }
 
     /// Who took part, what they did and what it cost.
     pub fn overview(&self) -> Result<Overview, TraceError> {
-        Overview::of(self)
+        Overview::of(self.records()?, &self.revisions()?)?.ok_or_else(|| self.no_run())
     }
 
     /// The run without what differs from one run to the next.
@@ -109,29 +136,47 @@ impl Trace {
     /// # Errors
     /// When there is no such agent or turn.
     pub fn prompts(&self, agent: &str, turn: u32) -> Result<Vec<Prompt>, TraceError> {
-        let (mut prompt, mut prompts) = (Prompt::default(), Vec::new());
-        let mut turns = BTreeMap::<Arc<str>, u32>::new();
+        let mut prompts = Vec::new();
+        self.for_each_prompt(agent, turn, |prompt| prompts.push(prompt))?;
+        Ok(prompts)
+    }
+
+    /// Gives `each` of those [prompts](Self::prompts) in turn, so that only one is in memory.
+    ///
+    /// # Errors
+    /// When there is no such agent or turn.
+    pub fn for_each_prompt(
+        &self,
+        agent: &str,
+        turn: u32,
+        mut each: impl FnMut(Prompt),
+    ) -> Result<(), TraceError> {
+        let (mut turns, mut start) = (BTreeMap::<Arc<str>, u32>::new(), 0);
         for record in self.timeline()? {
-            let Record { agent: Some(name), event, .. } = record? else { continue };
-            match &event {
-                Event::AgentAdded(_) => drop(turns.entry(Arc::clone(&name)).or_default()),
-                Event::TurnStarted(started) => drop(turns.insert(Arc::clone(&name), started.turn)),
-                _ => {}
+            let Record { agent: Some(name), event, seq, .. } = record? else { continue };
+            if let Event::TurnStarted(started) = &event {
+                // Release 0.1.0 started an interrupted sub-agent again, so the last start counts.
+                start = if (&*name, started.turn) == (agent, turn) { seq } else { start };
+                turns.insert(name, started.turn);
+            } else if let Event::AgentAdded(_) = event {
+                turns.entry(name).or_default();
             }
-            if *name == *agent && turns.get(agent).is_none_or(|current| *current <= turn) {
-                prompt.apply(&event);
-                match &event {
-                    // A sub-agent that a resume started again has its turn twice.
-                    Event::TurnStarted(_) => prompts.clear(),
-                    Event::ModelRequested(request) if request.place.turn == turn => {
-                        prompts.push(prompt.at(request))
+        }
+        let mut prompt = Prompt::default();
+        for record in self.timeline()? {
+            let record = record?;
+            if record.agent.as_deref() == Some(agent) {
+                prompt.apply(&record.event);
+                match &record.event {
+                    Event::ModelRequested(it) if it.place.turn == turn && record.seq > start => {
+                        each(prompt.at(it))
                     }
                     _ => {}
                 }
             }
         }
         match turns.get(agent) {
-            Some(last) if (1..=*last).contains(&turn) => Ok(prompts),
+            Some(last) if (1..=*last).contains(&turn) => Ok(()),
             Some(0) => Err(TraceError::NotFound(format!("`{agent}` had no turn in this run"))),
             Some(last) => Err(TraceError::NotFound(format!(
                 "`{agent}` has no turn {turn}; choose one from 1 to {last}"
@@ -146,7 +191,7 @@ impl Trace {
     /// A tape on which the same code runs again with no network, key, model or tool. Where it
     /// does something else, it gets [`Error::Diverged`](folkmoot_core::Error::Diverged).
     pub fn replay(&self) -> Result<Tape, TraceError> {
-        Ok(tapes::replay(self.timeline()?.collect::<Result<_, _>>()?))
+        Ok(Tape::new(Mode::Replay, self.records()?.collect::<Result<_, _>>()?))
     }
 
     /// A tape on which the same code catches up with where the run stopped, and goes on live in
@@ -155,11 +200,8 @@ impl Trace {
     /// # Errors
     /// [`TraceError::InUse`] while the run, or another resume of it, is going.
     pub fn resume(&self) -> Result<Tape, TraceError> {
-        let journal = FileJournal::reopen(&self.path)?;
-        let mut reader = self.records()?;
-        let records: Vec<Record> = reader.by_ref().collect::<Result<_, _>>()?;
-        journal.keep(reader.intact_len());
-        Ok(tapes::resume(records).journal(Arc::new(journal)))
+        let (journal, records) = self.reopen()?;
+        Ok(Tape::new(Mode::Resume, records).journal(Arc::new(journal)))
     }
 
     /// A tape for a new run, in which the steps before `step` give what they gave here, at no
@@ -169,6 +211,22 @@ impl Trace {
     /// # Errors
     /// When the run did not get that far.
     pub fn fork(&self, step: u32) -> Result<Tape, TraceError> {
-        tapes::fork(&self.timeline()?.collect::<Result<Vec<_>, _>>()?, step)
+        let records: Vec<Record> = self.records()?.collect::<Result<_, _>>()?;
+        let Some(Event::RunStarted(started)) = records.first().map(|record| &record.event) else {
+            return Err(self.no_run());
+        };
+        let (parent, revisions) =
+            (Parent::new(started.run_id.clone(), step), Revisions::of(&records));
+        let starts = records
+            .iter()
+            .filter(|it| it.within.is_none() && matches!(it.event, Event::TurnStarted(_)));
+        let steps = starts.filter_map(|record| revisions.standing(record.clone())).count();
+        if !(1..=steps + 1).contains(&(step as usize)) {
+            return Err(TraceError::NotFound(format!(
+                "the run has {steps} steps and cannot be forked at step {step}; choose one from 1 to {}",
+                steps + 1
+            )));
+        }
+        Ok(Tape::new(Mode::Fork(parent), records))
     }
 }

@@ -3,12 +3,13 @@
 use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use folkmoot_core::backend::{check_name, check_size};
 use folkmoot_core::text::grouped;
 use folkmoot_core::{BackendError, Channel, ChannelMessage, async_trait};
+use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 
@@ -117,7 +118,7 @@ impl FileChannel {
         &self,
         work: impl FnOnce(&Post) -> io::Result<T> + Send + 'static,
     ) -> Result<T, BackendError> {
-        let newcomers = || self.newcomers.lock().unwrap_or_else(PoisonError::into_inner);
+        let newcomers = || self.newcomers.lock();
         let (post, agents) = (self.post.clone()?, newcomers().clone());
         let disk = Arc::clone(&post.disk);
         let work = move || {
@@ -137,7 +138,7 @@ impl FileChannel {
     ) -> Result<T, BackendError> {
         let agent = agent.to_owned();
         let loans = {
-            let mut all = self.loans.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut all = self.loans.lock();
             Arc::clone(all.entry(agent.clone()).or_default())
         };
         let loans = loans.lock_owned().await;
@@ -162,7 +163,7 @@ impl FileChannel {
 impl Channel for FileChannel {
     fn register(&self, name: &str) {
         if check_name(name).is_ok() {
-            self.newcomers.lock().unwrap_or_else(PoisonError::into_inner).insert(name.to_owned());
+            self.newcomers.lock().insert(name.to_owned());
         }
     }
 

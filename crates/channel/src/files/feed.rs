@@ -5,8 +5,9 @@
 
 use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::disk;
@@ -62,7 +63,7 @@ impl Feed {
 
     /// Hears of every change to `topic` from now on, for as long as the feed lives.
     pub(super) fn subscribe(&self, topic: String) -> io::Result<Arc<Subscription>> {
-        let mut follower = self.follower.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut follower = self.follower.lock();
         let follower = match &mut *follower {
             Some(follower) => follower,
             none => none.insert(Follower::start(&self.path, true)?),

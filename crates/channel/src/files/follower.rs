@@ -5,11 +5,12 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use folkmoot_core::backend::Change;
 use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::disk;
@@ -23,10 +24,6 @@ const PAUSE: Duration = Duration::from_millis(1);
 const MAX_PENDING: usize = 10_000;
 
 type Subscribers = Mutex<HashMap<String, Vec<Weak<Subscription>>>>;
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// The thread ends when this is dropped.
 #[derive(Debug)]
@@ -63,7 +60,7 @@ impl Follower {
 
     pub(super) fn subscribe(&self, topic: String) -> Arc<Subscription> {
         let subscription = Arc::default();
-        let mut subscribers = lock(&self.subscribers);
+        let mut subscribers = self.subscribers.lock();
         subscribers.retain(|_, of_topic| {
             of_topic.retain(|subscription| subscription.strong_count() > 0);
             !of_topic.is_empty()
@@ -98,7 +95,7 @@ impl Reader {
     fn catch_up(&mut self) {
         if self.read_on().is_none() {
             self.place = mark(&self.log);
-            let subscribers = lock(&self.subscribers);
+            let subscribers = self.subscribers.lock();
             subscribers.values().flatten().filter_map(Weak::upgrade).for_each(|it| it.push(None));
         }
         let overdue = self.begun.extract_if(|_, (since, ..)| since.elapsed() >= POLL);
@@ -134,7 +131,7 @@ impl Reader {
 }
 
 fn tell(subscribers: &Subscribers, topic: &str, name: &str) {
-    let subscribers = lock(subscribers);
+    let subscribers = subscribers.lock();
     let of_topic = subscribers.get(topic).into_iter().flatten();
     of_topic.filter_map(Weak::upgrade).for_each(|subscription| subscription.push(Some(name)));
 }
@@ -156,7 +153,7 @@ struct Pending {
 
 impl Subscription {
     fn push(&self, name: Option<&str>) {
-        let mut pending = lock(&self.pending);
+        let mut pending = self.pending.lock();
         match name.filter(|_| !pending.everything && pending.names.len() < MAX_PENDING) {
             Some(name) if pending.names.insert(name.to_owned()) => {
                 pending.queue.push_back(name.to_owned());
@@ -168,7 +165,7 @@ impl Subscription {
     }
 
     fn pop(&self) -> Option<Change> {
-        let mut pending = lock(&self.pending);
+        let mut pending = self.pending.lock();
         if std::mem::take(&mut pending.everything) {
             return Some(Change::Unknown);
         }

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::fs;
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use folkmoot_core::{BackendError, ChannelMessage};
+use parking_lot::Mutex;
 
 use super::archive::Archive;
 use super::counter::{Count, Counter};
@@ -134,7 +135,7 @@ impl Post {
 
     /// Lists the inbox only when it may be full, so a send costs the same however much waits.
     fn has_room(&self, inbox: &str, bytes: u64, now: Count, limit: Count) -> io::Result<bool> {
-        let measured = || self.measured.lock().unwrap_or_else(PoisonError::into_inner);
+        let measured = || self.measured.lock();
         // An empty inbox takes any message, or a large one could never be sent.
         let fits = |held: Count| {
             let after = held.and_one(bytes);

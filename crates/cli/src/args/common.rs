@@ -1,9 +1,11 @@
 //! The arguments that several commands share.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use folkmoot::Money;
 use folkmoot::app::{self, AppError};
+use folkmoot::approval::Response;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct RequestArgs {
@@ -52,6 +54,29 @@ pub(crate) struct ResponseArgs {
     pub(crate) answer: Option<String>,
 }
 
+impl ResponseArgs {
+    /// The response, with the `reason` of a denial.
+    pub(crate) fn with(self, reason: Option<String>) -> Option<Response> {
+        let deny = self.deny.then(|| Response::Deny(reason.unwrap_or_default()));
+        self.approve.then_some(Response::Approve).or(deny).or(self.answer.map(Response::Text))
+    }
+}
+
+/// The caps that a run takes from its file, and a resume from flags too.
+#[derive(Debug, clap::Args)]
+pub(crate) struct OtherCaps {
+    /// Cap the run's model calls, those so far included
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pub(crate) max_calls: Option<u64>,
+    /// Cap the wall time from now on
+    #[arg(long, value_name = "SECONDS", value_parser = seconds_above_zero)]
+    pub(crate) max_seconds: Option<Duration>,
+}
+
+fn seconds_above_zero(text: &str) -> Result<Duration, &'static str> {
+    Some(seconds(text)?).filter(|time| !time.is_zero()).ok_or("allow more than 0 seconds")
+}
+
 #[derive(Debug, clap::Args)]
 pub(crate) struct RunName {
     /// A run's id, a unique prefix of it, `last`, or a trace file
@@ -97,4 +122,9 @@ pub(crate) struct RunFlags {
     /// Show no progress
     #[arg(long, short)]
     pub(crate) quiet: bool,
+}
+
+pub(super) fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    time.ok_or("write a number of seconds, such as 30")
 }

@@ -25,6 +25,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ("check", &["check team.toml", "check plan.toml --json"]),
     ("replay", &["replay last", "replay 3f9c --team team.toml"]),
     ("resume", &["resume last --max-cost 2", "resume 3f9c --approve"]),
+    ("cancel", &["cancel last", "cancel 3f9c --drain"]),
     ("fork", &["fork last --at 5 --model ollama/qwen3"]),
     ("trace", &["trace pool-replay last", "trace replay last --agent critic --turn 2"]),
     (

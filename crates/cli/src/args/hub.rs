@@ -6,6 +6,7 @@ use clap::{ArgGroup, Subcommand};
 use folkmoot::tasks::{Priority, TaskStatus};
 use folkmoot::{Budget, Money};
 
+use super::common::seconds;
 use super::{RequestArgs, RunFlags};
 
 #[derive(Debug, Subcommand)]
@@ -165,9 +166,4 @@ pub(crate) enum AgentsCommand {
         #[arg(long, value_name = "SECONDS", default_value = "5", value_parser = seconds)]
         timeout: Duration,
     },
-}
-
-fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    time.ok_or("write a number of seconds, such as 30")
 }

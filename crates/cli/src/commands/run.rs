@@ -10,7 +10,7 @@ use folkmoot::approval::Response;
 use folkmoot::patterns::Trigger;
 
 use crate::approver::Terminal;
-use crate::args::{RequestArgs, ResponseArgs, RunFlags, RunName, attached};
+use crate::args::{OtherCaps, RequestArgs, RunFlags, RunName, attached};
 use crate::exit::Exit;
 use crate::output::{self, Out, one_line, tell};
 use crate::progress::Progress;
@@ -23,7 +23,7 @@ pub(super) enum Source {
     Roundtable { topic: RequestArgs, agents: Vec<String>, rounds: u32 },
     Factory { plan: PathBuf },
     Replay { run: RunName, team: Option<PathBuf> },
-    Resume { run: RunName, team: Option<PathBuf>, response: ResponseArgs },
+    Resume { run: RunName, team: Option<PathBuf>, response: Option<Response>, caps: OtherCaps },
     Fork { run: RunName, team: Option<PathBuf>, at: u32 },
 }
 
@@ -54,15 +54,16 @@ impl Source {
             Self::Factory { plan } => launcher.start_factory(PlanFile::load(plan)?).await,
             Self::Replay { run, team } => launcher.replay(&find(run)?, load(team)?).await,
             Self::Fork { run, team, at } => launcher.fork(&find(run)?, at, load(team)?).await,
-            Self::Resume { run, team, response } => {
-                let approve = response.approve.then_some(Response::Approve);
-                let deny = response.deny.then(|| Response::Deny(String::new()));
-                let response = approve.or(deny).or(response.answer.map(Response::Text));
-                response
-                    .into_iter()
-                    .fold(launcher, Launcher::respond)
-                    .resume(&find(run)?, load(team)?)
-                    .await
+            Self::Resume { run, team, response, caps } => {
+                let launcher = response.into_iter().fold(launcher, Launcher::respond);
+                let launcher = caps.max_calls.into_iter().fold(launcher, Launcher::max_calls);
+                let launcher = caps.max_seconds.into_iter().fold(launcher, Launcher::max_time);
+                match team {
+                    Some(plan) if PlanFile::is_at(&plan) => {
+                        launcher.resume_factory(&find(run)?, PlanFile::load(plan)?).await
+                    }
+                    team => launcher.resume(&find(run)?, load(team)?).await,
+                }
             }
         }
     }
@@ -110,6 +111,11 @@ pub(super) async fn execute(
 fn announce(preview: &Preview) {
     let name = style(one_line(&preview.name, 80)).for_stderr().bold();
     tell(&format!("{name} ({}), budget: {}", super::check::kind(preview), preview.budget));
+    if preview.has_default_token_cap && preview.budget.max_cost().is_some() {
+        tell(
+            "The default cap of 300,000 tokens holds beside the dollar cap; `--max-tokens 0` lifts it.",
+        );
+    }
     for seat in &preview.seats {
         tell(&format!("  {}: {}", one_line(&seat.agent, 80), one_line(&seat.model, 200)));
     }
@@ -146,7 +152,7 @@ fn conclude(report: &RunReport, is_quiet: bool) {
     match report.status {
         Status::BudgetExhausted => {
             tell(&format!(
-                "To go on: folkmoot resume {id}, with a higher --max-tokens or --max-cost, or --team"
+                "To go on: folkmoot resume {id}, with a higher --max-tokens, --max-cost, --max-calls or --max-seconds"
             ));
         }
         Status::Waiting => tell(&format!(

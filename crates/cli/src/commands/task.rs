@@ -45,7 +45,7 @@ pub(super) async fn apply(
             print(&task, &format!("{} is {}.", task.id(), task.status()))
         }
         TaskCommand::Cancel(task) => {
-            let task = hub.cancel(hub.task(&task.id).await?.id()).await?;
+            let task = config.cancel_task(&task.id).await?;
             print(&task, &format!("{} is {}.", task.id(), task.status()))
         }
         TaskCommand::Prune { older_than } => {
@@ -103,7 +103,12 @@ async fn wait(
     })?;
     let shown_id = one_line(&id, 80);
     Ok(match (task.status(), task.error(), task.question()) {
-        (TaskStatus::Completed, ..) => Exit::Completed,
+        (TaskStatus::Completed, ..) => {
+            if task.finish() == folkmoot::Finish::Truncated {
+                output::warning("the output limit cut the answer short; raise `max_output_tokens`");
+            }
+            Exit::Completed
+        }
         (TaskStatus::Cancelled, ..) => {
             tell("The task was cancelled.");
             Exit::Cancelled

@@ -130,20 +130,28 @@ fn prompts(
     turn: u32,
     format: Format,
 ) -> Result<(), AppError> {
-    let prompts = trace.prompts(agent, turn)?;
+    // Each prompt holds those before it, so together they may be far larger than the trace.
+    let (mut calls, mut call, mut printed) = (0, 0, Ok(()));
+    trace.for_each_prompt(agent, turn, |_| calls += 1)?;
     if format.json {
-        return out.json(&json!({"agent": agent, "turn": turn, "prompts": prompts}));
-    }
-    if prompts.is_empty() {
+        out.line(&format!(r#"{{"agent": {}, "turn": {turn}, "prompts": ["#, json!(agent)))?;
+    } else if calls == 0 {
         tell("That turn ended before it asked the model.");
     }
-    for (call, prompt) in (1..).zip(&prompts) {
-        out.line(&format!(
-            "=== {agent}, turn {turn}, call {call} of {} ===\n{prompt}",
-            prompts.len()
-        ))?;
-    }
-    Ok(())
+    trace.for_each_prompt(agent, turn, |prompt| {
+        call += 1;
+        if printed.is_ok() && !out.is_closed() {
+            printed = match format.json {
+                true => {
+                    out.json(&prompt).and_then(|()| out.line(if call < calls { "," } else { "" }))
+                }
+                false => out.line(&format!(
+                    "=== {agent}, turn {turn}, call {call} of {calls} ===\n{prompt}"
+                )),
+            };
+        }
+    })?;
+    printed.and_then(|()| if format.json { out.line("]}") } else { Ok(()) })
 }
 
 fn diff(out: &mut Out, [left, right]: [&Trace; 2], format: Format) -> Result<(), AppError> {

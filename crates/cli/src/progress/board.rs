@@ -5,7 +5,7 @@ use std::sync::mpsc::Receiver;
 
 use folkmoot::event::{Cognition, Consequence, Ending, Note};
 use folkmoot::text::grouped;
-use folkmoot::{Budget, Event, Finish, Record, Spend};
+use folkmoot::{Budget, Event, Record, Spend};
 
 use super::Update;
 use super::screen::Screen;
@@ -75,9 +75,6 @@ impl Board {
             }
             Event::ModelReplied(replied) => {
                 screen.end_text(agent);
-                if replied.finish == Finish::Truncated {
-                    screen.say(agent, "was cut off by the output limit");
-                }
                 if replied.charge.overruns > 0 {
                     screen.say(agent, "was billed past its hold");
                 }

@@ -3,9 +3,9 @@
 //! Every change to earlier messages costs a cache miss, so compression waits until the window is
 //! full and then frees most of it.
 
-use folkmoot_core::Role;
 use folkmoot_core::event::{Compression, Summarised};
 use folkmoot_core::text::excerpt;
+use folkmoot_core::{Message, Role};
 
 use super::{Include, Window, transcript};
 
@@ -16,6 +16,8 @@ pub const SUMMARISER: &str = "Summarise the conversation that you are given, for
 
 /// What an old tool result keeps.
 const STUB_BYTES: usize = 60;
+/// What the summariser should get to see of each, which decides how long a summary can wait.
+const SUMMARISED_RESULT_BYTES: usize = 600;
 /// What a new one keeps at the least.
 const LEAST_RESULT_BYTES: usize = 200;
 
@@ -85,7 +87,8 @@ impl Window {
             .then(|| bytes(limit / 5).max(LEAST_RESULT_BYTES));
         let is_over_entry_limit =
             entry_limit.is_some_and(|most| self.messages[newest].byte_len() > most);
-        if self.weight(0) + self.fixed.total() <= limit && !is_over_entry_limit {
+        let (measured, unmeasured) = self.size();
+        if measured + unmeasured <= limit && !is_over_entry_limit {
             return None;
         }
 
@@ -94,26 +97,26 @@ impl Window {
             compression.shrunk.extend(draft.shrink(position, keep).then_some((position, keep)));
         };
         entry_limit.into_iter().for_each(|keep| shrink(&mut draft, newest, keep));
-        let room = limit.saturating_sub(draft.fixed.total());
+        let room = limit.saturating_sub(draft.fixed_weight());
         let mut to_summarise = None;
-        if draft.weight(0) > room {
+        if draft.weight(0..=newest) > room {
             (0..newest).for_each(|position| shrink(&mut draft, position, STUB_BYTES));
-            let mut rest = draft.weight(0) - draft.weight(newest);
-            if let Some(before) = draft.summary_end(room).filter(|_| rest > room / 3) {
+            let mut rest = draft.weight(0..newest);
+            let most = limit.saturating_sub(limits.summary_tokens());
+            let most = most.saturating_sub(SUMMARISER.len() as u64).max(most / 2);
+            let is_due = |end: &usize| {
+                rest > room / 3
+                    || self.uncut(*end).cut_to(SUMMARISED_RESULT_BYTES).weight(0..*end) > most / 2
+            };
+            if let Some(before) = draft.summary_end(room).filter(is_due) {
                 let is_kept =
                     |position: &usize| *position == draft.turn_start || *position >= before;
-                let kept: u64 = (0..newest)
-                    .filter(is_kept)
-                    .map(|position| draft.facts[position].weight.total())
-                    .sum();
-                to_summarise = Some((
-                    before,
-                    draft.text_before(before, limit - limits.summary_tokens().min(limit)),
-                ));
+                let kept = draft.weight((0..newest).filter(is_kept));
+                to_summarise = Some((before, self.uncut(before).text_within(most)));
                 // A summary is weighed by its bytes until the provider has measured it.
                 rest = kept + 4 * limits.summary_tokens();
             }
-            if rest + draft.weight(newest) > room {
+            if rest + draft.weight(newest..=newest) > room {
                 let results = draft.messages[newest].parts().len().max(1);
                 let keep =
                     (bytes(room.saturating_sub(rest)) / results).saturating_sub(LEAST_RESULT_BYTES);
@@ -128,9 +131,13 @@ impl Window {
         })
     }
 
-    /// The weight of the messages from `position` on.
-    fn weight(&self, position: usize) -> u64 {
-        self.facts[position..].iter().map(|facts| facts.weight.total()).sum()
+    /// A copy in which every tool result is cut to `keep` bytes.
+    fn cut_to(&self, keep: usize) -> Self {
+        let mut cut = self.clone();
+        for position in 0..cut.messages.len() {
+            cut.shrink(position, keep);
+        }
+        cut
     }
 
     /// Where a summary should end: at a turn, or at a step of the present one, so that what
@@ -144,7 +151,7 @@ impl Window {
         let mut after = 0;
         let newest = self.messages.len() - 1;
         let mut boundaries = (1..=newest).rev().filter_map(|position| {
-            after += if position == newest { 0 } else { self.facts[position].weight.total() };
+            after += if position == newest { 0 } else { self.weight(position..=position) };
             is_boundary(&position).then_some((position, after))
         });
         let (latest, _) = boundaries.next()?;
@@ -158,11 +165,16 @@ impl Window {
             .then_some(end)
     }
 
-    /// The messages before `end` as text, without its middle if they weigh over `most` tokens.
-    fn text_before(&self, end: usize, most: u64) -> String {
-        let mut text = transcript(&self.messages[..end], Include::All);
-        let weight = self.weight(0) - self.weight(end);
-        let most = most.saturating_sub(SUMMARISER.len() as u64).max(most / 2);
+    /// The messages as text of about `most` tokens. Each tool result keeps as much as all can; if
+    /// that is not enough, the middle is left out.
+    fn text_within(&self, most: u64) -> String {
+        let all = 0..self.messages.len();
+        let longest = self.messages.iter().map(Message::byte_len).max().unwrap_or(0);
+        let mut sizes = std::iter::successors(Some(longest), |keep| Some(keep * 7 / 8));
+        let is_last =
+            |keep: &usize| *keep <= STUB_BYTES || self.cut_to(*keep).weight(all.clone()) <= most;
+        let cut = self.cut_to(sizes.find(is_last).unwrap_or(STUB_BYTES));
+        let (mut text, weight) = (transcript(&cut.messages, Include::All), cut.weight(all));
         if weight > most {
             let half = bytes(text.len() as u64 * most / weight / 2);
             let middle = text.floor_char_boundary(half)..text.ceil_char_boundary(text.len() - half);

@@ -47,6 +47,17 @@ impl Pins {
         Ok(pin)
     }
 
+    /// Checks that a pin has this id.
+    ///
+    /// # Errors
+    /// With the ids that there are.
+    pub fn require(&self, id: u32) -> Result<(), String> {
+        match self.active.iter().map(|pin| pin.id).collect::<Vec<_>>() {
+            ids if ids.contains(&id) => Ok(()),
+            ids => Err(format!("there is no pin {id}; the pins are {ids:?}")),
+        }
+    }
+
     /// The ids of those that do not apply in `turn` any more.
     pub fn expired(&self, turn: u32) -> Vec<u32> {
         let is_over = |pin: &&Pin| pin.until_turn.is_some_and(|last| last < turn);

@@ -23,27 +23,39 @@ pub struct Window {
     pub(super) messages: Vec<Message>,
     pub(super) facts: Vec<Facts>,
     /// The system prompt, tools and pins.
-    pub(super) fixed: Weight,
+    fixed: Weight,
+    /// The sum of all weights, so that a step takes no longer in a long conversation.
+    total: Weight,
+    /// The tokens in one measured unit. A report rescales all messages by changing this alone.
+    scale: f64,
+    /// How many leading messages have nothing unmeasured.
+    measured_messages: usize,
     /// The position of the present turn's input.
     pub(super) turn_start: usize,
     can_recall: bool,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub(super) struct Facts {
     pub(super) turn: u32,
-    pub(super) weight: Weight,
+    weight: Weight,
+    /// The message and its tokens before its results were first cut.
+    whole: Option<Box<(Message, u64)>>,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Weight {
-    measured: u64,
+struct Weight {
+    units: f64,
     unmeasured: u64,
 }
 
 impl Weight {
-    pub(super) fn total(self) -> u64 {
-        self.measured + self.unmeasured
+    fn of_bytes(unmeasured: u64) -> Self {
+        Self { units: 0.0, unmeasured }
+    }
+
+    fn tokens(self, scale: f64) -> u64 {
+        (self.units * scale).round() as u64 + self.unmeasured
     }
 }
 
@@ -51,11 +63,8 @@ impl Window {
     /// An empty window after `fixed_bytes` of system prompt and tools. With `can_recall`, the model
     /// is told where to find what is cut.
     pub fn new(fixed_bytes: u64, can_recall: bool) -> Self {
-        Self {
-            fixed: Weight { measured: 0, unmeasured: fixed_bytes },
-            can_recall,
-            ..Self::default()
-        }
+        let fixed = Weight::of_bytes(fixed_bytes);
+        Self { fixed, total: fixed, scale: 1.0, can_recall, ..Self::default() }
     }
 
     /// The messages.
@@ -72,41 +81,85 @@ impl Window {
     pub fn drop_turn(&mut self) {
         self.messages.truncate(self.turn_start);
         self.facts.truncate(self.turn_start);
+        self.add_up();
     }
 
     /// Adds a message of `turn`.
     pub fn push(&mut self, turn: u32, message: Message) {
-        self.facts
-            .push(Facts { turn, weight: Weight { measured: 0, unmeasured: bound_of(&message) } });
+        let weight = Weight::of_bytes(bound_of(&message));
+        self.total.unmeasured += weight.unmeasured;
+        self.facts.push(Facts { turn, weight, whole: None });
         self.messages.push(message);
     }
 
     /// Notes that the system prompt has grown by `bytes`.
     pub fn add_fixed(&mut self, bytes: u64) {
         self.fixed.unmeasured += bytes;
+        self.total.unmeasured += bytes;
+    }
+
+    /// Notes that the system prompt and the tools are others now, of `bytes`.
+    pub fn set_fixed(&mut self, bytes: u64) {
+        self.fixed = Weight::of_bytes(bytes);
+        self.add_up();
     }
 
     /// The size of a request, as the tokens that have been measured and the bytes that have not.
     pub fn size(&self) -> (u64, u64) {
-        let weights = self.facts.iter().map(|facts| facts.weight).chain([self.fixed]);
-        weights.fold((0, 0), |(measured, unmeasured), it| {
-            (measured + it.measured, unmeasured + it.unmeasured)
-        })
+        ((self.total.units * self.scale).round() as u64, self.total.unmeasured)
     }
 
     /// Takes in that a request with the present messages had `tokens`.
     pub fn measure(&mut self, tokens: u64) {
-        let (measured, unmeasured) = self.size();
+        let (tokens, (measured, unmeasured)) = (tokens.clamp(1, u32::MAX.into()), self.size());
         // What is new takes the growth, within reason; then all is scaled to the total.
-        let new_share =
+        let share =
             (tokens.saturating_sub(measured) as f64 / unmeasured.max(1) as f64).clamp(0.1, 1.0);
-        let scale = tokens.min(u32::MAX.into()) as f64
-            / (measured as f64 + new_share * unmeasured as f64).max(1.0);
-        for weight in self.facts.iter_mut().map(|facts| &mut facts.weight).chain([&mut self.fixed])
-        {
-            let estimate = (weight.measured as f64 + new_share * weight.unmeasured as f64) * scale;
-            *weight = Weight { measured: estimate.round() as u64, unmeasured: 0 };
+        let units_per_byte = share / self.scale;
+        let new = self.facts[self.measured_messages..].iter_mut().map(|facts| &mut facts.weight);
+        for weight in new.chain([&mut self.fixed, &mut self.total]) {
+            weight.units += std::mem::take(&mut weight.unmeasured) as f64 * units_per_byte;
         }
+        self.measured_messages = self.facts.len();
+        self.scale = tokens as f64 / self.total.units.max(f64::MIN_POSITIVE);
+        if !(1e-100..1e100).contains(&self.scale) {
+            let weights = self.facts.iter_mut().map(|facts| &mut facts.weight);
+            weights.chain([&mut self.fixed]).for_each(|weight| weight.units *= self.scale);
+            self.scale = 1.0;
+            self.add_up();
+        }
+    }
+
+    /// The tokens of the messages at `positions`.
+    pub(super) fn weight(&self, positions: impl Iterator<Item = usize>) -> u64 {
+        positions.map(|position| self.facts[position].weight.tokens(self.scale)).sum()
+    }
+
+    pub(super) fn fixed_weight(&self) -> u64 {
+        self.fixed.tokens(self.scale)
+    }
+
+    /// The messages before `end`, with their tool results whole again.
+    pub(super) fn uncut(&self, end: usize) -> Self {
+        let mut uncut = Self::new(0, false);
+        for (message, facts) in self.messages.iter().zip(&self.facts).take(end) {
+            let present = || (message.clone(), facts.weight.tokens(self.scale));
+            let (message, tokens) = facts.whole.as_deref().cloned().unwrap_or_else(present);
+            let weight = Weight { units: tokens as f64, unmeasured: 0 };
+            uncut.messages.push(message);
+            uncut.facts.push(Facts { turn: facts.turn, weight, whole: None });
+        }
+        uncut
+    }
+
+    /// Brings the sums up to date after earlier weights changed.
+    fn add_up(&mut self) {
+        let weights = || self.facts.iter().map(|facts| facts.weight);
+        self.measured_messages = weights().take_while(|weight| weight.unmeasured == 0).count();
+        self.total = weights().fold(self.fixed, |sum, weight| Weight {
+            units: sum.units + weight.units,
+            unmeasured: sum.unmeasured + weight.unmeasured,
+        });
     }
 
     /// Carries out `compression`, and returns how many leading messages it left as they were.
@@ -117,13 +170,14 @@ impl Window {
                 intact = intact.min(*position);
             }
         }
-        match &compression.summary {
-            Some(summary) if summary.before <= self.messages.len() => {
-                self.summarise(summary);
-                0
-            }
-            _ => intact,
+        if let Some(summary) =
+            compression.summary.as_ref().filter(|it| it.before <= self.messages.len())
+        {
+            self.summarise(summary);
+            intact = 0;
         }
+        self.add_up();
+        intact
     }
 
     /// Cuts each result of one message to `keep` bytes, and says whether any was longer.
@@ -153,14 +207,13 @@ impl Window {
         });
         let (old_bound, shrunk) = (bound_of(message), Message::new(Role::Tool, results));
         // What is kept may be denser than the whole was, so it counts double.
-        let share = |tokens: u64| {
-            tokens.min(tokens.saturating_mul(2 * bound_of(&shrunk)) / old_bound.max(1))
-        };
+        let share = (2.0 * bound_of(&shrunk) as f64 / old_bound.max(1) as f64).min(1.0);
+        let whole = (std::mem::replace(message, shrunk), facts.weight.tokens(self.scale));
+        facts.whole.get_or_insert_with(|| Box::new(whole));
         facts.weight = Weight {
-            measured: share(facts.weight.measured),
-            unmeasured: facts.weight.unmeasured.min(bound_of(&shrunk)),
+            units: facts.weight.units * share,
+            unmeasured: facts.weight.unmeasured.min(bound_of(message)),
         };
-        *message = shrunk;
         true
     }
 

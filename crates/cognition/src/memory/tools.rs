@@ -45,9 +45,9 @@ pub(super) fn all(memory: &Memory) -> Vec<Arc<dyn Tool>> {
     let search = tool::from_fn("search_memory", SEARCH, move |call| search(b.clone(), call));
     let forget = tool::from_fn("forget", FORGET, move |call| forget(c.clone(), call));
     vec![
-        Arc::new(remember.safe_to_repeat()),
-        Arc::new(search.safe_to_repeat()),
-        Arc::new(forget.safe_to_repeat()),
+        Arc::new(remember.safe_to_repeat().built_in()),
+        Arc::new(search.safe_to_repeat().built_in()),
+        Arc::new(forget.safe_to_repeat().built_in()),
     ]
 }
 

@@ -3,7 +3,7 @@
 use super::{Ask, Budget, BudgetExhausted, Cap, Grant, Spend};
 use crate::Money;
 
-/// A tree of accounts. Whatever is held or spent in one counts in all its ancestors.
+/// Accounts within each other. Whatever is held or spent in one counts once in each that it is in.
 #[derive(Debug, Default)]
 pub(super) struct Book {
     accounts: Vec<Account>,
@@ -14,7 +14,8 @@ pub(super) struct AccountId(usize);
 
 #[derive(Debug)]
 struct Account {
-    parent: Option<AccountId>,
+    /// Those that it is in, directly or not, the nearest first.
+    ancestors: Vec<AccountId>,
     budget: Budget,
     spent: Spend,
     held: Spend,
@@ -28,9 +29,17 @@ pub(super) enum Decision {
 }
 
 impl Book {
-    pub(super) fn open(&mut self, parent: Option<AccountId>, budget: Budget) -> AccountId {
-        let (spent, held) = Default::default();
-        self.accounts.push(Account { parent, budget, spent, held });
+    /// `spent` counts in the new account alone.
+    pub(super) fn open(
+        &mut self,
+        parents: &[AccountId],
+        budget: Budget,
+        spent: Spend,
+    ) -> AccountId {
+        let mut ancestors: Vec<_> = parents.iter().flat_map(|parent| self.path(*parent)).collect();
+        ancestors.sort_by_key(|id| std::cmp::Reverse(id.0));
+        ancestors.dedup();
+        self.accounts.push(Account { ancestors, budget, spent, held: Spend::default() });
         AccountId(self.accounts.len() - 1)
     }
 
@@ -44,16 +53,17 @@ impl Book {
 
     /// The account and its ancestors.
     pub(super) fn path(&self, id: AccountId) -> impl Iterator<Item = AccountId> {
-        std::iter::successors(Some(id), |id| self.accounts[id.0].parent)
+        [id].into_iter().chain(self.accounts[id.0].ancestors.iter().copied())
     }
 
     pub(super) fn is_root(&self, id: AccountId) -> bool {
-        self.accounts[id.0].parent.is_none()
+        self.accounts[id.0].ancestors.is_empty()
     }
 
     pub(super) fn decide(&self, id: AccountId, ask: &Ask) -> Decision {
         let accounts = || self.path(id).map(|id| (id, &self.accounts[id.0]));
-        let dollars_left = accounts().filter_map(|(_, account)| account.dollars_left()).min();
+        let dollars_left =
+            accounts().filter_map(|(_, it)| it.dollars_left()).chain(ask.max_cost).min();
         let grant = |output_tokens| {
             let priced = ask.price.map(|price| price.worst_case(ask.input_tokens, output_tokens));
             let all_that_is_left = dollars_left.map(|left| left.max(Money::from_nanos(1)));
@@ -73,7 +83,9 @@ impl Book {
                 .filter(|(_, account)| account.held.calls == 0)
                 .all(|(_, account)| account.lack(account.spent, &grant(output_tokens)).is_none())
         };
-        let grant = grant(highest(ask.min_output_tokens, ask.output_tokens, idle_accounts_allow));
+        let allowed = highest(ask.min_output_tokens, ask.output_tokens, idle_accounts_allow);
+        let lowered_by = (allowed < ask.output_tokens).then(|| refusal(allowed + 1)).flatten();
+        let grant = Grant { lowered_by, ..grant(allowed) };
         let full: Vec<AccountId> = accounts()
             .filter(|(_, account)| account.lack(account.spent + account.held, &grant).is_some())
             .map(|(id, _)| id)
@@ -94,10 +106,10 @@ impl Book {
     }
 
     fn update(&mut self, id: AccountId, change: impl Fn(&mut Account)) {
-        let mut next = Some(id);
-        while let Some(id) = next {
-            change(&mut self.accounts[id.0]);
-            next = self.accounts[id.0].parent;
+        change(&mut self.accounts[id.0]);
+        for position in 0..self.accounts[id.0].ancestors.len() {
+            let ancestor = self.accounts[id.0].ancestors[position];
+            change(&mut self.accounts[ancestor.0]);
         }
     }
 }
@@ -111,7 +123,8 @@ impl Budget {
         held: Spend,
         ask: &Ask,
     ) -> Result<Option<Grant>, BudgetExhausted> {
-        let book = Book { accounts: vec![Account { parent: None, budget: *self, spent, held }] };
+        let book =
+            Book { accounts: vec![Account { ancestors: Vec::new(), budget: *self, spent, held }] };
         match book.decide(AccountId(0), ask) {
             Decision::Grant(grant) => Ok(Some(grant)),
             Decision::Wait(_) => Ok(None),

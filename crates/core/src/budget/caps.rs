@@ -99,6 +99,17 @@ impl Budget {
         self.max_millis.map(Duration::from_millis)
     }
 
+    /// The size of `cap`, in its unit.
+    pub fn limit(&self, cap: Cap) -> Option<u64> {
+        match cap {
+            Cap::Tokens => self.max_tokens,
+            Cap::Cost => self.max_cost.map(Money::nanos),
+            Cap::Calls => self.max_calls,
+            Cap::Time => self.max_millis,
+            Cap::Other => None,
+        }
+    }
+
     /// What is left of each cap after `spent`. Wall time is unchanged.
     #[must_use]
     pub fn less(self, spent: Spend) -> Self {
@@ -128,14 +139,8 @@ impl Budget {
 
 impl fmt::Display for Budget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let caps = [
-            (Cap::Tokens, self.max_tokens),
-            (Cap::Cost, self.max_cost.map(Money::nanos)),
-            (Cap::Calls, self.max_calls),
-            (Cap::Time, self.max_millis),
-        ];
-        let set: Vec<String> =
-            caps.iter().filter_map(|(cap, max)| Some(cap.show((*max)?))).collect();
+        let caps = [Cap::Tokens, Cap::Cost, Cap::Calls, Cap::Time].into_iter();
+        let set: Vec<String> = caps.filter_map(|cap| Some(cap.show(self.limit(cap)?))).collect();
         if set.is_empty() { f.write_str("unlimited") } else { f.write_str(&set.join(", ")) }
     }
 }
@@ -153,6 +158,9 @@ pub enum Cap {
     Calls,
     /// Milliseconds of wall time.
     Time,
+    /// A cap that only a later release knows.
+    #[serde(other)]
+    Other,
 }
 
 impl Cap {
@@ -163,6 +171,7 @@ impl Cap {
             Self::Calls if amount == 1 => "1 call".to_owned(),
             Self::Calls => format!("{} calls", grouped(amount)),
             Self::Time => format!("{} s", amount as f64 / 1_000.0),
+            Self::Other => grouped(amount),
         }
     }
 
@@ -172,6 +181,7 @@ impl Cap {
             Self::Cost => "max_cost_usd",
             Self::Calls => "max_calls",
             Self::Time => "max_seconds",
+            Self::Other => "budget",
         }
     }
 }
@@ -190,12 +200,24 @@ pub struct BudgetExhausted {
     pub needed: u64,
 }
 
+impl BudgetExhausted {
+    /// The cap and the next step, for a sentence about something that the cap did.
+    #[doc(hidden)]
+    pub fn limit_and_advice(&self) -> String {
+        format!(
+            "the budget of {}; raise `{}` to go on",
+            self.cap.show(self.limit),
+            self.cap.setting()
+        )
+    }
+}
+
 impl fmt::Display for BudgetExhausted {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { cap, limit, spent, needed } = *self;
         write!(f, "the budget of {} ", cap.show(limit))?;
         match cap {
-            Cap::Calls | Cap::Time => f.write_str("is used up")?,
+            Cap::Calls | Cap::Time | Cap::Other => f.write_str("is used up")?,
             Cap::Tokens | Cap::Cost => write!(
                 f,
                 "has {} left and the next call must hold {}",

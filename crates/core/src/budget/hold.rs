@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Spend;
+use super::{BudgetExhausted, Spend};
 use crate::{Money, Price, Usage};
 
 /// The worst case that an attempt asks to hold.
@@ -19,6 +19,8 @@ pub struct Ask {
     pub min_output_tokens: u64,
     /// The model's price. Without one, the attempt holds all the dollars that are left.
     pub price: Option<Price>,
+    /// The most dollars that an attempt without a price may hold, where another account limits it.
+    pub max_cost: Option<Money>,
 }
 
 impl Ask {
@@ -28,7 +30,7 @@ impl Ask {
     /// An attempt on a model with no known price.
     pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
         let min_output_tokens = output_tokens.min(Self::USEFUL_OUTPUT_TOKENS);
-        Self { input_tokens, output_tokens, min_output_tokens, price: None }
+        Self { input_tokens, output_tokens, min_output_tokens, price: None, max_cost: None }
     }
 
     /// Sets the price.
@@ -49,6 +51,10 @@ pub struct Grant {
     /// The dollars; `None` where there is neither a price nor a dollar cap.
     #[serde(default, rename = "cost_nanos", skip_serializing_if = "Option::is_none")]
     pub cost: Option<Money>,
+    /// The cap that left less output than was asked for, if one did.
+    #[new(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lowered_by: Option<BudgetExhausted>,
 }
 
 impl Grant {

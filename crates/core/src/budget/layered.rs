@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio::time::Instant;
 
-use super::{Ask, Budget, BudgetExhausted, Grant, Hold, Ledger, Spend};
+use super::{Ask, Budget, BudgetExhausted, Grant, Hold, Ledger, MemoryLedger, Spend};
 use crate::Error;
 
 /// A [`Ledger`] that takes each hold in its own account and then in an outer one, which may be
@@ -44,19 +44,30 @@ impl Drop for Unused {
 #[async_trait]
 impl Ledger for Layered {
     async fn hold(&self, mut ask: Ask, on_wait: &(dyn Fn() + Sync)) -> Result<Hold, Error> {
+        // An attempt without a price holds all that is left, which is the least of the two.
+        ask.max_cost = ask.max_cost.into_iter().chain(self.outer.budget().max_cost()).min();
         let own = self.own.hold(ask, on_wait).await?;
         let (allowed, mut own) = (own.grant(), Unused(Some(own)));
-        ask.output_tokens = allowed.output_tokens;
+        (ask.output_tokens, ask.max_cost) = (allowed.output_tokens, allowed.cost);
         let outer = self.outer.hold(ask, on_wait).await?;
 
         let cost = allowed.cost.into_iter().chain(outer.grant().cost).min();
-        let grant = Grant { cost, ..outer.grant() };
+        let lowered_by = outer.grant().lowered_by.or(allowed.lowered_by);
+        let grant = Grant { cost, lowered_by, ..outer.grant() };
         let holds = own.0.take().into_iter().chain([outer]);
         Ok(Hold::new(&ask, grant, move |charge| holds.for_each(|hold| hold.settle(charge))))
     }
 
     fn carve(&self, budget: Budget) -> Arc<dyn Ledger> {
         Arc::new(Self { own: self.own.carve(budget), ..self.clone() })
+    }
+
+    fn carve_joined(&self, budget: Budget, spent: Spend, other: &dyn Ledger) -> Arc<dyn Ledger> {
+        Arc::new(Self { own: self.own.carve_joined(budget, spent, other), ..self.clone() })
+    }
+
+    fn in_memory(&self) -> Option<&MemoryLedger> {
+        self.own.in_memory()
     }
 
     fn restore(&self, spend: Spend) {

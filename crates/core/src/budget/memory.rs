@@ -1,9 +1,10 @@
 //! The ledger of one process.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
@@ -39,16 +40,12 @@ impl MemoryLedger {
     /// Opens an account. Its wall time starts now.
     pub fn new(budget: Budget) -> Self {
         let mut state = State::default();
-        let account = state.book.open(None, budget);
+        let account = state.book.open(&[], budget, Spend::default());
         Self { state: Arc::new(Mutex::new(state)), account, budget, deadline: deadline_of(budget) }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn close(&self, grant: &Grant, charge: Spend) {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         state.book.unreserve(self.account, grant);
         state.book.charge(self.account, charge);
         state.serve();
@@ -109,7 +106,7 @@ impl Drop for Ticket<'_> {
             return;
         }
         self.verdict.close();
-        let mut state = self.ledger.state();
+        let mut state = self.ledger.state.lock();
         if let Ok(Ok(grant)) = self.verdict.try_recv() {
             state.book.unreserve(self.ledger.account, &grant);
         }
@@ -128,7 +125,7 @@ impl Ledger for MemoryLedger {
         let (sender, verdict) = oneshot::channel();
         let mut ticket = Ticket { ledger: self, verdict, answered: false };
         {
-            let mut state = self.state();
+            let mut state = self.state.lock();
             state.queue.push_back(Waiter { account: self.account, ask, verdict: sender });
             state.serve();
         }
@@ -150,20 +147,27 @@ impl Ledger for MemoryLedger {
     }
 
     fn carve(&self, budget: Budget) -> Arc<dyn Ledger> {
+        self.carve_joined(budget, Spend::default(), self)
+    }
+
+    fn carve_joined(&self, budget: Budget, spent: Spend, other: &dyn Ledger) -> Arc<dyn Ledger> {
+        let other =
+            other.in_memory().filter(|it| Arc::ptr_eq(&it.state, &self.state)).unwrap_or(self);
+        let deadlines = [self.deadline, other.deadline, deadline_of(budget)];
         Arc::new(Self {
             state: Arc::clone(&self.state),
-            account: self.state().book.open(Some(self.account), budget),
-            budget: budget.tightest(self.budget),
-            deadline: self
-                .deadline
-                .into_iter()
-                .chain(deadline_of(budget))
-                .min_by_key(|(at, _)| *at),
+            account: self.state.lock().book.open(&[self.account, other.account], budget, spent),
+            budget: budget.tightest(self.budget).tightest(other.budget),
+            deadline: deadlines.into_iter().flatten().min_by_key(|(at, _)| *at),
         })
     }
 
+    fn in_memory(&self) -> Option<&MemoryLedger> {
+        Some(self)
+    }
+
     fn restore(&self, spend: Spend) {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         state.book.charge(self.account, spend);
         state.serve();
     }
@@ -173,11 +177,11 @@ impl Ledger for MemoryLedger {
     }
 
     fn spent(&self) -> Spend {
-        self.state().book.spent(self.account)
+        self.state.lock().book.spent(self.account)
     }
 
     fn held(&self) -> Spend {
-        self.state().book.held(self.account)
+        self.state.lock().book.held(self.account)
     }
 
     fn deadline(&self) -> Option<(Instant, BudgetExhausted)> {

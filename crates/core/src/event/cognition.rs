@@ -2,6 +2,7 @@
 
 use derive_new::new;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 /// Text that stays in every request of one agent.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,6 +65,9 @@ pub enum Cognition {
     Recalled(u32),
     /// The conversation was made smaller.
     Compressed(Compression),
+    /// One of a later release, as it is stored.
+    #[serde(untagged)]
+    Unknown(Value),
 }
 
 /// How a conversation was made smaller. Positions count its messages before the change, from 0.

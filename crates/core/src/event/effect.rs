@@ -12,7 +12,8 @@ use crate::budget::Grant;
 use crate::model::OutputSchema;
 use crate::shared::Draft;
 use crate::{
-    ChannelMessage, Error, Finish, Message, ModelError, Spend, ToolCall, ToolResult, Usage,
+    BudgetExhausted, ChannelMessage, Error, Finish, Message, ModelError, Spend, ToolCall,
+    ToolResult, Usage,
 };
 
 /// See [`Event::ModelRequested`](super::Event::ModelRequested). It holds only what the request
@@ -113,6 +114,10 @@ pub struct ModelReplied {
     #[new(default)]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reused: Option<Spend>,
+    /// The cap that lowered the output limit, if the reply ran into that limit.
+    #[new(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cut_by: Option<BudgetExhausted>,
 }
 
 impl ModelReplied {
@@ -229,6 +234,9 @@ pub enum SharedOp {
         /// What tells it from others of that name.
         input: Value,
     },
+    /// One of a later release, as it is stored.
+    #[serde(untagged)]
+    Unknown(Value),
 }
 
 /// Keeps an expected `null` apart from an expected absence.
@@ -267,4 +275,7 @@ pub enum SharedOutcome {
     Failed(Error),
     /// The caller stopped waiting.
     Abandoned,
+    /// One of a later release, as it is stored.
+    #[serde(untagged)]
+    Unknown(Value),
 }

@@ -1,7 +1,9 @@
 //! Events of hooks and approvals.
 
 use derive_new::new;
-use serde::{Deserialize, Serialize};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
 
 use crate::approval::{Question, Response};
 use crate::hook::{Decision, Enforcement, Phase};
@@ -17,11 +19,21 @@ pub struct HookDecided {
     /// What it looked at, such as `start`, `input` or `tool shell`.
     pub subject: String,
     /// What it said. A failure is a block with the class `failure`.
+    #[serde(deserialize_with = "or_default")]
     pub decision: Decision,
     /// The agent's mode.
+    #[serde(deserialize_with = "or_default")]
     pub mode: Enforcement,
     /// What followed.
     pub consequence: Consequence,
+}
+
+/// Reads a value of a later release as the default. The types themselves stay strict, since users
+/// write them too.
+fn or_default<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(
+    from: D,
+) -> Result<T, D::Error> {
+    Ok(serde_json::from_value(Value::deserialize(from)?).unwrap_or_default())
 }
 
 /// What followed from a hook's decision.
@@ -39,6 +51,9 @@ pub enum Consequence {
     Asked,
     /// It was stopped.
     Blocked,
+    /// Something that only a later release knows.
+    #[serde(other)]
+    Other,
 }
 
 /// See [`Event::Asked`](super::Event::Asked).

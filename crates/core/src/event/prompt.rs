@@ -107,6 +107,9 @@ impl fmt::Display for Prompt {
                         let label = if result.is_error { "error" } else { "result" };
                         writeln!(f, "[{label} {}]\n{}", result.name, result.content)?;
                     }
+                    Part::Unknown(stored) => {
+                        writeln!(f, "[{speaker}, of a later release] {stored}")?
+                    }
                 }
             }
         }

@@ -1,6 +1,8 @@
 //! Events that frame a run and its turns.
 
+use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Not;
 use std::sync::Arc;
 
 use derive_new::new;
@@ -8,6 +10,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{Budget, Error, Message, Spend, ToolSpec};
+
+const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
 /// See [`Event::RunStarted`](super::Event::RunStarted).
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, new)]
@@ -27,6 +31,23 @@ pub struct RunStarted {
     /// Whatever the orchestrating code needs to start again, such as a team and its request.
     #[serde(default, skip_serializing_if = "Value::is_null")]
     pub input: Value,
+    /// The release of folkmoot that wrote this and the following records; `None` for 0.1.0.
+    #[new(value = "Some(RELEASE.to_owned())")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
+}
+
+impl RunStarted {
+    /// Takes in the caps, model and input of a resume.
+    #[doc(hidden)]
+    pub fn apply(&mut self, event: &super::Event) {
+        if let super::Event::Resumed(resumed) = event {
+            (self.budget, self.model) = (resumed.budget, resumed.model.clone());
+            if !resumed.input.is_null() {
+                self.input = resumed.input.clone();
+            }
+        }
+    }
 }
 
 /// Where a fork came from.
@@ -43,17 +64,39 @@ pub struct Parent {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, new)]
 #[non_exhaustive]
 pub struct Resumed {
-    /// The last record that still stands. Those between it and this one are superseded.
+    /// The records between this one and the resume are withdrawn. Only release 0.1.0 left any
+    /// between them; later ones write [`Revised`].
     pub kept: u64,
     /// The caps from here on.
     pub budget: Budget,
     /// The model of agents that name none, from here on.
     pub model: Option<String>,
-    /// Spend that the standing records do not show: superseded calls, and calls left in doubt.
+    /// Spend that the standing records do not show: calls taken back, and calls left in doubt.
     pub carried: Vec<Carried>,
     /// What takes the place of [`RunStarted::input`], if it changed.
     #[serde(default, skip_serializing_if = "Value::is_null")]
     pub input: Value,
+    /// The release of folkmoot that wrote this and the following records; `None` for 0.1.0.
+    #[new(value = "Some(RELEASE.to_owned())")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
+}
+
+/// See [`Event::Revised`](super::Event::Revised). Each pair is the first and the last `seq` of a
+/// span of earlier records.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Revised {
+    /// Records that no longer stand, such as the refusal that stopped a turn which now goes on.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub withdrawn: Vec<(u64, u64)>,
+    /// Work that the run has not asked for again, such as a verdict on an unfinished debate.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub set_aside: Vec<(u64, u64)>,
+    /// Work that was set aside and is asked for after all. It stands again, and counts as done here.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub restored: Vec<(u64, u64)>,
 }
 
 /// One agent's share of [`Resumed::carried`].
@@ -86,6 +129,14 @@ pub struct AgentAdded {
     #[new(default)]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub context_window: Option<u64>,
+    /// How many model calls one send may make while the model calls tools.
+    #[new(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_steps: Option<u32>,
+    /// Whatever else its user chose that shapes its turns, by name, such as a prompt template.
+    #[new(default)]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub settings: BTreeMap<String, String>,
 }
 
 /// See [`Event::TurnStarted`](super::Event::TurnStarted).
@@ -99,6 +150,26 @@ pub struct TurnStarted {
     /// The window that its requests were kept within, if one was known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub context_window: Option<u64>,
+    /// The key that the send was given, such as `debate/round-2`.
+    #[new(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    /// A digest of what `input` was made from, where that is not the caller's text alone.
+    #[new(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<String>,
+    /// Whether a fork took the turn from its parent.
+    #[new(default)]
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub reused: bool,
+}
+
+/// See [`Event::TurnRejected`](super::Event::TurnRejected).
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, new)]
+#[non_exhaustive]
+pub struct TurnRejected {
+    /// Why.
+    pub reason: String,
 }
 
 /// See [`Event::RepairAsked`](super::Event::RepairAsked).
@@ -133,6 +204,9 @@ pub enum Ending {
     Interrupted(Error),
     /// The caller dropped it, as `select!` does with the slower branch.
     Abandoned,
+    /// One of a later release, as it is stored.
+    #[serde(untagged)]
+    Unknown(Value),
 }
 
 impl Ending {
@@ -140,7 +214,7 @@ impl Ending {
     pub fn error(&self) -> Option<&Error> {
         match self {
             Self::Failed(error) | Self::Interrupted(error) => Some(error),
-            Self::Answered | Self::Abandoned => None,
+            Self::Answered | Self::Abandoned | Self::Unknown(_) => None,
         }
     }
 
@@ -150,6 +224,7 @@ impl Ending {
             Self::Answered => Status::Completed,
             Self::Failed(error) | Self::Interrupted(error) => Status::of(error),
             Self::Abandoned => Status::Cancelled,
+            Self::Unknown(_) => Status::Failed,
         }
     }
 }
@@ -176,6 +251,10 @@ pub struct RunFinished {
     pub error: Option<String>,
     /// All that it was charged, across resumes.
     pub spend: Spend,
+    /// The error that stopped it, if one did. A resume tries again what ended in this.
+    #[new(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Error>,
 }
 
 /// How a run or a step ended.

@@ -2,7 +2,8 @@
 
 use std::any::Any;
 use std::fmt;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use parking_lot::Mutex;
 
 /// Room for what a model has worked out about a conversation, such as its JSON so far. It lives as
 /// long as the conversation. Earlier messages may change meanwhile, so check before relying on it.
@@ -12,15 +13,11 @@ pub struct Memo(Mutex<Option<Box<dyn Any + Send>>>);
 impl Memo {
     /// Lends the `T` that is kept here, or else a new one, which takes the place of anything else.
     pub fn with<T: Any + Default + Send, R>(&self, work: impl FnOnce(&mut T) -> R) -> R {
-        let taken = self.slot().take();
+        let taken = self.0.lock().take();
         let mut kept = taken.and_then(|any| any.downcast::<T>().ok()).unwrap_or_default();
         let result = work(&mut kept);
-        *self.slot() = Some(kept);
+        *self.0.lock() = Some(kept);
         result
-    }
-
-    fn slot(&self) -> MutexGuard<'_, Option<Box<dyn Any + Send>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -55,7 +55,8 @@ export function runActions(reload) {
         h("a.button", { href: link(["hooks"], { run: run.id }) }, icon("shield"), "Hooks"),
         button("Compare", () => attempt.run(() => compare(run)), { glyph: "columns" }),
         button("Export", () => attempt.run(() => download(run)), { glyph: "download" }),
-        run.state === "running" && button("Cancel run", cancel, { glyph: "stop", kind: "danger" }),
+        ["running", "waiting"].includes(run.state) &&
+          button("Cancel run", cancel, { glyph: "stop", kind: "danger" }),
         isStopped &&
           !obstacleTo(run) &&
           button("Resume", () => resume(run), { glyph: "play", kind: "primary" }),

@@ -107,10 +107,13 @@ pub(super) async fn fork(
 pub(super) async fn cancel(State(app): Shared, Id(id): Id) -> Result<Accepted> {
     blocking(move || {
         let run = Found::of(&app, &id)?;
-        if run.state != RunState::Running {
-            return Err(run.refusal("there is nothing to cancel"));
+        match run.state {
+            RunState::Running => run.trace.request_cancel()?,
+            RunState::Ended(folkmoot::Status::Waiting) => {
+                drop(Handle::current().block_on(app.config.cancel_run(&run.trace, false))?)
+            }
+            _ => return Err(run.refusal("there is nothing to cancel")),
         }
-        run.trace.request_cancel()?;
         Ok(accepted(&run.id))
     })
     .await
@@ -149,6 +152,9 @@ pub(super) async fn respond(
 
 pub(super) fn expect_fit(question: &Question, response: &Response) -> Result<()> {
     match (question.is_permission, response) {
+        (_, Response::Unknown(_)) => Err(Problem::bad_input(
+            r#"a response is "approve", {"deny": REASON} or {"text": ANSWER}"#,
+        )),
         (true, Response::Text(_)) => Err(Problem::bad_input("this question wants a yes or a no")),
         (false, Response::Approve) => Err(Problem::bad_input("this question wants text")),
         _ => Ok(()),
@@ -170,7 +176,7 @@ impl Found {
             id: story.facts.id.clone(),
             trace,
             state,
-            questions: story.questions.clone(),
+            questions: story.questions().to_vec(),
         })
     }
 

@@ -32,7 +32,7 @@ pub(super) async fn list(
 }
 
 pub(super) async fn cancel(State(app): Shared, Id(id): Id) -> Result<Json<Task>> {
-    Ok(Json(app.hub().await?.cancel(&id).await?))
+    Ok(Json(app.config.cancel_task(&id).await?))
 }
 
 pub(super) async fn respond(

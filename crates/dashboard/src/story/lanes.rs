@@ -3,10 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use folkmoot::journal::Tally;
 use folkmoot::{Enforcement, Event, Record, Spend};
 use serde::Serialize;
-
-use super::bill::Bill;
 
 const MAX_LANES: usize = 100;
 /// Spans are merged until a lane has about this many at most.
@@ -116,12 +115,12 @@ impl Lanes {
     }
 
     /// The lanes as they are drawn, in a size that does not grow with the run.
-    pub(super) fn drawn(&self, elapsed_ms: u64, bill: &Bill) -> Vec<Lane> {
+    pub(super) fn drawn(&self, elapsed_ms: u64, tally: &Tally) -> Vec<Lane> {
         let draw = |(lane, _): &(Lane, _)| Lane {
             agent: Arc::clone(&lane.agent),
             model: lane.model.clone(),
             enforcement: lane.enforcement,
-            spent: bill.of(&lane.agent),
+            spent: tally.by_agent().get(&lane.agent).copied().unwrap_or_default(),
             spans: merged(&lane.spans, elapsed_ms / MAX_SPANS + 1),
         };
         self.lanes.iter().take(MAX_LANES).map(draw).collect()

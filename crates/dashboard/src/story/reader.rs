@@ -1,8 +1,6 @@
 //! Keeping a story up to date with its trace file.
 
-use std::ops::Range;
-
-use folkmoot::Event;
+use folkmoot::journal::Revisions;
 use folkmoot::trace::{Records, Trace, TraceError};
 
 use super::Story;
@@ -11,15 +9,22 @@ use super::Story;
 pub(crate) struct Reader {
     trace: Trace,
     records: Records,
-    /// The records that resumes have taken back. Each range ends at its resume.
-    superseded: Vec<Range<u64>>,
+    revisions: Revisions,
+    /// The last record that `revisions` has taken in.
+    revised_until: u64,
     story: Story,
 }
 
 impl Reader {
     pub(crate) fn new(trace: Trace) -> Result<Self, TraceError> {
         let records = trace.records()?;
-        Ok(Self { trace, records, superseded: Vec::new(), story: Story::default() })
+        Ok(Self {
+            trace,
+            records,
+            revisions: Revisions::default(),
+            revised_until: 0,
+            story: Story::default(),
+        })
     }
 
     /// The story, with what the file has gained. A damaged line ends it, and is told in it.
@@ -32,7 +37,7 @@ impl Reader {
 
     /// Says whether a resume took back records that were already folded in.
     fn read_on(&mut self) -> bool {
-        let known = self.superseded.len();
+        let known = self.revisions.clone();
         while self.story.damage.is_none() {
             let record = match self.records.poll() {
                 Ok(Some(record)) => record,
@@ -42,15 +47,12 @@ impl Reader {
                 }
                 Ok(None) => break,
             };
-            if let Event::Resumed(resumed) = &record.event {
-                let range = resumed.kept.saturating_add(1)..record.seq;
-                if !self.superseded.contains(&range) {
-                    self.superseded.push(range);
-                }
+            if record.seq > self.revised_until {
+                self.revised_until = record.seq;
+                self.revisions.apply(&record);
             }
-            let stands = !self.superseded.iter().any(|range| range.contains(&record.seq));
-            self.story.take_in(&record, stands);
+            self.story.take_in(record, &self.revisions);
         }
-        self.superseded.len() > known
+        self.revisions != known
     }
 }

@@ -40,15 +40,17 @@ impl Run<'_> {
             })
         };
         let roster: Vec<CrewMember> = self.pool.effect("factory.roster", json!({}), look).await?;
-        let at = Occasion { bench: Bench::GATE, wave: 0, attempt: 1 };
+        let at = Occasion { bench: Bench::GATE, wave: 0, attempt: 1, asked: 0 };
         self.site.check_out(at, self.site.start()).await?;
 
         let plan = self.factory.plan.clone();
         let prompt = prompts::draft(&plan, &roster);
         let agents: Vec<String> = roster.into_iter().map(|member| member.name).collect();
         let schema = OutputSchema::new("plan", schema(&agents));
-        let drafted =
-            planner.extract_with(prompt, schema, move |json| read(json, &plan, &agents)).await;
+        let drafted = planner
+            .keyed("factory/draft", &self.factory.plan.goal)
+            .extract_with(prompt, schema, move |json| read(json, &plan, &agents))
+            .await;
         steps.push(match &drafted {
             Ok(plan) => Step::completed(planner.name(), prompts::outline(&plan.tasks)),
             Err(error) => Step::stopped(planner.name(), error),

@@ -107,23 +107,35 @@ impl<'a> Hearing<'a> {
         let diff = site.diff(tip, merged).await?;
         let topic = prompts::review(&factory.plan, self.jobs, self.at.attempt, diff.as_deref());
 
+        let work = json!([self.at, tip, merged]);
         let mut summary = String::new();
         if reviewers.len() == 1 {
-            self.vote(reviewers, &format!("{topic}\n\n{}", prompts::VOTE)).await?;
+            self.vote(reviewers, &work, &format!("{topic}\n\n{}", prompts::VOTE)).await?;
             self.consensus = Some(1.0);
         } else {
-            summary = self.discuss(reviewers, topic).await?;
+            summary = self.discuss(reviewers, topic, &work).await?;
             let heard = both_ends(&summary, 4_000);
-            self.vote(reviewers, &format!("## The summing-up\n{heard}\n\n{}", prompts::VOTE))
-                .await?;
+            self.vote(
+                reviewers,
+                &json!([work, summary]),
+                &format!("## The summing-up\n{heard}\n\n{}", prompts::VOTE),
+            )
+            .await?;
         }
         Ok(self.objection(&summary))
     }
 
     /// Holds the roundtable, and gives its summary.
-    async fn discuss(&mut self, reviewers: &[Session], topic: String) -> Result<String> {
+    async fn discuss(
+        &mut self,
+        reviewers: &[Session],
+        topic: String,
+        work: &Value,
+    ) -> Result<String> {
         let rounds = self.run.factory.plan.gate.rounds;
-        let table = Roundtable::new(topic, reviewers.iter().cloned()).rounds(rounds);
+        let table = Roundtable::new(topic, reviewers.iter().cloned())
+            .rounds(rounds)
+            .topic_arguments(work.clone());
         let mut meeting = table.open(self.run.pool).await?;
         while let Some(speaker) = meeting.expected().map(str::to_owned) {
             if let Some(answer) = meeting.next_turn().await.transpose() {
@@ -141,7 +153,7 @@ impl<'a> Hearing<'a> {
         Ok(minutes.summary().to_owned())
     }
 
-    async fn vote(&mut self, reviewers: &[Session], prompt: &str) -> Result<()> {
+    async fn vote(&mut self, reviewers: &[Session], arguments: &Value, prompt: &str) -> Result<()> {
         let ids: Vec<&str> = self.jobs.iter().map(|job| job.task.id()).collect();
         let schema = json!({
             "type": "object",
@@ -155,7 +167,11 @@ impl<'a> Hearing<'a> {
         });
         let read = |json| serde_json::from_value::<Vote>(json).map_err(|error| error.to_string());
         let ask = |reviewer: &Session| {
-            reviewer.extract_with(prompt, OutputSchema::new("vote", schema.clone()), read)
+            reviewer.keyed("factory/vote", arguments).extract_with(
+                prompt,
+                OutputSchema::new("vote", schema.clone()),
+                read,
+            )
         };
         let ballots = join_all(reviewers.iter().map(ask)).await;
         self.steps.extend(reviewers.iter().zip(&ballots).map(|(reviewer, ballot)| match ballot {

@@ -4,6 +4,7 @@ use folkmoot_core::{Error, Result};
 use folkmoot_patterns::Step;
 use folkmoot_runtime::Session;
 use serde_json::json;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Run, Stop, prompts};
 use crate::PlanTask;
@@ -13,7 +14,7 @@ pub(super) struct Job {
     pub(super) task: PlanTask,
     session: Session,
     /// Its latest attempt; 0 before the first.
-    at: Occasion,
+    pub(super) at: Occasion,
     /// What its next attempt is to be sent; `None` while its work stands.
     pub(super) prompt: Option<String>,
     /// Its work so far, which the next attempt starts from.
@@ -40,7 +41,7 @@ impl Job {
         Ok(Self {
             task: task.clone(),
             session,
-            at: Occasion { bench, wave, attempt: 0 },
+            at: Occasion { bench, wave, attempt: 0, asked: 0 },
             prompt: None,
             commit: Commit::new(),
             conflict: None,
@@ -54,12 +55,17 @@ impl Job {
         base.clone_into(&mut self.commit);
         while let Some(prompt) = self.prompt.take() {
             self.at.attempt += 1;
+            // A rework answers the task's checks, and so is another when they are.
+            let PlanTask { agent, description, verify, .. } = &self.task;
+            let asked = json!([agent, description, (self.at.attempt > 1).then_some(verify)]);
+            self.at.asked = xxh3_64(asked.to_string().as_bytes());
             self.note(run, "working", "");
             match self.attempt(run, prompt).await {
                 Ok(None) => self.note(run, "passed", ""),
                 Ok(Some(complaint)) => self.send_back(run, "rework", &complaint, prompts::mend)?,
                 Err(error) => {
                     if error.is_agents_own() {
+                        self.session.reject_last_turn(&error.to_string());
                         self.note(run, "failed", &error.to_string());
                         return Err(Stop::Rejected(format!(
                             "task `{}` failed: {error}",
@@ -110,7 +116,7 @@ impl Job {
             self.note(run, "failed", complaint);
             return Err(Stop::Rejected(format!(
                 "task `{}` has no reworks left (`max_reworks` is {}); raise that or change the \
-                 task, and run the plan again. What was wrong last:\n{complaint}",
+                 task, and resume with `--team PLAN`. What was wrong last:\n{complaint}",
                 self.task.id, run.factory.plan.max_reworks
             )));
         }
@@ -130,15 +136,18 @@ impl Job {
     /// What is wrong with the attempt, if anything.
     async fn attempt(&mut self, run: &Run<'_>, prompt: String) -> Result<Option<String>> {
         let (site, at, is_remote) = (&run.site, self.at, self.session.is_remote());
+        let session =
+            self.session.keyed(format!("factory/attempt/{}", json!([at, self.commit])), &());
         let answer = if is_remote {
             site.ship(at, &self.commit).await?;
-            self.session.send(prompt).await
+            session.send(prompt).await
         } else {
             site.check_out(at, &self.commit).await?;
-            run.listed(&self.task, at, self.session.send(prompt)).await
+            run.listed(&self.task, at, session.send(prompt)).await
         };
         self.steps.push(Step::of(self.session.name(), &answer));
         let unfinished = match answer {
+            Ok(answer) if let Some(cap) = answer.cut_by() => return Err(cap.into()),
             Ok(answer) => {
                 answer.text().clone_into(&mut self.report);
                 answer.refusal().map(|reason| format!("You declined the task: {reason}"))

@@ -32,16 +32,20 @@ impl Run<'_> {
         let listing = NewTask::new(SENDER, assignee, description);
         let id = format!("{run}-{}-{}", at.bench.0, at.attempt);
 
-        let (tell, ending) = oneshot::channel();
-        let hold = Box::pin(hold(&self.factory.hub, listing, &id, ending));
-        let mut held = pin!(self.pool.effect("factory.attempt", json!({"at": at}), hold));
         let mut turn = pin!(turn);
-        let answer = tokio::select! {
-            biased;
-            held = &mut held => return held.and(Err(Error::Cancelled)),
-            answer = &mut turn => answer,
+        let (answer, tell, held) = loop {
+            let (tell, ending) = oneshot::channel();
+            let hold = Box::pin(hold(&self.factory.hub, listing.clone(), &id, ending));
+            let mut held = Box::pin(self.pool.effect("factory.attempt", json!({"at": at}), hold));
+            tokio::select! {
+                biased;
+                // The recorded holding has ended, and the turn that a resume goes on with needs another.
+                held = &mut held => held?,
+                answer = &mut turn => break (answer, tell, held),
+            }
         };
         let work = match &answer {
+            Ok(answer) if answer.cut_by().is_some() => Work::released(),
             Ok(answer) => Work::completed(answer.text()).spend(answer.spend()),
             Err(error) if error.is_agents_own() => Work::failed(error.clone()),
             // A resume goes on with this same attempt.

@@ -29,7 +29,8 @@ impl Run<'_> {
             progress.steps.extend(jobs.iter_mut().flat_map(|job| job.steps.drain(..)));
             merged = built?;
 
-            let at = Occasion { bench: Bench::GATE, wave, attempt };
+            let asked = jobs.iter().fold(0, |all: u64, job| all.rotate_left(1) ^ job.at.asked);
+            let at = Occasion { bench: Bench::GATE, wave, attempt, asked };
             let hearing = Hearing::new(self, at, &jobs, &mut progress.steps);
             let Some(objection) = hearing.hold(reviewers, &tip, &merged).await? else { break };
             // One task with no rework left does not stop the others from mending the wave.

@@ -3,7 +3,7 @@
 use folkmoot_core::Result;
 use serde_json::{Value, json};
 
-use super::{Bench, Commit, Occasion, Site, memo};
+use super::{Bench, Commit, Occasion, Site, digest};
 use crate::shipment::{self, Cargo};
 use crate::{Shipment, failure};
 
@@ -42,7 +42,7 @@ impl Site<'_> {
         parent: &str,
         answer: &str,
     ) -> Result<Result<Commit, String>> {
-        let input = json!({"at": at, "parent": parent, "answer": memo::digest(answer)});
+        let input = json!({"at": at, "parent": parent, "answer": digest(answer)});
         self.once("collect", input, async {
             let name = self.name_of(at.bench);
             let Some(patch) = shipment::patch(&self.factory.hub, &name, at.attempt).await? else {

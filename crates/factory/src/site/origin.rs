@@ -5,7 +5,7 @@ use std::path::Path;
 use folkmoot_core::{Env, Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Commit, exists, memo};
+use super::{Commit, digest, exists};
 use crate::git::{self, Git};
 
 #[derive(Serialize, Deserialize)]
@@ -26,7 +26,7 @@ pub(super) struct Checkout {
 impl Origin {
     pub(super) async fn find(env: &Env, dir: &Path, run_id: &str) -> Result<Self> {
         let is_plain = run_id.bytes().all(|byte| byte.is_ascii_alphanumeric());
-        let run = if is_plain { run_id.to_owned() } else { memo::digest(run_id) };
+        let run = if is_plain { run_id.to_owned() } else { digest(run_id) };
         let unusable = |why| Error::Invalid(format!("the folder `{}` {why}", dir.display()));
         Ok(Self { run, checkout: Checkout::find(env, dir).await.map_err(unusable)? })
     }

@@ -9,7 +9,7 @@ use etcetera::BaseStrategy;
 use folkmoot_cognition::memory::Memory;
 use folkmoot_core::remote;
 use folkmoot_core::{Env, ModelError, Secret};
-use folkmoot_providers::http::{HttpProvider, HttpProviderBuilder, named_providers};
+use folkmoot_providers::http::{HttpProvider, HttpProviderBuilder, SharedLimits, named_providers};
 use folkmoot_providers::mock::Mock;
 use folkmoot_runtime::{Runtime, RuntimeBuilder};
 use folkmoot_tasks::Hub;
@@ -30,6 +30,8 @@ pub struct Config {
     env: Env,
     home: PathBuf,
     providers: ProviderTables,
+    /// One count for all runs of this process.
+    limits: SharedLimits,
     hub: Arc<OnceCell<Hub>>,
     #[cfg(feature = "local")]
     on_local_progress: Option<Arc<dyn Fn(folkmoot_local::Progress) + Send + Sync>>,
@@ -73,6 +75,7 @@ impl Config {
             env,
             home: std::path::absolute(&home).unwrap_or(home),
             providers: ProviderTables::new(),
+            limits: SharedLimits::default(),
             hub: Arc::default(),
             #[cfg(feature = "local")]
             on_local_progress: None,
@@ -215,7 +218,7 @@ impl Config {
             )));
         }
         match self.layered(name, own) {
-            Ok(Some(builder)) => Ok(builder),
+            Ok(Some(builder)) => Ok(builder.shared_limits(self.limits.clone())),
             Ok(None) => Err(ModelError::setup(format!(
                 "`{name}` is no provider that takes a key; declare it under [providers.{name}]"
             ))),

@@ -22,7 +22,7 @@ impl Config {
                 Some(nats) => nats,
                 None => Arc::new(FileBackend::open(self.home().join("hub"))?),
             };
-            Ok(Hub::new(backend).lease(lease))
+            Ok(Hub::new(backend).lease(lease).secrets(self.runtime().build().secrets()))
         };
         self.hub_cell().get_or_try_init(open).await.cloned()
     }
@@ -31,10 +31,15 @@ impl Config {
         self.env().get("FOLKMOOT_NATS_URL").is_some()
     }
 
+    /// Whether there is a hub to open.
+    pub(super) fn has_hub(&self) -> bool {
+        self.is_on_nats() || self.home().join("hub").exists()
+    }
+
     /// The hub's agents. A hub that does not exist yet is not made just to learn that it has none.
     pub(super) fn remote_agents(&self) -> BoxFuture<'_, Result<Vec<RemoteAgent>, AppError>> {
         Box::pin(async move {
-            if !self.is_on_nats() && !self.home().join("hub").exists() {
+            if !self.has_hub() {
                 return Ok(Vec::new());
             }
             Ok(self.hub().await?.agents().await?)

@@ -3,6 +3,7 @@
 mod job;
 mod links;
 mod open;
+mod recording;
 mod report;
 mod run;
 mod worker;
@@ -10,13 +11,17 @@ mod worker;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use folkmoot_core::approval::{Approver, Question, Response};
+use folkmoot_core::journal::Mode;
 use folkmoot_core::{Money, Observer, Status};
 use folkmoot_trace::Trace;
 
 use self::job::Job;
+pub(super) use self::job::task_of;
 use self::open::Start;
+use self::recording::Recording;
 pub use self::report::{RunReport, UsageReport};
 pub use self::run::{Preview, Run, Seat};
 pub use self::worker::{Retirement, Worker, WorkerEvent};
@@ -34,6 +39,8 @@ pub struct Launcher {
     model: Option<String>,
     max_tokens: Option<u64>,
     max_cost: Option<Money>,
+    max_calls: Option<u64>,
+    max_time: Option<Duration>,
     trace: Option<PathBuf>,
     observers: Vec<Arc<dyn Observer>>,
     approver: Option<Arc<dyn Approver>>,
@@ -50,6 +57,8 @@ impl Launcher {
             model: None,
             max_tokens: None,
             max_cost: None,
+            max_calls: None,
+            max_time: None,
             trace: None,
             observers: Vec::new(),
             approver: None,
@@ -72,6 +81,16 @@ impl Launcher {
     /// Replaces the dollar cap.
     pub fn max_cost(self, max_cost: Money) -> Self {
         Self { max_cost: Some(max_cost), ..self }
+    }
+
+    /// Replaces the cap on model calls.
+    pub fn max_calls(self, max_calls: u64) -> Self {
+        Self { max_calls: Some(max_calls), ..self }
+    }
+
+    /// Replaces the cap on wall time.
+    pub fn max_time(self, max_time: Duration) -> Self {
+        Self { max_time: Some(max_time), ..self }
     }
 
     /// Writes the trace of a new run or a replay to this file. A worker copies each task's there.
@@ -144,27 +163,50 @@ impl Launcher {
     /// Opens a replay, which needs no network, key, model or tool. With `team`, that file is
     /// checked against the recording.
     pub async fn replay(self, trace: &Trace, team: Option<TeamFile>) -> Result<Run, AppError> {
-        let started = trace.overview()?.started;
-        let job = Job::recorded(&started)?
-            .with_team(&self.config, team)
-            .await?
-            .forcing(self.model.clone());
-        let start =
-            Start { tape: trace.replay()?, source: Some(trace), ..Start::new(started.budget) };
+        let recording = Recording::read(trace, Trace::replay).await?;
+        self.open_replay(trace, recording, team).await
+    }
+
+    async fn open_replay(
+        self,
+        trace: &Trace,
+        recording: Recording,
+        team: Option<TeamFile>,
+    ) -> Result<Run, AppError> {
+        let Recording { started, mut tape, .. } = recording;
+        (tape.mode, tape.journal) = (Mode::Replay, None);
+        let job =
+            Job::recorded(&started)?.with_files(&self.config, team.map(|it| (it, None))).await?;
+        let start = Start { tape, source: Some(trace), ..Start::new(started.budget) };
+        let job = job.forcing(self.model.clone());
         self.open(job, start).await
     }
 
     /// Opens a stopped run again, under the caps that it had unless they are replaced. With
     /// `team`, that file takes the place of the recorded one, to mend an address or raise a cap.
     /// A run that completed is only replayed.
-    pub async fn resume(mut self, trace: &Trace, team: Option<TeamFile>) -> Result<Run, AppError> {
+    pub async fn resume(self, trace: &Trace, team: Option<TeamFile>) -> Result<Run, AppError> {
+        self.resume_with(trace, team.map(|team| (team, None))).await
+    }
+
+    /// Resumes a factory's run under a mended `plan`. What the plan still asks for in the same way
+    /// stays done, and the rest is done anew.
+    pub async fn resume_factory(self, trace: &Trace, plan: PlanFile) -> Result<Run, AppError> {
+        self.resume_with(trace, Some((plan.crew, Some(plan.work)))).await
+    }
+
+    async fn resume_with(
+        mut self,
+        trace: &Trace,
+        files: Option<(TeamFile, Option<WorkTable>)>,
+    ) -> Result<Run, AppError> {
         if self.trace.is_some() {
             return Err(AppError::BadInput(
                 "a resumed run goes on in its own trace; leave out `--trace`".into(),
             ));
         }
-        let overview = trace.overview()?;
-        self.waiting = overview.waiting;
+        let recording = Recording::read(trace, Trace::resume).await?;
+        self.waiting = recording.tally.questions().to_vec();
         if matches!(self.response, Some(Response::Text(_))) {
             self.waiting = self
                 .waiting
@@ -174,29 +216,36 @@ impl Launcher {
                 .collect();
         }
         if self.response.is_some() && self.waiting.is_empty() {
-            let id = &overview.started.run_id;
+            let id = &recording.started.run_id;
             return Err(AppError::BadInput(format!(
                 "the run {id} waits for no such response; resume it without one"
             )));
         }
-        if overview.finished.is_some_and(|finished| finished.status == Status::Completed) {
-            return Self { model: None, ..self }.replay(trace, None).await;
+        if recording.status == Some(Status::Completed) {
+            return Self { model: None, ..self }.open_replay(trace, recording, None).await;
         }
+        let Recording { started, tally, mut tape, .. } = recording;
         let budget =
-            team.as_ref().map_or(Ok(overview.started.budget), |team| team.table.budget.caps())?;
-        team.iter().try_for_each(TeamFile::refuse_draft)?;
-        let job = Job::recorded(&overview.started)?
-            .with_team(&self.config, team)
-            .await?
-            .forcing(self.model.clone());
+            files.as_ref().map_or(Ok(started.budget), |(team, _)| team.table.budget.caps())?;
+        files.iter().try_for_each(|(team, _)| team.refuse_draft())?;
+        let recorded = Job::recorded(&started)?;
+        let job =
+            recorded.clone().with_files(&self.config, files).await?.forcing(self.model.clone());
+        if job.has_other_work_than(&recorded) {
+            if self.response.is_some() {
+                return Err(AppError::BadInput(
+                    "the mended plan may change the work that waits for a response; resume with it first, and then respond".into(),
+                ));
+            }
+            tape.mode = Mode::Amend;
+        }
         if let Some(task) = &job.setting.task {
             return Err(AppError::BadInput(format!(
                 "this run belongs to the task {task}, so only a worker resumes it; `folkmoot task show {task}` says where that stands"
             )));
         }
-        let (run_id, spent) = (overview.started.run_id, overview.spend);
-        self.open(job, Start { run_id, budget, spent, tape: trace.resume()?, source: Some(trace) })
-            .await
+        let (run_id, spent) = (started.run_id, tally.spent());
+        self.open(job, Start { run_id, budget, spent, tape, source: Some(trace) }).await
     }
 
     /// Opens a new run that reuses the steps before `step`, counted from 1, and goes on live. With
@@ -207,7 +256,8 @@ impl Launcher {
         step: u32,
         team: Option<TeamFile>,
     ) -> Result<Run, AppError> {
-        let started = trace.overview()?.started;
+        let Recording { started, tape, .. } =
+            Recording::read(trace, move |it| it.fork(step)).await?;
         let mut job = Job::recorded(&started)?.forcing(self.model.clone());
         if job.work.is_some() {
             return Err(AppError::BadInput(
@@ -220,7 +270,7 @@ impl Launcher {
             (job, start) = self.new_job(team, None, job.request).await?;
         }
         (job.setting.storage, job.setting.task, job.setting.part_of) = (None, None, None);
-        self.open(job, Start { tape: trace.fork(step)?, source: Some(trace), ..start }).await
+        self.open(job, Start { tape, source: Some(trace), ..start }).await
     }
 }
 

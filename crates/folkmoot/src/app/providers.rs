@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::document::Fault;
 use super::words::Word;
+use crate::app::unset::is_unset;
 
 pub(super) type ProviderTables = BTreeMap<String, ProviderTable>;
 
@@ -30,8 +31,10 @@ pub(super) struct ProviderTable {
     /// US dollars per million tokens.
     price: Option<PriceTable>,
     /// Headers to send.
+    #[serde(skip_serializing_if = "is_unset")]
     headers: BTreeMap<String, String>,
     /// Headers to send, each with the variable that holds its value.
+    #[serde(skip_serializing_if = "is_unset")]
     headers_env: BTreeMap<String, String>,
     /// The proxy to reach it through.
     proxy: Option<String>,
@@ -48,6 +51,7 @@ pub(super) struct ProviderTable {
     /// The most tokens in a minute.
     tokens_per_minute: Option<u32>,
     /// Facts about single models.
+    #[serde(skip_serializing_if = "is_unset")]
     models: BTreeMap<String, ModelTable>,
 }
 

@@ -10,7 +10,7 @@ mod oversight;
 mod prefix;
 mod replay;
 mod resume;
-mod stops;
+mod simulation;
 
 use std::path::Path;
 use std::time::Duration;

@@ -1,9 +1,10 @@
 //! What a stdio server has said besides its messages.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use folkmoot_process::StderrTail;
+use parking_lot::Mutex;
 
 const LINES_KEPT: usize = 10;
 /// Far more than is shown, so that no key is cut in two before it is redacted.
@@ -27,7 +28,7 @@ impl Log {
     }
 
     pub(super) fn skip(&self, line: &str) {
-        let skipped = &mut self.lock().skipped;
+        let skipped = &mut self.state.lock().skipped;
         if skipped.len() == LINES_KEPT {
             skipped.pop_front();
         }
@@ -35,24 +36,20 @@ impl Log {
     }
 
     pub(super) fn end_with(&self, reason: String) {
-        self.lock().end = Some(reason);
+        self.state.lock().end = Some(reason);
     }
 
     /// Why the server is gone, if it went by itself.
     pub(super) fn end(&self) -> Option<String> {
-        self.lock().end.clone()
+        self.state.lock().end.clone()
     }
 
     /// The last lines of stdout that were not JSON-RPC.
     pub(super) fn skipped(&self) -> Vec<String> {
-        self.lock().skipped.iter().cloned().collect()
+        self.state.lock().skipped.iter().cloned().collect()
     }
 
     pub(super) fn stderr(&self) -> String {
         self.stderr.text()
-    }
-
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

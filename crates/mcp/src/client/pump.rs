@@ -2,9 +2,10 @@
 
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::task::Poll;
 
+use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 
 type Work = Option<Pin<Box<dyn Future<Output = ()> + Send>>>;
@@ -20,7 +21,7 @@ impl Pump {
     pub(super) fn spawn(work: impl Future<Output = ()> + Send + 'static) -> Self {
         let work: Arc<Mutex<Work>> = Arc::new(Mutex::new(Some(Box::pin(work))));
         let shared = work.clone();
-        let task = tokio::spawn(poll_fn(move |context| match &mut *lock(&shared) {
+        let task = tokio::spawn(poll_fn(move |context| match &mut *shared.lock() {
             Some(work) => work.as_mut().poll(context),
             None => Poll::Ready(()),
         }));
@@ -36,10 +37,6 @@ impl Pump {
 impl Drop for Pump {
     fn drop(&mut self) {
         self.task.abort();
-        *lock(&self.work) = None;
+        *self.work.lock() = None;
     }
-}
-
-fn lock(work: &Mutex<Work>) -> MutexGuard<'_, Work> {
-    work.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -6,7 +6,7 @@ use std::fmt;
 use folkmoot_core::event::Consequence;
 use folkmoot_core::{BackendError, ChannelMessage, Result};
 use folkmoot_runtime::{Answer, Pool, RoundtableSeat, Session};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::floor::{Floor, Ruling};
 use super::{Minutes, Remark, RemarkKind, Roundtable, consensus};
@@ -24,6 +24,7 @@ pub(crate) const SUM_UP: &str = "The discussion is over. Sum it up fairly: what 
 pub struct Meeting<'a> {
     pool: &'a Pool,
     topic: String,
+    arguments: Value,
     seats: Vec<Seat>,
     synthesizer: Option<Session>,
     floor: Floor,
@@ -54,6 +55,7 @@ impl<'a> Meeting<'a> {
         };
         let mut meeting = Self {
             pool,
+            arguments: table.arguments.unwrap_or_else(|| json!(table.topic)),
             topic: table.topic,
             floor: Floor::new(table.speakers.len(), table.rounds),
             seats: table.speakers.into_iter().map(seat).collect(),
@@ -82,7 +84,7 @@ impl<'a> Meeting<'a> {
     /// If this fails or is cancelled, the speaker keeps the floor: call it again, or [`skip`](Self::skip).
     pub async fn next_turn(&mut self) -> Result<Option<Answer>> {
         let Some((session, prompt)) = self.prompt() else { return Ok(None) };
-        let answer = session.send(prompt).await?;
+        let answer = whole(session.send(prompt).await?)?;
         self.listen(true).await?;
         self.answered(answer.text());
         Ok(Some(answer))
@@ -122,7 +124,7 @@ impl<'a> Meeting<'a> {
     /// Has the synthesizer sum up what was said so far, and ends the meeting. Safe to cancel.
     pub async fn close(self) -> Result<Minutes> {
         let (session, prompt) = self.closing_prompt();
-        let summary = session.send(prompt).await?.text().to_owned();
+        let summary = whole(session.send(prompt).await?)?.text().to_owned();
         let consensus = self.conclude(&summary);
         let synthesizer = session.name().to_owned();
         Ok(Minutes { remarks: self.remarks, synthesizer, summary, consensus })
@@ -168,7 +170,7 @@ impl<'a> Meeting<'a> {
         }
         let entries = [vec![Entry::new("The topic", &self.topic)], self.transcript()].concat();
         let said = transcript::join(&entries).unwrap_or_default();
-        (synthesizer.clone(), format!("{said}\n\n{SUM_UP}"))
+        (self.keyed(synthesizer), format!("{said}\n\n{SUM_UP}"))
     }
 
     /// Reads and notes the score of `summary`.
@@ -198,7 +200,13 @@ impl<'a> Meeting<'a> {
             seat.warning.map(str::to_owned),
             Some(task.to_owned()),
         ];
-        (seat.session.clone(), parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n"))
+        (self.keyed(&seat.session), parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n"))
+    }
+
+    /// `session`, for a send that follows from the topic and all that has been said.
+    fn keyed(&self, session: &Session) -> Session {
+        let said: Vec<_> = self.remarks.iter().map(|it| (&it.speaker, &it.text)).collect();
+        session.keyed("roundtable", &(&self.arguments, said))
     }
 
     fn briefing(&self, index: usize) -> String {
@@ -284,6 +292,11 @@ impl<'a> Meeting<'a> {
     fn note_round(&self) {
         self.pool.note("round", json!({"round": self.floor.round(), "of": self.floor.rounds()}));
     }
+}
+
+/// `answer`, unless the budget cut it short: nothing should be built on that.
+fn whole(answer: Answer) -> Result<Answer> {
+    answer.cut_by().map_or(Ok(answer), |cap| Err(cap.into()))
 }
 
 impl fmt::Debug for Meeting<'_> {

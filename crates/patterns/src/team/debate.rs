@@ -17,11 +17,13 @@ pub(super) async fn run(run: &mut Run<'_>) -> Option<String> {
 
     for round in 1..=run.team.rounds {
         run.pool.note("round", json!({"round": round, "of": run.team.rounds}));
-        let prompts = seats
-            .iter()
-            .enumerate()
-            .map(|(own, seat)| (seat, prompt(run.request, &positions, own)));
-        let outputs = run.ask_all(prompts.collect()).await;
+        let (key, said) =
+            (format!("debate/round-{round}"), transcript::texts(positions.iter().flatten()));
+        let sends = seats.iter().enumerate().map(|(own, seat)| {
+            let session = seat.session.keyed(&key, &(run.request, &said));
+            (seat, session.send(prompt(run.request, &positions, own)))
+        });
+        let outputs = run.ask_all(sends.collect()).await;
         for ((seat, position), output) in seats.iter().zip(&mut positions).zip(outputs) {
             if let Some(output) = output {
                 debate.push(Entry::new(format!("{}, round {round}", seat.name()), &output));

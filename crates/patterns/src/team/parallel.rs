@@ -10,8 +10,10 @@ const TASK: &str = "Blend these answers into one answer to the request. Keep wha
 
 pub(super) async fn run(run: &mut Run<'_>) -> Option<String> {
     let seats = run.with_role(MemberRole::Participant);
-    let outputs =
-        run.ask_all(seats.iter().map(|seat| (seat, run.request.to_owned())).collect()).await;
+    let sends = seats
+        .iter()
+        .map(|seat| (seat, seat.session.keyed("parallel", run.request).send(run.request)));
+    let outputs = run.ask_all(sends.collect()).await;
     let answers: Vec<Entry> = seats
         .iter()
         .zip(outputs)

@@ -18,6 +18,8 @@ pub(super) async fn run(run: &mut Run<'_>) -> Option<String> {
         let is_in_history = result.is_ok();
         let output = run.judge(&seat, result);
         if run.is_halted() {
+            // An answer that the budget cut short is part of the partial result.
+            output.iter().for_each(|output| meeting.answered(output));
             break;
         }
         let listened = meeting.listen(is_in_history).await;
@@ -43,9 +45,9 @@ async fn sum_up(run: &mut Run<'_>, meeting: &Meeting<'_>) -> Option<String> {
         return None;
     }
     let (session, prompt) = meeting.closing_prompt();
-    run.ask(&run.seat_of(&session)?, prompt).await
+    run.ask(&run.seat_of(&session)?, session.send(prompt)).await
 }
 
 fn or_halt<T>(run: &mut Run<'_>, result: Result<T>) -> Option<T> {
-    result.inspect_err(|error| run.halt(Status::of(error), error.to_string())).ok()
+    result.inspect_err(|error| run.halt_with(error.clone(), error.to_string())).ok()
 }

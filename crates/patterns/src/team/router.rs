@@ -25,6 +25,7 @@ pub(super) async fn run(run: &mut Run<'_>) -> Option<String> {
         Err(reason) => match run.team.default_specialist.clone() {
             Some(specialist) => (Route { specialist, reason }, true),
             None => {
+                router.session.reject_last_turn(&reason);
                 let next = "set `default_specialist`, or give the specialists clearer keywords";
                 run.halt(
                     Status::Failed,
@@ -38,7 +39,7 @@ pub(super) async fn run(run: &mut Run<'_>) -> Option<String> {
         json!({"specialist": route.specialist, "reason": route.reason, "by_default": by_default});
     router.session.note("route", decision);
     let chosen = specialists.iter().find(|seat| seat.name() == route.specialist)?;
-    run.ask(chosen, run.request).await
+    run.ask(chosen, chosen.session.keyed("router/answer", run.request).send(run.request)).await
 }
 
 /// The router's choice, or why there is none.
@@ -56,7 +57,8 @@ async fn choose(
     });
     let prompt = format!("{}\n\nThe request:\n{}", guidance(run, specialists), run.request);
     let schema = OutputSchema::new("route", schema);
-    match router.session.extract_with(prompt, schema, move |json| read(json, &names)).await {
+    let session = router.session.keyed("router/route", run.request);
+    match session.extract_with(prompt, schema, move |json| read(json, &names)).await {
         Ok(route) => match run.accept(router, &json!(route).to_string(), false) {
             Some(_) => Ok(route),
             None => Err("its answer holds a failure marker".to_owned()),

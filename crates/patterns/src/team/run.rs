@@ -1,11 +1,12 @@
 //! What all patterns share: seating the members, asking them, and judging what comes back.
 
-use folkmoot_core::{Budget, Error, Message, Result, Status};
-use folkmoot_runtime::{Answer, Pool, Session};
+use folkmoot_core::{Budget, BudgetExhausted, Error, Result, Status};
+use folkmoot_runtime::{Agent, Answer, Pool, Sending, Session};
 use futures::future::join_all;
 use serde_json::json;
 
-use super::{Pattern, Team, reserve};
+use super::reserve::{self, Reserve};
+use super::{Pattern, Team};
 use crate::{Member, MemberRole, Report, Step};
 
 #[derive(Clone)]
@@ -25,8 +26,7 @@ pub(super) struct Run<'a> {
     pub(super) pool: &'a Pool,
     pub(super) request: &'a str,
     pub(super) seats: Vec<Seat<'a>>,
-    /// The synthesizer that part of the budget is set aside for.
-    reserved_for: Option<&'a str>,
+    reserve: Option<Reserve<'a>>,
     report: Report,
 }
 
@@ -49,11 +49,17 @@ impl<'a> Run<'a> {
         };
         let seat = |member: &'a Member| {
             let account = if member.role == MemberRole::Synthesizer { &whole } else { &share };
-            Ok(Seat { member, session: pool.add(member.agent.clone().account(account.clone()))? })
+            let agent = with_settings(team, member).within(account.clone());
+            Ok(Seat { member, session: pool.add(agent)? })
         };
         team.subagents.iter().try_for_each(|agent| pool.define(agent.clone()))?;
         let seats = team.members.iter().map(seat).collect::<Result<_>>()?;
-        Ok(Self { team, pool, request, seats, reserved_for, report: Report::default() })
+        let reserve = reserved_for.map(|synthesizer| Reserve {
+            synthesizer,
+            whole: whole.budget(),
+            share: share.budget(),
+        });
+        Ok(Self { team, pool, request, seats, reserve, report: Report::default() })
     }
 
     pub(super) fn with_role(&self, role: MemberRole) -> Vec<Seat<'a>> {
@@ -81,24 +87,19 @@ impl<'a> Run<'a> {
     }
 
     /// The member's output, if it gave a good one.
-    pub(super) async fn ask(
-        &mut self,
-        seat: &Seat<'_>,
-        prompt: impl Into<Message>,
-    ) -> Option<String> {
-        let result = seat.session.send(prompt).await;
-        self.judge(seat, result)
+    pub(super) async fn ask(&mut self, seat: &Seat<'_>, send: Sending<Answer>) -> Option<String> {
+        self.judge(seat, send.await)
     }
 
     /// Asks all at once. One's failure does not cancel the others: a cancelled call costs its
     /// whole hold, and a finished one can be reused by a resume.
     pub(super) async fn ask_all(
         &mut self,
-        prompts: Vec<(&Seat<'_>, String)>,
+        sends: Vec<(&Seat<'_>, Sending<Answer>)>,
     ) -> Vec<Option<String>> {
-        let results =
-            join_all(prompts.iter().map(|(seat, prompt)| seat.session.send(prompt))).await;
-        prompts.iter().zip(results).map(|((seat, _), result)| self.judge(seat, result)).collect()
+        let (seats, sends): (Vec<_>, Vec<_>) = sends.into_iter().unzip();
+        let results = join_all(sends).await;
+        seats.into_iter().zip(results).map(|(seat, result)| self.judge(seat, result)).collect()
     }
 
     pub(super) fn judge(&mut self, seat: &Seat<'_>, result: Result<Answer>) -> Option<String> {
@@ -108,7 +109,10 @@ impl<'a> Run<'a> {
                 Some(reason) => {
                     self.fail(seat, answer.text(), format!("the model declined: {reason}"))
                 }
-                None => return self.accept(seat, answer.text(), answer.is_truncated()),
+                None => match answer.cut_by() {
+                    Some(refusal) => return Some(self.keep_cut(seat, &answer, refusal)),
+                    None => return self.accept(seat, answer.text(), answer.is_truncated()),
+                },
             },
             Err(error) => self.stumble(seat, &error),
         }
@@ -134,20 +138,48 @@ impl<'a> Run<'a> {
         if error.is_agents_own() {
             return self.fail(seat, "", error.to_string());
         }
-        self.step(seat, Status::of(error), "", Some(error.to_string()));
-        let reason = match (error, self.reserved_for) {
-            (Error::Budget(_), Some(synthesizer)) if synthesizer != seat.name() => {
-                format!("for the members, with a part set aside for `{synthesizer}`, {error}")
+        let (cause, reason) = self.explain(seat, error);
+        self.step(seat, Status::of(error), "", Some(reason.clone()));
+        self.halt_with(cause, reason);
+    }
+
+    /// Takes an answer that the budget cut short as a partial result.
+    fn keep_cut(&mut self, seat: &Seat<'_>, answer: &Answer, refusal: BudgetExhausted) -> String {
+        let (cause, _) = self.explain(seat, &Error::Budget(refusal));
+        let whole = if let Error::Budget(whole) = cause { whole } else { refusal };
+        let reason = format!(
+            "the answer of `{}` was cut short by {}",
+            seat.name(),
+            whole.limit_and_advice()
+        );
+        self.step(seat, Status::BudgetExhausted, answer.text(), Some(reason.clone())).truncated =
+            true;
+        self.halt_with(cause, reason);
+        answer.text().to_owned()
+    }
+
+    /// `error` in the terms of the cap that the user set, and not of the members' share of it.
+    fn explain(&self, seat: &Seat<'_>, error: &Error) -> (Error, String) {
+        let reserve = self.reserve.as_ref().filter(|it| it.synthesizer != seat.name());
+        match (error, reserve) {
+            (Error::Budget(refusal), Some(reserve))
+                if let Some(whole) = reserve.in_whole(refusal) =>
+            {
+                let synthesizer = reserve.synthesizer;
+                (
+                    whole.into(),
+                    format!("for the members, with a part set aside for `{synthesizer}`, {whole}"),
+                )
             }
-            _ => error.to_string(),
-        };
-        self.halt(Status::of(error), reason);
+            _ => (error.clone(), error.to_string()),
+        }
     }
 
     fn fail(&mut self, seat: &Seat<'_>, output: &str, reason: String) {
         let is_optional = seat.member.is_optional;
         seat.session.note("member_failed", json!({"optional": is_optional, "reason": reason}));
         if !is_optional {
+            seat.session.reject_last_turn(&reason);
             self.halt(Status::Failed, format!("`{}` failed: {reason}", seat.name()));
         }
         self.step(seat, Status::Failed, output, Some(reason));
@@ -164,8 +196,16 @@ impl<'a> Run<'a> {
         self.report.steps.push_mut(Step { agent, status, output, error, truncated: false })
     }
 
-    /// Ends the run. The first reason stands, unless a later one is of a graver kind.
-    pub(super) fn halt(&mut self, status: Status, reason: String) {
+    /// Ends the run for `cause`.
+    pub(super) fn halt_with(&mut self, cause: Error, reason: String) {
+        if self.halt(Status::of(&cause), reason) {
+            self.report.cause = Some(cause);
+        }
+    }
+
+    /// Ends the run. The first reason stands, unless a later one is of a graver kind. Says whether
+    /// this one stands.
+    pub(super) fn halt(&mut self, status: Status, reason: String) -> bool {
         let gravity = |status| match status {
             Status::Completed => 0,
             Status::BudgetExhausted => 2,
@@ -173,9 +213,12 @@ impl<'a> Run<'a> {
             Status::Cancelled => 4,
             _ => 1,
         };
-        if gravity(status) > gravity(self.status()) {
-            (self.report.status, self.report.error) = (status, Some(reason));
+        let stands = gravity(status) > gravity(self.status());
+        if stands {
+            (self.report.status, self.report.error, self.report.cause) =
+                (status, Some(reason), None);
         }
+        stands
     }
 
     /// `output` is `None` when no member gave one.
@@ -190,8 +233,38 @@ impl<'a> Run<'a> {
             let why = last
                 .map(|(agent, error)| format!("; `{agent}` failed: {error}"))
                 .unwrap_or_default();
-            self.halt(Status::Failed, format!("no member gave an answer{why}"));
+            let reason = format!("no member gave an answer{why}");
+            let has_step =
+                |seat: &&Seat<'_>| self.report.steps.iter().any(|it| it.agent == seat.name());
+            self.seats
+                .iter()
+                .filter(has_step)
+                .for_each(|seat| seat.session.reject_last_turn(&reason));
+            self.halt(Status::Failed, reason);
         }
         Report { output: output.unwrap_or_default(), ..self.report }
+    }
+}
+
+/// The member's agent, with the team's own settings that shape its prompts.
+fn with_settings(team: &Team, member: &Member) -> Agent {
+    let agent = member.agent.clone();
+    match (team.pattern, member.role) {
+        (Pattern::Sequential, _) => {
+            let passed = team.pass_full_context.then_some(team.context_char_budget);
+            agent
+                .setting("context_char_budget", passed.map(|it| it.to_string()).unwrap_or_default())
+        }
+        (_, MemberRole::Router) => {
+            let describe =
+                |it: &Member| json!([it.name(), it.specialties, it.keywords]).to_string();
+            let specialists: Vec<_> =
+                team.with_role(MemberRole::Participant).map(describe).collect();
+            let prompt = team.classifier_prompt.as_deref().unwrap_or_default();
+            agent
+                .setting("classifier_prompt", prompt)
+                .setting("specialists", specialists.join("\n"))
+        }
+        _ => agent,
     }
 }

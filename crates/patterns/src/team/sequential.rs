@@ -16,7 +16,11 @@ pub(super) async fn run(run: &mut Run<'_>) -> Option<String> {
             }
             None => run.request.to_owned(),
         };
-        outputs.extend(run.ask(&seat, prompt).await.map(|output| Entry::new(seat.name(), output)));
+        let send = seat
+            .session
+            .keyed("sequential", &(run.request, transcript::texts(&outputs)))
+            .send(prompt);
+        outputs.extend(run.ask(&seat, send).await.map(|output| Entry::new(seat.name(), output)));
         if run.is_halted() {
             break;
         }

@@ -22,9 +22,11 @@ pub(super) async fn run(run: &mut Run<'_>, said: &[Entry], task: &str) -> Option
         return None;
     }
     let mut entries = [&[Entry::new("The request", run.request)], said].concat();
-    let mut cuts = 0;
+    let (mut cuts, history) = (0, seat.session.history().await);
     loop {
-        let result = seat.session.send(format!("{}\n\n{task}", transcript::join(&entries)?)).await;
+        let session =
+            seat.session.keyed("synthesis", &(run.request, transcript::texts(said), cuts));
+        let result = session.send(format!("{}\n\n{task}", transcript::join(&entries)?)).await;
         // The refusal is in the trace, so a replay cuts exactly as much.
         let share_that_fits = match &result {
             Err(Error::Budget(refusal)) if matches!(refusal.cap, Cap::Tokens | Cap::Cost) => {
@@ -36,7 +38,10 @@ pub(super) async fn run(run: &mut Run<'_>, said: &[Entry], task: &str) -> Option
         let bytes: usize = entries.iter().map(|entry| entry.text.len()).sum();
         // The rest of what is left goes to the verdict itself.
         let max_bytes = (bytes as f64 * share_that_fits * 0.6) as usize;
-        if cuts == MOST_CUTS || max_bytes < 16 * entries.len() {
+        // One that has begun its turn would run its tools again.
+        let has_begun =
+            seat.session.history().await != history && !seat.session.has_recorded_turn();
+        if has_begun || cuts == MOST_CUTS || max_bytes < 16 * entries.len() {
             return None;
         }
         cuts += 1;

@@ -12,7 +12,7 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, USER_AGE
 
 use super::client::LazyClient;
 use super::endpoint::{Endpoint, secrets_in};
-use super::limits::Limits;
+use super::limits::SharedLimits;
 use super::provider::{Key, Settings};
 use super::quirks::Quirks;
 use super::{Api, HttpProvider, ModelFacts, NamedProvider, dialect};
@@ -40,6 +40,7 @@ pub struct HttpProviderBuilder {
     models: BTreeMap<String, ModelFacts>,
     connect_timeout: Duration,
     idle_timeout: Duration,
+    shared_limits: SharedLimits,
     max_concurrency: Option<u32>,
     requests_per_minute: Option<u32>,
     tokens_per_minute: Option<u32>,
@@ -69,6 +70,7 @@ impl HttpProviderBuilder {
             models: BTreeMap::new(),
             connect_timeout: Duration::from_secs(10),
             idle_timeout: Duration::from_secs(300),
+            shared_limits: SharedLimits::default(),
             max_concurrency: None,
             requests_per_minute: None,
             tokens_per_minute: None,
@@ -188,6 +190,11 @@ impl HttpProviderBuilder {
         Self { tokens_per_minute: Some(tokens), ..self }
     }
 
+    /// Keeps its limits on concurrency and rate in `limits`, and not by itself.
+    pub fn shared_limits(self, limits: SharedLimits) -> Self {
+        Self { shared_limits: limits, ..self }
+    }
+
     /// Checks the settings. It sends nothing and reads no file.
     ///
     /// # Errors
@@ -219,11 +226,12 @@ impl HttpProviderBuilder {
             headers: self.header_map()?,
             secrets: self.secrets(&endpoint, proxy.as_ref()),
             client: LazyClient::new(&endpoint, proxy, self.connect_timeout),
-            limits: Limits::new(
-                at_least_one(self.max_concurrency),
-                at_least_one(self.requests_per_minute),
-                at_least_one(self.tokens_per_minute),
-            ),
+            limits: self.shared_limits.of((
+                self.name.clone(),
+                endpoint.url().to_string(),
+                [self.max_concurrency, self.requests_per_minute, self.tokens_per_minute]
+                    .map(at_least_one),
+            )),
             quirks: vendor.map_or(Quirks::NONE, |vendor| vendor.quirks),
             vendor,
             endpoint,

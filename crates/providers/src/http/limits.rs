@@ -1,5 +1,7 @@
 //! Limits on concurrency and rate, shared by all the models of a provider.
 
+use std::collections::HashMap;
+use std::fmt;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,6 +13,32 @@ use governor::state::{InMemoryState, NotKeyed};
 use governor::{Quota, RateLimiter};
 use tokio::sync::{Mutex, Semaphore};
 use tokio::time::Instant;
+
+/// The limits of the providers that were built with it. Those with the same name, address and
+/// limits keep one count, though each was built for another run. A clone is the same.
+#[derive(Debug, Clone, Default)]
+pub struct SharedLimits(Arc<parking_lot::Mutex<HashMap<LimitsKey, Arc<Limits>>>>);
+
+/// A provider's name and address, and its three limits.
+pub(super) type LimitsKey = (String, String, [Option<NonZeroU32>; 3]);
+
+impl SharedLimits {
+    pub(super) fn of(&self, key: LimitsKey) -> Arc<Limits> {
+        let [concurrency, requests, tokens] = key.2;
+        Arc::clone(
+            self.0
+                .lock()
+                .entry(key)
+                .or_insert_with(|| Arc::new(Limits::new(concurrency, requests, tokens))),
+        )
+    }
+}
+
+impl fmt::Debug for Limits {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Limits").finish_non_exhaustive()
+    }
+}
 
 pub(super) struct Limits {
     places: Option<Arc<Semaphore>>,

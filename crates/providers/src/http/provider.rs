@@ -36,7 +36,7 @@ pub(super) struct Settings {
     pub facts: ModelFacts,
     pub models: BTreeMap<String, ModelFacts>,
     pub client: LazyClient,
-    pub limits: Limits,
+    pub limits: Arc<Limits>,
 }
 
 impl HttpProvider {

@@ -1,70 +1,104 @@
-//! Keeping a turn's requests inside the window, and the model's own pins and recalls.
+//! What stays the same through a turn.
 
-use folkmoot_cognition::context::PrimitiveCall;
-use folkmoot_core::event::{Cognition, ModelReplied};
-use folkmoot_core::model::OutputSchema;
-use folkmoot_core::{Error, Event, ModelErrorKind, Result, ToolCall};
+use std::sync::Arc;
 
-use super::Turn;
+use folkmoot_core::event::{EffectId, Place};
+use folkmoot_core::model::Delta;
+use folkmoot_core::{BackendError, Error, Event, ToolCall};
+use parking_lot::Mutex;
 
-impl Turn<'_> {
-    pub(super) fn change(&mut self, change: Cognition) {
-        self.conversation.apply(&change);
-        self.setting.seam.remark(&self.setting.actor, Event::Cognition(change));
+use crate::conversation::{Conversation, OpenTurn};
+use crate::instance::{AgentInstance, ModelChain};
+use crate::journal::Origin;
+use crate::replay::EarlierTries;
+use crate::run::RunState;
+use crate::stream::{Listener, StreamEvent};
+
+pub(super) struct TurnContext<'a> {
+    pub(super) instance: &'a Arc<AgentInstance>,
+    pub(super) run: &'a RunState,
+    pub(super) origin: Origin,
+    pub(super) chain: Arc<ModelChain>,
+    pub(super) earlier_tries: EarlierTries,
+    /// Whether a hook may yet stop the answer, which must then not be streamed beforehand.
+    pub(super) guards_output: bool,
+    pub(super) listener: Listener,
+    /// What has been recorded while the conversation was lent to a request or to tools.
+    pub(super) unapplied: Mutex<Vec<Event>>,
+}
+
+/// One tool call, and where it belongs.
+pub(super) struct Call<'a> {
+    pub(super) tool: &'a ToolCall,
+    pub(super) place: Place,
+    pub(super) turn: &'a OpenTurn,
+    /// Its starts in earlier tries of the turn.
+    pub(super) earlier_starts: Vec<EffectId>,
+}
+
+impl Call<'_> {
+    /// Tells it from all other calls that its agent has or had, in every resume alike.
+    pub(super) fn label(&self) -> String {
+        format!("{}.{}.{}", self.place.turn, self.place.step, self.place.call.unwrap_or(0) + 1)
+    }
+}
+
+/// Why a tool call gave no output.
+pub(super) enum ToolFailure {
+    /// The model is told, and may react.
+    Told(String),
+    /// The whole turn must stop.
+    Fatal(Error),
+}
+
+impl From<String> for ToolFailure {
+    fn from(problem: String) -> Self {
+        Self::Told(problem)
+    }
+}
+
+impl From<Error> for ToolFailure {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Backend(BackendError::UnknownAgent { .. }) | Error::Invalid(_) => {
+                Self::Told(error.to_string())
+            }
+            _ if error.is_agents_own() => Self::Told(error.to_string()),
+            _ => Self::Fatal(error),
+        }
+    }
+}
+
+impl TurnContext<'_> {
+    /// The one way in which a live turn changes anything.
+    pub(super) fn record(&self, event: Event) {
+        let event = self.run.journal.write(&self.origin, event).event;
+        self.listener.follow(&event);
+        self.unapplied.lock().push(event);
     }
 
-    /// Gets a reply, compressing first if need be, and once more if the provider finds the request
-    /// too long all the same.
-    pub(super) async fn reply(&mut self, schema: Option<&OutputSchema>) -> Result<ModelReplied> {
-        self.compress().await?;
-        match self.call_model(schema).await {
-            Err(Error::Model(error)) if error.kind() == ModelErrorKind::ContextOverflow => {
-                self.conversation.was_refused();
-                if self.compress().await? {
-                    return self.call_model(schema).await;
-                }
-                self.conversation.forget_refusal();
-                Err(error.into())
-            }
-            other => other,
+    pub(super) fn apply_to(&self, conversation: &mut Conversation) {
+        self.unapplied.lock().drain(..).for_each(|event| conversation.apply(&event));
+    }
+
+    pub(super) fn stream(&self, delta: Delta<'_>) {
+        self.run.journal.show_delta(&self.instance.path, delta);
+        match delta {
+            Delta::Text(text) => self.listener.tell(|| StreamEvent::Text(text.into())),
+            Delta::Reasoning(text) => self.listener.tell(|| StreamEvent::Reasoning(text.into())),
+            Delta::Activity(text) => self.listener.tell(|| StreamEvent::Activity(text.into())),
+            _ => {}
         }
     }
 
-    /// Says whether it changed anything.
-    async fn compress(&mut self) -> Result<bool> {
-        let output_tokens = self.setting.member.agent.output_limit();
-        let Some((plan, limits)) = self.conversation.plan(self.setting.window, output_tokens)
-        else {
-            return Ok(false);
-        };
-        let summary = match plan.to_summarise() {
-            Some(text) => self.summarise(text, limits.summary_tokens()).await?,
-            None => String::new(),
-        };
-        self.change(Cognition::Compressed(plan.complete(&summary)));
-        Ok(true)
+    /// Streams `text` in one piece.
+    pub(super) fn show(&self, text: &str) {
+        if !text.is_empty() {
+            self.stream(Delta::Text(text));
+        }
     }
 
-    /// Carries out `pin`, `unpin` or `recall`. These depend on the conversation alone, so a replay
-    /// carries them out too.
-    pub(super) fn run_primitive(&mut self, call: &ToolCall) -> Result<String, String> {
-        let (change, said) = match PrimitiveCall::parse(call)? {
-            PrimitiveCall::Pin(pin) => {
-                let budget = self.setting.member.pin_budget(self.setting.window);
-                let pin = self.conversation.admit_pin(pin, self.number, budget)?;
-                let said = format!("Pinned as {}, in turn {}.", pin.id, self.number);
-                (Cognition::Pinned(pin), said)
-            }
-            PrimitiveCall::Unpin(id) => {
-                self.conversation.require_pin(id)?;
-                (Cognition::Unpinned(id), "Unpinned.".to_owned())
-            }
-            PrimitiveCall::Recall(turn, include) => {
-                (Cognition::Recalled(turn), self.conversation.recall(turn, include)?)
-            }
-            _ => return Err(format!("`{}` is not available.", call.name)),
-        };
-        self.change(change);
-        Ok(said)
+    pub(super) fn content_in_spans(&self) -> bool {
+        self.run.runtime.0.content_in_spans
     }
 }

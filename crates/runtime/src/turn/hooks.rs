@@ -4,8 +4,8 @@ use folkmoot_core::event::{Consequence, HookDecided};
 use folkmoot_core::hook::{Direction, Occasion, Passage, Phase, Subject};
 use folkmoot_core::{Blocked, Event, Result};
 
-use super::Setting;
-use crate::member::Member;
+use super::context::TurnContext;
+use crate::instance::AgentInstance;
 
 /// What the hooks made of something that none of them blocked.
 #[derive(Default)]
@@ -16,33 +16,33 @@ pub(super) struct Screened {
 }
 
 /// Whether a hook may yet stop the answer, which must then not be streamed beforehand.
-pub(super) fn guards_output(member: &Member) -> bool {
+pub(super) fn guards_output(instance: &AgentInstance) -> bool {
     let answer = Subject::Message(Passage::new(Direction::Output, ""));
-    let occasion = Occasion::new(&member.agent.name, Phase::Before, answer);
-    member.gates.iter().any(|gate| {
-        gate.is_strict(member.enforcement) && gate.applies(&occasion, member.enforcement)
+    let occasion = Occasion::new(&instance.agent.name, Phase::Before, answer);
+    instance.hooks.iter().any(|bound| {
+        bound.is_strict(instance.enforcement) && bound.applies(&occasion, instance.enforcement)
     })
 }
 
-impl Setting<'_> {
+impl TurnContext<'_> {
     /// Runs the hooks in order, until one blocks.
     pub(super) async fn screen(
         &self,
         phase: Phase,
         subject: Subject<'_>,
     ) -> Result<Screened, Blocked> {
-        let (member, mode) = (self.member, self.member.enforcement);
-        let runtime = &member.commons.runtime;
-        let mut occasion = Occasion::new(&member.agent.name, phase, subject);
+        let (instance, mode) = (self.instance, self.instance.enforcement);
+        let runtime = &self.run.runtime;
+        let mut occasion = Occasion::new(&instance.agent.name, phase, subject);
         occasion.secrets = &runtime.0.secrets;
         let mut screened = Screened::default();
-        for gate in &member.gates {
-            if !gate.applies(&occasion, mode) {
+        for bound in &instance.hooks {
+            if !bound.applies(&occasion, mode) {
                 continue;
             }
-            let (mut decision, consequence) = gate.decide(&occasion, mode).await;
+            let (mut decision, consequence) = bound.decide(&occasion, mode).await;
             decision.reason = runtime.redact(&decision.reason).into_owned();
-            let (hook, reason) = (gate.spec.name.clone(), decision.reason.clone());
+            let (hook, reason) = (bound.spec.name.clone(), decision.reason.clone());
             self.record(Event::HookDecided(HookDecided::new(
                 hook.clone(),
                 phase,
@@ -54,7 +54,7 @@ impl Setting<'_> {
             match consequence {
                 Consequence::Blocked => {
                     return Err(Blocked::new(
-                        member.agent.name.to_string(),
+                        instance.agent.name.to_string(),
                         hook,
                         label(subject),
                         reason,
@@ -70,23 +70,13 @@ impl Setting<'_> {
         Ok(screened)
     }
 
-    /// Runs the hooks around the agent's start, if this is its first turn, and around its input.
-    pub(super) async fn screen_input(&self, is_first_turn: bool, text: &str) -> Result<()> {
-        if self.member.gates.is_empty() || !self.seam.is_live_at_start(self.claim.as_ref()).await? {
-            return Ok(());
-        }
-        let input = Subject::Message(Passage::new(Direction::Input, text));
-        for subject in is_first_turn.then_some(Subject::Start).into_iter().chain([input]) {
-            self.screen_around(subject).await?;
-        }
-        Ok(())
+    /// Runs the hooks around the agent's start, if this is its first turn.
+    pub(super) async fn screen_start(&self, is_first_turn: bool) -> Result<()> {
+        if is_first_turn { self.screen_around(Subject::Start).await } else { Ok(()) }
     }
 
-    pub(super) async fn screen_answer(&self, text: &str) -> Result<()> {
-        if !self.seam.is_live_at_end(self.claim.as_ref()).await? {
-            return Ok(());
-        }
-        self.screen_around(Subject::Message(Passage::new(Direction::Output, text))).await
+    pub(super) async fn screen_message(&self, direction: Direction, text: &str) -> Result<()> {
+        self.screen_around(Subject::Message(Passage::new(direction, text))).await
     }
 
     async fn screen_around(&self, subject: Subject<'_>) -> Result<()> {

@@ -3,45 +3,19 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use folkmoot_core::Error;
 use folkmoot_core::approval::Response;
 use folkmoot_core::hook::{Direction, Passage, Phase, Subject};
 use folkmoot_core::shared::Draft;
 use folkmoot_core::text::suggest;
-use folkmoot_core::{BackendError, Error};
 use serde_json::{Value, json};
 
-use super::approvals::Want;
-use super::tool_calls::Call;
-use super::{AnyAnswer, Setting};
-use crate::seam::on_own_task;
-use crate::stream::Listener;
-use crate::{Agent, PoolChannel, PoolStore, PoolTool, lock};
-
-/// Why a call gave no output.
-pub(super) enum Mishap {
-    /// The model is told, and may react.
-    Told(String),
-    /// The whole turn must stop.
-    Fatal(Error),
-}
-
-impl From<String> for Mishap {
-    fn from(problem: String) -> Self {
-        Self::Told(problem)
-    }
-}
-
-impl From<Error> for Mishap {
-    fn from(error: Error) -> Self {
-        match error {
-            Error::Backend(BackendError::UnknownAgent { .. }) | Error::Invalid(_) => {
-                Self::Told(error.to_string())
-            }
-            _ if error.is_agents_own() => Self::Told(error.to_string()),
-            _ => Self::Fatal(error),
-        }
-    }
-}
+use super::Input;
+use super::approval::Want;
+use super::context::{Call, ToolFailure, TurnContext};
+use crate::agent::PoolTool;
+use crate::journal::on_own_task;
+use crate::shared::{PoolChannel, PoolStore};
 
 pub(super) fn text<'a>(arguments: &'a Value, name: &str) -> Result<&'a str, String> {
     let given = arguments[name].as_str().filter(|text| !text.trim().is_empty());
@@ -59,15 +33,15 @@ pub(super) fn refusal(response: Response) -> Option<String> {
     }
 }
 
-impl Setting<'_> {
+impl TurnContext<'_> {
     pub(super) async fn run_pool_tool(
         &self,
         tool: PoolTool,
         call: &Call<'_>,
         arguments: &Value,
-    ) -> Result<String, Mishap> {
-        let (commons, name) = (&self.member.commons, &self.member.agent.name);
-        let store = PoolStore::new(Arc::clone(commons), Some(Arc::clone(&self.member.scope)));
+    ) -> Result<String, ToolFailure> {
+        let (shared, name) = (&self.instance.pool.shared, &self.instance.agent.name);
+        let store = PoolStore::new(Arc::clone(shared), Some(Arc::clone(&self.instance.path)));
         Ok(match tool {
             PoolTool::AskUser => {
                 match self.ask(call, Want::Text, text(arguments, "question")?.to_owned()).await? {
@@ -85,7 +59,7 @@ impl Setting<'_> {
                 self.send_message(text(arguments, "content")?, text(arguments, "to").ok()).await?
             }
             PoolTool::ReadMessages => {
-                let messages = PoolChannel::new(Arc::clone(commons)).receive(name).await?;
+                let messages = PoolChannel::new(Arc::clone(shared)).receive(name).await?;
                 Value::from_iter(
                     messages.iter().map(|it| json!({"from": it.sender(), "content": it.content()})),
                 )
@@ -113,19 +87,19 @@ impl Setting<'_> {
                 agent if agent == &**name => {
                     return Err("You cannot delegate to yourself.".to_owned().into());
                 }
-                agent => self.run_subagent(&*commons.agent(agent)?, call, arguments).await?,
+                agent => self.run_subagent(agent, call, arguments).await?,
             },
         })
     }
 
-    async fn send_message(&self, content: &str, to: Option<&str>) -> Result<String, Mishap> {
-        let (commons, name) = (&self.member.commons, &*self.member.agent.name);
+    async fn send_message(&self, content: &str, to: Option<&str>) -> Result<String, ToolFailure> {
+        let (shared, name) = (&self.instance.pool.shared, &*self.instance.agent.name);
         let agents: Vec<String> =
-            lock(&commons.agents).keys().map(|name| name.to_string()).collect();
-        let heard = commons.backends.hops_heard(self.seam.timeline(), name).await?;
+            self.instance.pool.agents.lock().keys().map(|name| name.to_string()).collect();
+        let heard = shared.hops_heard(name);
         let mut passage = Passage::new(Direction::ToAgents, content);
         (passage.recipient, passage.agents, passage.hops) = (to, &agents, heard.saturating_add(1));
-        passage.in_roundtable = self.member.roundtables.load(Ordering::Relaxed) > 0;
+        passage.in_roundtable = self.instance.roundtables.load(Ordering::Relaxed) > 0;
         let screen = async |phase| {
             self.screen(phase, Subject::Message(passage)).await.map_err(|it| it.to_string())
         };
@@ -134,34 +108,40 @@ impl Setting<'_> {
         said.extend(screen(Phase::Before).await?.warnings);
         let mut draft = Draft::broadcast(name, content);
         (draft.recipient, draft.hops) = (to.map(str::to_owned), passage.hops);
-        PoolChannel::new(Arc::clone(commons)).send(draft).await?;
+        PoolChannel::new(Arc::clone(shared)).send(draft).await?;
         said.extend(screen(Phase::After).await?.warnings);
         Ok(said.join("\n"))
     }
 
     pub(super) async fn run_subagent(
         &self,
-        agent: &Agent,
+        name: &str,
         call: &Call<'_>,
         arguments: &Value,
-    ) -> Result<String, Mishap> {
-        let task = text(arguments, "task")?;
+    ) -> Result<String, ToolFailure> {
+        let (agent, task) = (self.instance.subagent(name)?, text(arguments, "task")?);
         let mut chain: Vec<&str> =
-            self.member.lineage().map(|member| &*member.agent.name).collect();
-        let limit = self.member.commons.defaults.max_depth;
+            self.instance.lineage().map(|instance| &*instance.agent.name).collect();
+        let limit = self.instance.pool.defaults.max_depth;
         // Told to the model, this would be tried again at every level, which is what runs away.
         if chain.len() > limit as usize {
             chain.reverse();
-            return Err(Mishap::Fatal(Error::Runaway(format!(
+            return Err(ToolFailure::Fatal(Error::Runaway(format!(
                 "delegation reached the depth limit of {limit} ({} → {}); break the cycle, or raise `max_depth`",
                 chain.join(" → "),
                 agent.name
             ))));
         }
-        let child = self.member.child(agent, &call.label())?;
+        let child = self.instance.child(&agent, &call.label())?;
         child.announce();
-        let answer =
-            on_own_task(super::take(child, task.into(), AnyAnswer, Listener::none())).await?;
+        let answer = on_own_task(super::take(
+            child,
+            Input { earlier_calls: call.earlier_starts.clone(), ..Input::new(task.into(), None) },
+        ))
+        .await?;
+        if let Some(cap) = answer.cut_by() {
+            return Err(Error::Budget(cap).into());
+        }
         match answer.refusal() {
             Some(reason) => Err(format!("`{}` declined: {reason}", agent.name).into()),
             None if answer.is_truncated() => Ok(format!("{answer}\n[cut off by the output limit]")),

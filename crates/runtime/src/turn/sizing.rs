@@ -1,24 +1,46 @@
 //! The worst case of a request.
 
 use folkmoot_core::budget::Ask;
+use folkmoot_core::event::Place;
 use folkmoot_core::model::MAX_REQUEST_BYTES;
 use folkmoot_core::text::{grouped, json_len};
-use folkmoot_core::{ModelError, ModelErrorKind};
+use folkmoot_core::{Model, ModelError, ModelErrorKind, Request};
 
-use super::attempt::Attempt;
-use super::model_call::ModelCall;
+use crate::conversation::Size;
+
+/// A request, and what the steps around it need to know.
+pub(super) struct ModelCall<'a> {
+    pub(super) request: Request<'a>,
+    pub(super) size: Size,
+    /// Whether its text is kept from listeners.
+    pub(super) is_quiet: bool,
+    pub(super) effect: u64,
+    pub(super) place: Place,
+    /// Its digest as it was first recorded at this place.
+    pub(super) digest: String,
+}
 
 /// What the call must hold: a bound on its input, and the output limit that it will ask for.
-pub(super) async fn worst_case(attempt: &Attempt<'_>) -> Result<Ask, ModelError> {
-    let Attempt { setting, call: ModelCall { request, size, .. }, id, model, .. } = *attempt;
-    let (member, info) = (setting.member, model.info());
+pub(super) async fn worst_case(
+    call: &ModelCall<'_>,
+    id: &str,
+    model: &dyn Model,
+) -> Result<Ask, ModelError> {
+    let (ModelCall { request, size, .. }, info) = (call, model.info());
     let overflow = |problem: String| {
-        let message = format!("the conversation of `{}` {problem}", member.agent.name);
+        let message = format!("the conversation of `{}` {problem}", request.agent);
         Err(ModelError::new(ModelErrorKind::ContextOverflow, message).unbilled())
     };
     if size.bytes > MAX_REQUEST_BYTES as u64 {
         let limit = MAX_REQUEST_BYTES >> 20;
         return overflow(format!("is over the limit of {limit} MiB for a request; send less"));
+    }
+    if size.has_unknown_part {
+        let name = request.agent;
+        let problem = format!(
+            "the conversation of `{name}` has a part that only a later release can send; upgrade folkmoot"
+        );
+        return Err(ModelError::setup(problem));
     }
 
     let (input_tokens, room) = match model.measure(request).await? {

@@ -1,22 +1,23 @@
 //! One process's side of a shared budget. All its claims go to the row together, in rounds.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use folkmoot_core::budget::{Ask, Grant};
 use folkmoot_core::{Error, Spend};
+use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::account::{Account, Claim, Claims, Verdict};
 use super::no_such_budget;
+use crate::Hub;
 use crate::background::{Background, Pending};
 use crate::beat::{Beat, new_id};
 use crate::error::Result;
 use crate::feeds::Listener;
 use crate::folders::BUDGETS;
-use crate::{Hub, lock};
 
 /// The pause after a round that the back end failed.
 const AFTER_OUTAGE: Duration = Duration::from_secs(1);
@@ -77,7 +78,7 @@ impl Clerk {
 
     /// The row as last seen, with what this process has settled since.
     pub(super) fn account(&self) -> Account {
-        let desk = lock(&self.desk);
+        let desk = self.desk.lock();
         let mut account = desk.account.clone();
         account.close(&self.member, &desk.claims);
         account
@@ -86,7 +87,7 @@ impl Clerk {
     /// Makes a claim, which lasts until it is [closed](Self::close).
     pub(super) fn ask(self: &Arc<Self>, ask: Ask) -> (u64, watch::Receiver<Answer>) {
         let (asker, answer) = watch::channel(None);
-        let mut desk = lock(&self.desk);
+        let mut desk = self.desk.lock();
         let number = desk.changes;
         desk.claims.insert(number, Claim::Asking(ask));
         desk.askers.insert(number, asker);
@@ -99,7 +100,7 @@ impl Clerk {
 
     /// Ends a claim with its charge, or withdraws it at no cost.
     pub(super) fn close(&self, number: u64, charge: Option<Spend>) {
-        let mut desk = lock(&self.desk);
+        let mut desk = self.desk.lock();
         desk.askers.remove(&number);
         if desk.claims.remove(&number).is_some() {
             desk.claims.extend(charge.map(|charge| (number, Claim::Closed(charge))));
@@ -119,7 +120,7 @@ impl Clerk {
         let mut row: Option<Listener> = None;
         loop {
             if let Err(error) = self.round().await {
-                lock(&self.desk).turn_away(&error.into());
+                self.desk.lock().turn_away(&error.into());
                 sleep(AFTER_OUTAGE).await;
                 continue;
             }
@@ -128,7 +129,7 @@ impl Clerk {
                 (rounds.renew_at, rounds.next_expiry)
             };
             let is_waiting = {
-                let mut desk = lock(&self.desk);
+                let mut desk = self.desk.lock();
                 if desk.saved != desk.changes {
                     continue;
                 }
@@ -161,7 +162,7 @@ impl Clerk {
         let must_renew = rounds.renew_at <= started;
         let reconcile = |row: &mut Option<Account>| {
             let (claims, changes) = {
-                let desk = lock(&self.desk);
+                let desk = self.desk.lock();
                 (desk.claims.clone(), desk.changes)
             };
             let Some(account) = row else { return Ok(Err((claims, changes))) };
@@ -178,7 +179,7 @@ impl Clerk {
             rounds.renew_at = started + self.hub.renewal_interval();
         }
         let exists = round.is_ok();
-        let mut desk = lock(&self.desk);
+        let mut desk = self.desk.lock();
         let round = round.unwrap_or_else(|(claims, changes)| {
             desk.turn_away(&no_such_budget(&self.name, None).into());
             Round { account: desk.account.clone(), claims, changes, verdicts: Vec::new() }

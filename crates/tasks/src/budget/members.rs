@@ -1,14 +1,13 @@
 //! Telling which members of shared budgets have gone silent.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::account::Account;
 use crate::beat::Sighting;
-use crate::lock;
 
 /// How long a member is remembered after its lease has run out.
 const MEMORY: Duration = Duration::from_hours(1);
@@ -21,7 +20,7 @@ pub(crate) struct Members(Mutex<HashMap<String, Sighting>>);
 impl Members {
     /// Expires the members whose lease has run out, and says when the next one will.
     pub(super) fn expire_the_silent(&self, account: &mut Account, me: &str) -> Option<Instant> {
-        let mut sightings = lock(&self.0);
+        let mut sightings = self.0.lock();
         let (mut silent, mut expiries) = (Vec::new(), Vec::new());
         for (id, member) in account.members.iter().filter(|(id, _)| *id != me) {
             if !sightings.contains_key(id) {

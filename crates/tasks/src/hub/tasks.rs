@@ -22,7 +22,9 @@ impl Hub {
     /// A call that fails or is cancelled may leave the task `created`. No worker takes it then,
     /// until the same id is delegated again.
     pub async fn delegate(&self, task: NewTask) -> Result<Task> {
-        let order = task.into_order()?;
+        let mut order = task.into_order()?;
+        self.redact(&mut order.description);
+        self.redact(&mut order.briefing.system);
         let order = if self.rows.create(ORDERS, &order.id, &order).await? {
             Arc::new(order)
         } else {
@@ -64,7 +66,10 @@ impl Hub {
     }
 
     /// Responds to the question of a task that is `input-required`, which resumes the work.
-    pub async fn answer(&self, id: &str, response: Response) -> Result<Task> {
+    pub async fn answer(&self, id: &str, mut response: Response) -> Result<Task> {
+        if let Response::Text(text) | Response::Deny(text) = &mut response {
+            self.redact(text);
+        }
         check_size("the response", &response, MAX_RESULT_BYTES)?;
         let task = self.task(id).await?;
         // A response is for the question that was open when it was given, and for no later one.

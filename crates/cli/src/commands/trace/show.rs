@@ -120,6 +120,25 @@ fn describe(event: &Event, cognitive: bool) -> String {
         Event::Resumed(resumed) => {
             format!("resumed after event {}, budget: {}", resumed.kept, resumed.budget)
         }
+        Event::Revised(revised) => {
+            let lists = [
+                ("withdrew", &revised.withdrawn),
+                ("set aside", &revised.set_aside),
+                ("restored", &revised.restored),
+            ];
+            let said = lists.iter().filter(|(_, spans)| !spans.is_empty()).map(|(verb, spans)| {
+                let span = |(first, last): &(u64, u64)| {
+                    if first == last { first.to_string() } else { format!("{first} to {last}") }
+                };
+                format!(
+                    "{verb} the events {}",
+                    spans.iter().map(span).collect::<Vec<_>>().join(", ")
+                )
+            });
+            said.reduce(|one, next| format!("{one}; {next}"))
+                .unwrap_or_else(|| "kept all earlier events".to_owned())
+        }
+        Event::TurnRejected(rejected) => format!("the turn was rejected: {}", rejected.reason),
         Event::AgentAdded(agent) => {
             let tools: String = agent.tools.iter().map(|tool| format!(", {}", tool.name)).collect();
             format!("joined with {}{tools}\n{}", agent.models.join(" then "), agent.system)

@@ -48,6 +48,9 @@ pub(super) struct Setting {
     pub(super) task: Option<String>,
     /// The run that joins this one's records to its own, and so shows the same spend.
     pub(super) part_of: Option<String>,
+    /// Whether a flag, and not the default, set its token cap.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) has_own_token_cap: bool,
     /// The conversation that came with that task.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) history: Vec<Message>,
@@ -99,18 +102,28 @@ impl Job {
         })
     }
 
-    pub(super) async fn with_team(
+    /// The job with another team file, or with another plan and its agents.
+    pub(super) async fn with_files(
         self,
         config: &Config,
-        file: Option<TeamFile>,
+        files: Option<(TeamFile, Option<WorkTable>)>,
     ) -> Result<Self, AppError> {
-        match file {
-            Some(_) if self.work.is_some() => Err(AppError::BadInput(
-                "this is a factory's run, which keeps its plan; leave out `--team`".to_owned(),
-            )),
-            Some(file) => Self { file, ..self }.with_profiles(config).await,
-            None => Ok(self),
-        }
+        let Some((file, work)) = files else { return Ok(self) };
+        let problem = match (&self.work, &work) {
+            (Some(_), None) => {
+                "this is a factory's run; resume it with its plan in `--team`, or leave that out"
+            }
+            (None, Some(_)) => "this is a team's run; give `--team` a team file, and not a plan",
+            _ => {
+                let request = work.as_ref().map_or(self.request, |work| work.goal.clone());
+                return Self { file, work, request, ..self }.with_profiles(config).await;
+            }
+        };
+        Err(AppError::BadInput(problem.to_owned()))
+    }
+
+    pub(super) fn has_other_work_than(&self, other: &Self) -> bool {
+        json!(self.work) != json!(other.work)
     }
 
     pub(super) fn forcing(mut self, model: Option<String>) -> Self {
@@ -187,6 +200,11 @@ impl Job {
         };
         Ok((assembly, servers))
     }
+}
+
+/// The task that a worker did this run for, if one did.
+pub(in crate::app) fn task_of(started: &RunStarted) -> Option<String> {
+    started.input[KEY]["task"].as_str().map(str::to_owned)
 }
 
 /// Takes out the settings that were not made. TOML has no null, so none is the user's.

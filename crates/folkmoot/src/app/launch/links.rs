@@ -80,6 +80,11 @@ impl Links {
         Ok(Self { hub, delegates, storage, has_remote_agents, own_name, scope })
     }
 
+    /// Whether its channel and store are in the hub under a name that no other run has.
+    pub(super) fn has_own_scope(&self) -> bool {
+        self.storage != Storage::Memory && self.scope == self.own_name
+    }
+
     pub(super) fn remote(&self) -> Option<RemoteProvider> {
         self.hub.as_ref().map(|hub| hub.remote().scope(&self.scope))
     }

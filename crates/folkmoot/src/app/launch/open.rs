@@ -7,6 +7,7 @@ use folkmoot_core::journal::Mode;
 use folkmoot_core::{Budget, Spend, Tape};
 use folkmoot_factory::Factory;
 use folkmoot_mcp::McpClient;
+use folkmoot_patterns::Team;
 use folkmoot_runtime::{PoolBuilder, new_run_id};
 use folkmoot_trace::{FileJournal, MemoryJournal, Trace};
 use futures::future::BoxFuture;
@@ -61,7 +62,8 @@ impl Launcher {
         let budget = with(budget, self.max_tokens, |it, max| {
             it.with_tokens(Some(max).filter(|max| *max > 0))
         });
-        with(budget, self.max_cost, Budget::with_cost)
+        let budget = with(budget, self.max_calls, Budget::with_calls);
+        with(with(budget, self.max_time, Budget::with_time), self.max_cost, Budget::with_cost)
     }
 
     /// `pool` with the launcher's approver and observers.
@@ -86,8 +88,12 @@ impl Launcher {
             let (mut assembly, servers) =
                 job.assemble((config, table), runtime.build(), reach).await?;
             assembly.delegates.clone_from(&links.delegates);
-            let (orchestrator, preview) = orchestrate(job, &assembly, &links, budget)
+            let (orchestrator, mut preview) = orchestrate(job, &assembly, &links, budget)
                 .map_err(|fault| job.file.locate(fault))?;
+            preview.has_default_token_cap = budget.max_tokens() == Some(Team::DEFAULT_MAX_TOKENS)
+                && !(self.max_tokens.is_some()
+                    || job.setting.has_own_token_cap
+                    || job.file.table.budget.has_token_cap());
 
             if reach != Reach::Offline {
                 // A rehearsal, so that a job that cannot run leaves no trace or span behind.
@@ -126,7 +132,10 @@ impl Launcher {
                 tape = tape.journal(Arc::new(FileJournal::create(path)?));
             }
             job.setting.storage = Some(links.storage);
+            job.setting.has_own_token_cap |= self.max_tokens == Some(Team::DEFAULT_MAX_TOKENS);
             let pool = assembly.pool().run_id(run_id).name(&preview.name).budget(preview.budget);
+            let pool =
+                pool.blank_backends(matches!(tape.mode, Mode::Fork(_)) && links.has_own_scope());
             let pool = links
                 .attach(pool.input(job.to_input(&assembly)).tape(tape), preview.budget, spent)
                 .await?;
@@ -155,8 +164,15 @@ fn orchestrate(
     budget: Budget,
 ) -> Result<(Orchestrator, Preview), Fault> {
     let (name, seats) = (job.file.name().to_owned(), assembly.seats()?);
-    let mut preview =
-        Preview { name, pattern: None, seats, budget, most_calls: None, waves: Vec::new() };
+    let mut preview = Preview {
+        name,
+        pattern: None,
+        seats,
+        budget,
+        has_default_token_cap: false,
+        most_calls: None,
+        waves: Vec::new(),
+    };
     let Some(work) = &job.work else {
         let team = assembly.team()?;
         (preview.pattern, preview.most_calls) = (Some(team.pattern()), Some(team.most_calls()));

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::pin::pin;
 
-use folkmoot_core::{Budget, Result, Status};
+use folkmoot_core::budget::Cap;
+use folkmoot_core::{Budget, Error, Result, Status};
 use folkmoot_factory::Factory;
 use folkmoot_mcp::McpClient;
 use folkmoot_patterns::{MemberRole, MostCalls, Pattern, Team};
@@ -25,6 +26,8 @@ pub struct Preview {
     pub seats: Vec<Seat>,
     /// Its caps.
     pub budget: Budget,
+    /// Whether its token cap is the default, which nobody set and which a dollar cap does not lift.
+    pub has_default_token_cap: bool,
     /// The most calls that it can make, the caps aside; `None` for a factory.
     pub most_calls: Option<MostCalls>,
     /// The ids of a factory's tasks, wave by wave; empty if a planner drafts them.
@@ -65,19 +68,28 @@ impl Orchestrator {
         }
     }
 
-    async fn run(&self, pool: &Pool, request: &str) -> Result<(RunReport, Outcome)> {
+    /// The report, what to record, and the error that stopped the run.
+    async fn run(&self, pool: &Pool, request: &str) -> Result<(RunReport, Outcome, Option<Error>)> {
         Ok(match self {
             Self::Team(team) => {
                 let done = team.run(pool, request).await?;
                 let report =
                     RunReport::of(done.status(), done.output(), done.error(), done.steps());
-                (RunReport { consensus: done.consensus(), ..report }, done.outcome())
+                (
+                    RunReport { consensus: done.consensus(), ..report },
+                    done.outcome(),
+                    done.cause().cloned(),
+                )
             }
             Self::Factory(factory) => {
                 let done = factory.run(pool).await?;
                 let report =
                     RunReport::of(done.status(), done.output(), done.error(), done.steps());
-                (RunReport { branch: done.branch().map(str::to_owned), ..report }, done.outcome())
+                (
+                    RunReport { branch: done.branch().map(str::to_owned), ..report },
+                    done.outcome(),
+                    done.cause().cloned(),
+                )
             }
         })
     }
@@ -114,9 +126,9 @@ impl Run {
 
     /// The same, but when `stop` resolves the run is cancelled and gives its partial result.
     pub async fn complete_or(self, stop: impl Future<Output = ()>) -> RunReport {
-        let Self { pool, orchestrator, request, trace, servers, links, .. } = self;
+        let Self { pool, orchestrator, preview, request, trace, servers, links } = self;
         let result = {
-            let mut work = pin!(orchestrator.run(&pool, &request));
+            let mut work = pin!(pool.drive(orchestrator.run(&pool, &request)));
             tokio::select! {
                 result = &mut work => result,
                 () = stop => {
@@ -125,10 +137,19 @@ impl Run {
                 }
             }
         };
-        let (mut report, outcome) = result.unwrap_or_else(|error| {
+        let (mut report, mut outcome, cause) = result.unwrap_or_else(|error| {
             let report = RunReport::of(Status::of(&error), "", Some(&error.to_string()), &[]);
-            (report, Outcome::stopped(&error))
+            (report, Outcome::stopped(&error), Some(error))
         });
+        let is_by_default = |it: &Error| matches!(it, Error::Budget(it) if (it.cap, it.limit) == (Cap::Tokens, Team::DEFAULT_MAX_TOKENS));
+        if let Some(error) = report
+            .error
+            .as_mut()
+            .filter(|_| preview.has_default_token_cap && cause.iter().any(is_by_default))
+        {
+            error.push_str(". That cap is the default, which a dollar cap does not lift; `--max-tokens 0` does");
+            outcome = outcome.error(&*error);
+        }
         (report.run_id, report.trace) = (Some(pool.run_id().to_owned()), trace);
         let account = pool.account().clone();
         if let Err(error) = pool.finish(outcome).await {

@@ -4,19 +4,24 @@ mod funds;
 mod journal;
 mod shift;
 
+use std::convert::Infallible;
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
+use std::time::Duration;
 
 use folkmoot_core::budget::MemoryLedger;
 use folkmoot_core::{Budget, Ledger};
 use folkmoot_mcp::McpClient;
 use folkmoot_tasks::{Hub, Lease, Task, WorkerSummary};
 use folkmoot_trace::{FileJournal, MemoryJournal};
+use parking_lot::Mutex;
 
 use super::Launcher;
 use super::job::Job;
 use crate::app::team_file::{Assembly, Reach};
 use crate::app::{AppError, TeamFile};
+
+const LOOK_AT_WAITING_EVERY: Duration = Duration::from_secs(2);
 
 /// A worker that has passed its checks, and has not announced itself yet. [`Launcher::worker`]
 /// makes one.
@@ -37,6 +42,8 @@ pub struct Worker {
     concurrency: usize,
     once: bool,
     on_event: Box<dyn Fn(WorkerEvent<'_>) + Send + Sync>,
+    /// The tasks whose runs it has left waiting for a response.
+    waiting: Mutex<Vec<String>>,
     /// Why it gave up before it was stopped.
     retirement: Mutex<Option<Retirement>>,
 }
@@ -87,6 +94,7 @@ impl Launcher {
             concurrency: 1,
             once: false,
             on_event: Box::new(|_| ()),
+            waiting: Mutex::default(),
             retirement: Mutex::default(),
             launcher: self,
             model,
@@ -139,12 +147,32 @@ impl Worker {
         };
         let worker = folkmoot_tasks::Worker::new(self.hub.clone(), &self.profile);
         let worker = worker.concurrency(self.concurrency).once(self.once).detail(&self.model);
-        let summary = worker.run(|lease| Box::pin(handle(lease)), stop).await;
+        let summary = tokio::select! {
+            summary = worker.run(|lease| Box::pin(handle(lease)), stop) => summary,
+            never = self.end_cancelled_runs() => match never {},
+        };
         self.hub.settle().await;
         for server in self.servers {
             server.close().await;
         }
-        Ok((summary?, self.retirement.into_inner().unwrap_or_else(PoisonError::into_inner)))
+        Ok((summary?, self.retirement.into_inner()))
+    }
+
+    /// A task may be cancelled from another machine while its run waits on this one.
+    async fn end_cancelled_runs(&self) -> Infallible {
+        loop {
+            tokio::time::sleep(LOOK_AT_WAITING_EVERY).await;
+            let waiting = std::mem::take(&mut *self.waiting.lock());
+            for id in waiting {
+                match self.hub.task(&id).await {
+                    Ok(task) if task.status().is_ended() => {
+                        self.launcher.config.end_run_of(&task).await
+                    }
+                    Ok(_) => self.waiting.lock().push(id),
+                    Err(_) => {}
+                }
+            }
+        }
     }
 }
 

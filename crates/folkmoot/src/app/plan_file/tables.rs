@@ -15,6 +15,7 @@ use crate::app::providers::{ProviderTables, seconds, with};
 use crate::app::team_file::{
     AgentTable, BudgetTable, HookTable, McpTable, TeamTable, Texts, ToolTable,
 };
+use crate::app::unset::is_unset;
 use crate::app::words::Word;
 
 #[derive(Deserialize, JsonSchema)]
@@ -96,10 +97,10 @@ struct TaskTable {
     /// What to do.
     description: String,
     /// The tasks whose work it needs.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_unset")]
     depends_on: Texts,
     /// Shell commands that must succeed on its work.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_unset")]
     verify: Texts,
     /// How much harm a mistake in it would do.
     risk: Option<Word<TaskRisk>>,
@@ -109,6 +110,7 @@ struct TaskTable {
 #[serde(default, deny_unknown_fields)]
 struct GateTable {
     /// The agents who review each wave.
+    #[serde(skip_serializing_if = "is_unset")]
     reviewers: Texts,
     /// The consensus that a wave needs, from 0 to 1.
     threshold: Option<f64>,

@@ -13,12 +13,14 @@ use super::extensions::GuardrailsTable;
 use super::{TeamTable, Texts, built_in_names, check_list};
 use crate::app::document::Fault;
 use crate::app::providers::above_zero;
+use crate::app::unset::is_unset;
 use crate::app::words::{Vocabulary, Word};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(in crate::app) struct AgentTable {
     /// Free text, unique in the file.
+    #[serde(skip_serializing_if = "is_unset")]
     pub(in crate::app) name: String,
     /// The system prompt.
     pub(in crate::app) system: Option<String>,
@@ -29,10 +31,12 @@ pub(in crate::app) struct AgentTable {
     /// Its model, as provider/model; `remote/PROFILE` for a worker elsewhere.
     pub(in crate::app) model: Option<String>,
     /// Models to try, in order, when a call fails.
+    #[serde(skip_serializing_if = "is_unset")]
     pub(in crate::app) fallback: Texts,
     /// The profile whose identity it takes.
     pub(in crate::app) profile: Option<String>,
     /// Built-in tools, `[tools]` tables and `[mcp]` servers, by name.
+    #[serde(skip_serializing_if = "is_unset")]
     pub(in crate::app) tools: Texts,
     /// From 0 to 2.
     pub(in crate::app) temperature: Option<f64>,
@@ -43,32 +47,42 @@ pub(in crate::app) struct AgentTable {
     /// Further attempts on each model after transient errors.
     pub(in crate::app) retries: Option<u32>,
     /// Words that should lead a router to it.
+    #[serde(skip_serializing_if = "is_unset")]
     pub(in crate::app) keywords: Texts,
     /// What a router is told that it is good at.
+    #[serde(skip_serializing_if = "is_unset")]
     pub(in crate::app) specialties: Texts,
     /// Whether the team goes on when it fails.
+    #[serde(skip_serializing_if = "is_unset")]
     pub(in crate::app) optional: bool,
     /// Phrases, in any letter case, that make an answer a failure.
+    #[serde(skip_serializing_if = "is_unset")]
     pub(in crate::app) failure_markers: Texts,
     /// The agents that it can call as tools.
+    #[serde(skip_serializing_if = "is_unset")]
     pub(in crate::app) subagents: Texts,
     /// What it may do with its own context.
     pub(super) cognition: Option<Vec<Word<Primitive>>>,
     /// The share of its window that pins may take. The default is 0.5.
     pub(in crate::app) pin_budget_fraction: Option<f64>,
     /// Files and folders that it can search.
+    #[serde(skip_serializing_if = "is_unset")]
     pub(in crate::app) knowledge: Texts,
     /// `true` for notes of its own that last across runs, or the name of shared ones.
+    #[serde(skip_serializing_if = "is_unset")]
     pub(super) memory: MemorySetting,
     /// Rules for its input and its answers.
+    #[serde(skip_serializing_if = "is_unset")]
     pub(super) guardrails: GuardrailsTable,
     /// Which of the file's hooks apply. The default is all.
     pub(in crate::app) hooks: Option<Texts>,
     /// What follows from a hook's objection.
     pub(in crate::app) enforcement: Option<Word<Enforcement>>,
     /// Tools whose every call needs approval.
+    #[serde(skip_serializing_if = "is_unset")]
     pub(in crate::app) ask_before: Texts,
     /// Whom it asks for approval as a sub-agent.
+    #[serde(skip_serializing_if = "is_unset")]
     pub(super) approver: Word<Approvals>,
 }
 

@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use super::Texts;
 use crate::app::document::Fault;
 use crate::app::providers::{no_secrets, no_secrets_in_url, seconds, variable_name, with};
+use crate::app::unset::is_unset;
 use crate::app::words::Word;
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -23,20 +24,20 @@ pub(in crate::app) struct ToolTable {
     /// The program and its arguments. No shell reads them.
     command: Vec<String>,
     /// What the model is told of the tool.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_unset")]
     description: String,
     /// The JSON Schema of its arguments.
     parameters: Option<Value>,
     /// Whether running it twice does no harm.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_unset")]
     safe_to_repeat: bool,
     /// How long a call may take. The default is 300.
     timeout_seconds: Option<f64>,
     /// Variables to set for it.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_unset")]
     env: BTreeMap<String, String>,
     /// Variables to pass on to it, though they hold keys.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_unset")]
     pub(super) pass_env: Texts,
     /// Its risk class, in place of the one that is guessed.
     pub(super) risk: Option<Word<Risk>>,
@@ -53,12 +54,16 @@ pub(in crate::app) struct McpTable {
     /// The address of a server that speaks HTTP.
     pub(super) url: Option<String>,
     /// Put before each tool's name, for servers that have names in common.
+    #[serde(skip_serializing_if = "is_unset")]
     pub(super) prefix: String,
     /// Variables to set for it.
+    #[serde(skip_serializing_if = "is_unset")]
     env: BTreeMap<String, String>,
     /// Variables to pass on to it, though they hold keys.
+    #[serde(skip_serializing_if = "is_unset")]
     pub(super) pass_env: Texts,
     /// Headers to send, each with the variable that holds its value.
+    #[serde(skip_serializing_if = "is_unset")]
     pub(super) headers_env: BTreeMap<String, String>,
     /// How long the start and each call may take.
     timeout_seconds: Option<f64>,
@@ -95,8 +100,10 @@ pub(super) struct GuardrailsTable {
 #[serde(default, deny_unknown_fields)]
 struct Rules {
     /// Regular expressions that must not match.
+    #[serde(skip_serializing_if = "is_unset")]
     deny: Texts,
     /// Regular expressions that must match.
+    #[serde(skip_serializing_if = "is_unset")]
     require: Texts,
     /// The most characters.
     max_chars: Option<usize>,

@@ -17,6 +17,7 @@ use super::extensions::{HookTable, McpTable, ToolTable};
 use crate::app::config::check_version;
 use crate::app::document::Fault;
 use crate::app::providers::{ProviderTables, above_zero, is_credential, seconds};
+use crate::app::unset::is_unset;
 use crate::app::words::Word;
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -35,7 +36,7 @@ pub(in crate::app) struct TeamTable {
     /// The rounds of a debate or a roundtable, from 1 to 5. The default is 2.
     pub(in crate::app) rounds: Option<u32>,
     /// Whether a sequence passes on all outputs so far, and not only the last.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_unset")]
     pub(in crate::app) pass_full_context: bool,
     /// How many characters of them. The default is 100,000.
     pub(in crate::app) context_char_budget: Option<usize>,
@@ -46,10 +47,10 @@ pub(in crate::app) struct TeamTable {
     /// Where the file tools and `shell` work. The default is the current folder.
     pub(in crate::app) root: Option<String>,
     /// Private hosts that `fetch_url` may reach.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_unset")]
     pub(in crate::app) allow_hosts: Texts,
     /// What agents may do with their own context, unless they say otherwise.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_unset")]
     pub(in crate::app) cognition: Vec<Word<Primitive>>,
     /// What follows from a hook's objection, unless an agent says otherwise.
     pub(in crate::app) enforcement: Option<Word<Enforcement>>,
@@ -63,19 +64,19 @@ pub(in crate::app) struct TeamTable {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(in crate::app) draft: bool,
     /// The caps of a run.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_unset")]
     pub(in crate::app) budget: BudgetTable,
     /// Providers to add, or settings for those known by name.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_unset")]
     pub(in crate::app) providers: ProviderTables,
     /// External commands that agents can list as tools.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_unset")]
     pub(in crate::app) tools: BTreeMap<String, ToolTable>,
     /// MCP servers whose tools agents can list.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_unset")]
     pub(in crate::app) mcp: BTreeMap<String, McpTable>,
     /// External commands that check what agents do.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_unset")]
     pub(in crate::app) hooks: BTreeMap<String, HookTable>,
     /// The agents.
     pub(in crate::app) agents: Vec<AgentTable>,
@@ -219,6 +220,10 @@ impl TeamTable {
 }
 
 impl BudgetTable {
+    pub(in crate::app) fn has_token_cap(&self) -> bool {
+        self.max_tokens.is_some()
+    }
+
     pub(in crate::app) fn caps(&self) -> Result<Budget, Fault> {
         let caps = || {
             above_zero("max_calls", self.max_calls)?;

@@ -1,9 +1,10 @@
 //! A worker's own budgets, as one task draws on them.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use folkmoot_core::budget::{Ask, Hold};
 use folkmoot_core::{Budget, BudgetExhausted, Error, Ledger, Spend, async_trait};
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 /// What the worker's budgets have refused. A refusal by the task's own budget may look the same,
@@ -18,11 +19,7 @@ impl Refusals {
     }
 
     pub(super) fn contains(&self, refusal: &BudgetExhausted) -> bool {
-        self.list().contains(refusal)
-    }
-
-    fn list(&self) -> MutexGuard<'_, Vec<BudgetExhausted>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock().contains(refusal)
     }
 }
 
@@ -35,9 +32,10 @@ struct Noted {
 impl Ledger for Noted {
     async fn hold(&self, ask: Ask, on_wait: &(dyn Fn() + Sync)) -> Result<Hold, Error> {
         let held = self.ledger.hold(ask, on_wait).await;
-        if let Err(Error::Budget(refusal)) = &held {
-            self.refusals.list().push(*refusal);
-        }
+        self.refusals.0.lock().extend(match &held {
+            Err(Error::Budget(refusal)) => Some(*refusal),
+            other => other.as_ref().ok().and_then(|hold| hold.grant().lowered_by),
+        });
         held
     }
 

@@ -4,7 +4,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use folkmoot_core::journal::Recorder;
+use folkmoot_core::journal::{Recorder, StopRequest, Tally};
 use folkmoot_core::{BackendError, Event, Journal, Record, Spend, Tape, async_trait};
 use folkmoot_trace::{FileJournal, Trace, TraceDir};
 
@@ -39,8 +39,11 @@ impl Past {
     }
 
     pub(super) fn give_up_last_run(&mut self) {
-        let records = self.last_run.take().into_iter().flat_map(|(_, records)| records);
-        self.spent += records.filter_map(|record| record.event.charge()).sum();
+        self.spent += self
+            .last_run
+            .take()
+            .map(|(_, records)| Tally::of(&records).spent())
+            .unwrap_or_default();
     }
 }
 
@@ -96,7 +99,7 @@ impl Journal for Both {
         tokio::try_join!(self.local.flush(), self.hub.sync()).map(drop)
     }
 
-    /// The hub's stays open until the lease ends, for a run that has to start afresh.
+    /// The hub's stays open until the lease ends.
     fn close(&self) -> Result<(), BackendError> {
         self.local.close()
     }
@@ -111,5 +114,9 @@ impl Journal for Both {
 
     async fn attend(&self) {
         self.local.attend().await;
+    }
+
+    async fn stop_request(&self) -> StopRequest {
+        self.local.stop_request().await
     }
 }

@@ -1,7 +1,8 @@
 //! One task, from its lease to its result.
 
 use std::path::Path;
-use std::sync::{Arc, PoisonError};
+use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use folkmoot_core::{Budget, Error, Finish, ModelError, ModelErrorKind, Spend};
@@ -65,6 +66,7 @@ impl Worker {
                 self.retire(Retirement::Budget(refusal))
             }
             Err(Trouble::Task(Error::Waiting(question))) => {
+                self.waiting.lock().push(task.id().to_owned());
                 (Work::asks(*question.clone()), format!("input-required: {question}"))
             }
             Err(Trouble::Task(_)) if lease.is_stopped() => (Work::released(), "stopped".to_owned()),
@@ -87,7 +89,7 @@ impl Worker {
     }
 
     fn retire(&self, why: Retirement) -> (Work, String) {
-        *self.retirement.lock().unwrap_or_else(PoisonError::into_inner) = Some(why);
+        *self.retirement.lock() = Some(why);
         (Work::retire(), "put back".to_owned())
     }
 
@@ -105,12 +107,7 @@ impl Worker {
         let workdir = shipment.as_ref().map(Shipment::dir);
         let new_id = if past.first_run_id.is_none() { first_run_id } else { new_run_id() };
 
-        let mut answer = self.converse(lease, &past, new_id, workdir, tally).await;
-        if matches!(answer, Err(Trouble::Task(Error::Diverged(_)))) {
-            // The earlier worker's profile was not the same as this one.
-            past.give_up_last_run();
-            answer = self.converse(lease, &past, new_run_id(), workdir, tally).await;
-        }
+        let answer = self.converse(lease, &past, new_id, workdir, tally).await;
         if let (Some(shipment), Ok(_)) = (&shipment, &answer) {
             shipment.send_back().await?;
             let _ = tokio::fs::remove_dir_all(&bench).await;
@@ -243,14 +240,15 @@ async fn send(
     lease: &Lease,
 ) -> Result<Answer, Error> {
     assembly.remote_delegates().try_for_each(|agent| pool.define(agent))?;
-    let mut sending = pool.add(agent)?.send(lease.task().description());
-    tokio::select! {
+    let mut sending = pin!(pool.drive(pool.add(agent)?.send(lease.task().description())));
+    let answer = tokio::select! {
         answer = &mut sending => answer,
         () = lease.stopped() => {
             pool.cancel();
             sending.await
         }
-    }
+    }?;
+    answer.cut_by().map_or(Ok(answer), |cap| Err(cap.into()))
 }
 
 /// A pool that sent the task judges a refusal itself.

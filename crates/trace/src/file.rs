@@ -1,0 +1,16 @@
+//! The trace file: writing it, reading it, and following a run through the files beside it.
+
+mod format;
+mod listing;
+mod live;
+mod private;
+mod reader;
+mod repeats;
+mod writer;
+
+pub use self::listing::{Listing, RunState};
+pub(crate) use self::live::request_stop;
+pub use self::live::{LiveText, TextPiece};
+pub(crate) use self::private::{create_private_dir, private_options};
+pub use self::reader::Records;
+pub use self::writer::FileJournal;
