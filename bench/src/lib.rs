@@ -45,6 +45,9 @@ pub struct Job {
     pub tool: bool,
     /// Whether one more conversation comes first, and is left out of the cost.
     pub warm_up: bool,
+    /// The file that is recorded, replayed or resumed.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub trace: String,
 }
 
 /// The kind of a job. Only folkmoot takes any but the first.
@@ -61,6 +64,10 @@ pub enum Work {
     Messages,
     /// The agents debate, a round for each turn.
     Debate,
+    /// A run on the mock is recorded, with a model call for each turn.
+    Record,
+    Replay,
+    Resume,
 }
 
 impl Job {

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use folkmoot::http::{Api, HttpProvider};
 use folkmoot::patterns::{Pattern, Team};
 use folkmoot::shared::Draft;
@@ -111,6 +111,7 @@ async fn main() -> Result<()> {
         Work::IdleApart => side.idle(|number| clerk(&job).renamed(format!("clerk {number}")))?,
         Work::Messages => side.messages().await?,
         Work::Debate => side.debate().await?,
+        Work::Record | Work::Replay | Work::Resume => bail!("that is a job for `recording`"),
     };
     Arc::into_inner(side).context("a task still runs")?.pool.close().await?;
     meter.report()

@@ -25,6 +25,8 @@ pub enum Measure {
     Idle,
     /// Ten times the agents, turns or messages
     Growth,
+    /// Replay, resume and the trace, for ten times the steps
+    Recordings,
     /// How much of a prompt the next one repeats
     Prefix,
     /// The embedded model beside llama-server
@@ -44,6 +46,7 @@ impl Measure {
             Self::Start => peers::start(bench, report).await,
             Self::Idle => alone::idle(bench, report).await,
             Self::Growth => alone::growth(bench, report).await,
+            Self::Recordings => alone::recordings(bench, report).await,
             Self::Prefix => alone::prefix(bench, report).await,
             Self::Embedded => embedded::speed(bench, report).await,
         }

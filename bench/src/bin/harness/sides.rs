@@ -165,6 +165,7 @@ impl Bench {
                 return Ok(ask);
             }
             Side::Floor => isolated(self.built.join("floor"), home),
+            Side::Folkmoot if !job.trace.is_empty() => isolated(self.built.join("recording"), home),
             Side::Folkmoot => isolated(self.built.join("library"), home),
             Side::Rig => isolated(self.built.join("rig"), home),
             Side::Langgraph | Side::OpenaiAgents | Side::PydanticAi => {
@@ -183,7 +184,7 @@ impl Bench {
 fn turns(job: &Job) -> usize {
     match job.work {
         Work::Converse | Work::Debate => (job.agents + usize::from(job.warm_up)) * job.turns,
-        Work::Idle | Work::IdleApart | Work::Messages => 0,
+        _ => 0,
     }
 }
 

@@ -61,6 +61,41 @@ pub async fn growth(bench: &Bench, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
+pub async fn recordings(bench: &Bench, report: &mut Report) -> Result<()> {
+    let (ours, folder) = (Side::Folkmoot, tempfile::tempdir()?);
+    let job = |work, turns: usize| {
+        let trace = folder.path().join(format!("{turns}.jsonl")).display().to_string();
+        Job { work, turns, trace, ..Job::default() }
+    };
+    let (target, mut mib) = (format!("at most {MOST_GROWTH} ×"), Vec::new());
+    for recording in [2_000, 20_000].map(|steps| job(Work::Record, steps)) {
+        bench.run(ours, &recording, Script::default()).await?;
+        mib.push(std::fs::metadata(&recording.trace)?.len() as f64 / f64::from(1 << 20));
+    }
+    let growth = mib[1] / mib[0];
+    let measured = format!("{growth:.1} ×, from {:.1} to {:.1} MiB", mib[0], mib[1]);
+    report.target(
+        "From 2,000 to 20,000 steps, the trace",
+        &target,
+        measured,
+        growth <= MOST_GROWTH,
+    );
+
+    for (work, name) in [(Work::Replay, "a replay"), (Work::Resume, "a resume")] {
+        let [small, large] =
+            medians(bench, [(ours, &job(work, 2_000)), (ours, &job(work, 20_000))]).await?;
+        let (cpu, memory) = (large.0 / small.0, large.1 / small.1);
+        let [from, to] = [small.0, large.0].map(|micros| figure(micros / 1_000.0));
+        report.target(
+            &format!("From 2,000 to 20,000 steps, {name}"),
+            &format!("{target} the CPU and memory"),
+            format!("{cpu:.1} × the CPU, from {from} to {to} ms; {memory:.1} × the memory"),
+            cpu.max(memory) <= MOST_GROWTH,
+        );
+    }
+    Ok(())
+}
+
 pub async fn prefix(bench: &Bench, report: &mut Report) -> Result<()> {
     let debate = Job { work: Work::Debate, agents: 3, turns: 5, ..one_turn(bench) };
     let tool_loop = Job { turns: 50, ..one_turn(bench) };
