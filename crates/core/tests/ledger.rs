@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use folkmoot_core::budget::{Ask, Cap, Hold, MemoryLedger};
+use folkmoot_core::budget::{Ask, Cap, Hold, Layered, MemoryLedger};
 use folkmoot_core::{Budget, Error, Ledger, Money, Price, Spend, Usage};
 use futures::FutureExt;
 use proptest::prelude::*;
@@ -228,4 +228,15 @@ proptest! {
             prop_assert!(waiting.is_empty() || !holds.is_empty());
         }
     }
+}
+
+#[tokio::test]
+async fn an_unpriced_call_that_is_lost_costs_the_outer_budget_no_more_than_its_own_cap() {
+    let shared = Arc::new(MemoryLedger::new(Budget::usd(20.0)));
+    let task = Layered::new(Arc::new(MemoryLedger::new(Budget::usd(1.0))), shared.clone());
+    let hold = task.hold(Ask::new(100, 100), &|| {}).await.unwrap();
+    let dollar = Budget::usd(1.0).max_cost();
+    assert_eq!(shared.held().cost(), dollar);
+    drop(hold);
+    assert_eq!(shared.spent().cost(), dollar);
 }

@@ -45,7 +45,7 @@ pub(crate) struct Activity {
 }
 
 /// A response, and the leader that gave it if the user did not.
-pub(crate) type Given = Option<(Response, Option<String>)>;
+pub(crate) type GivenResponse = Option<(Response, Option<String>)>;
 
 impl RunState {
     pub(crate) fn origin(&self, agent: Option<&Arc<str>>) -> Origin {
@@ -118,7 +118,7 @@ impl RunState {
         &self,
         record: impl Fn(Event),
         question: Question,
-        leader: impl Future<Output = Result<Given>>,
+        leader: impl Future<Output = Result<GivenResponse>>,
     ) -> Result<Response> {
         record(Event::Asked(Asked::new(question.clone())));
         let mut given = match self.responses.get(&question.id) {

@@ -229,3 +229,21 @@ fn a_faulty_plan_is_refused_with_its_line_before_any_spend() {
     }
     assert!(server.requests().is_empty());
 }
+
+#[test]
+fn a_mended_plan_goes_on_and_keeps_the_waves_that_passed() {
+    let server = FakeServer::start(crew);
+    let sandbox = shop(&server);
+    sandbox
+        .write("plan.toml", PLAN.replace("test -s bag", "test -s bog"))
+        .json(&["factory", "plan.toml"], 1);
+    let calls = server.requests().len();
+    let report =
+        sandbox.write("plan.toml", PLAN).json(&["resume", "last", "--team", "plan.toml"], 0);
+    assert_shopped(&sandbox, &report);
+    let is_of_first_wave = |it: &&std::sync::Arc<FakeRequest>| {
+        ["a", "b"].iter().any(|id| it.transcript.contains(&format!("## Your task: {id}")))
+    };
+    assert_eq!(server.requests()[calls..].iter().filter(is_of_first_wave).count(), 0);
+    assert_eq!(sandbox.json(&["replay", "last"], 0), report);
+}

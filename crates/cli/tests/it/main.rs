@@ -14,6 +14,7 @@ mod real_models;
 mod recordings;
 mod released;
 mod remote;
+mod reuse;
 mod roundtable;
 mod runs;
 mod support;

@@ -3,6 +3,7 @@
 //! `tests/released/VERSION` has a folder for each case, as that release's command left it.
 
 mod record;
+mod reword;
 mod world;
 
 use std::fs;
@@ -63,6 +64,35 @@ fn every_kept_run_opens_replays_and_resumes_as_in_its_own_release() {
             sandbox.run(&["trace", command, "run.jsonl"]).exits(0);
         }
         check_replay_and_resume(&sandbox, &server, &expected);
+    }
+}
+
+#[test]
+fn every_kept_run_replays_and_resumes_though_all_built_in_wording_differs() {
+    for (case, expected) in runs() {
+        let server = FakeServer::start(answer);
+        let sandbox = restore(&case, &server);
+        sandbox.write("run.jsonl", reword::trace(&sandbox.read("run.jsonl")));
+        check_replay_and_resume(&sandbox, &server, &expected);
+    }
+}
+
+#[test]
+fn a_change_to_what_the_user_wrote_is_still_reported_with_a_diff() {
+    let changes = [
+        ("debate", "Argue against it.", "Agree.", "-Argue against it.\n+Agree."),
+        ("subagent", "'Pay.'", "'Wait.'", "-Pay.\n+Wait."),
+        ("tools", "Pay a bill.", "Pay it.", "+[tool pay] Pay it."),
+    ];
+    for release in folders_in(&folder()) {
+        for (case, recorded, now, diff) in changes {
+            let sandbox = restore(&release.join(case), &FakeServer::start(answer));
+            sandbox.write("run.jsonl", reword::trace(&sandbox.read("run.jsonl")));
+            let replay = ["replay", "run.jsonl", "--team", "team.toml"];
+            sandbox.run(&replay).exits(0);
+            sandbox.write("team.toml", sandbox.read("team.toml").replace(recorded, now));
+            sandbox.run(&replay).exits(1).says(diff);
+        }
     }
 }
 

@@ -5,12 +5,14 @@ mod context;
 mod delegation;
 mod effects;
 mod faults;
+mod fold;
 mod journal;
 mod oversight;
 mod prefix;
 mod replay;
 mod resume;
-mod simulation;
+mod reuse;
+mod stops;
 
 use std::path::Path;
 use std::time::Duration;

@@ -10,6 +10,8 @@ use folkmoot_core::{Error, Event, Message, ModelErrorKind, Part, Role, ToolResul
 use super::description::{Description, is_same_agent};
 use super::state::{Anchor, CallState, Conversation, NO_REPLY, OpenRequest, OpenTurn};
 
+/// After each, the summariser is given half as much.
+const MOST_SUMMARY_OVERFLOWS: u32 = 2;
 const BLANK_INPUT: &str = "(empty message)";
 const BLANK_REPLY: &str = "(no answer)";
 const NO_RESULT: &str = "The call was interrupted. Whether the tool did its work is unknown.";
@@ -196,10 +198,13 @@ impl OpenTurn {
             Event::ModelReplied(replied) => self.apply_reply(replied),
             Event::ModelFailed(failed) => {
                 let is_summary = self.request.take().is_some_and(|request| request.is_summary);
-                let is_overflow = !is_summary
-                    && matches!(&failed.error, Error::Model(it) if it.kind() == ModelErrorKind::ContextOverflow);
-                self.overflows += u32::from(is_overflow);
-                self.is_compressed = !(is_overflow && self.overflows == 1);
+                let is_overflow = matches!(&failed.error, Error::Model(it) if it.kind() == ModelErrorKind::ContextOverflow);
+                let (count, most) = match is_summary {
+                    true => (&mut self.summary_overflows, MOST_SUMMARY_OVERFLOWS),
+                    false => (&mut self.overflows, 1),
+                };
+                *count += u32::from(is_overflow);
+                self.is_compressed = !(is_overflow && *count <= most);
                 self.failure = Some(failed.error.clone());
             }
             Event::Cognition(Cognition::Compressed(_)) => {
@@ -240,7 +245,7 @@ impl OpenTurn {
             }
             (_, None) => {
                 (self.reply, self.calls, self.failure) = (Some(replied.clone()), calls, None);
-                (self.overflows, self.is_compressed) = (0, false);
+                (self.overflows, self.summary_overflows, self.is_compressed) = (0, 0, false);
                 self.questions.clear();
             }
         }

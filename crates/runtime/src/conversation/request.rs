@@ -66,6 +66,7 @@ impl Conversation {
     pub(crate) fn plan(&self) -> Option<(Plan, Limits)> {
         let proven = self.refused_tokens.map(|tokens| tokens / 3 * 2);
         let window = self.context_window().into_iter().chain(proven).min()?;
+        let window = window >> self.turn.as_ref().map_or(0, |turn| turn.summary_overflows);
         let limits =
             Limits::of_window(window, self.output_limit()).under_pressure(self.was_compressed);
         Some((self.window.plan(limits)?, limits))

@@ -69,6 +69,8 @@ pub(crate) struct OpenTurn {
     pub(crate) failure: Option<Error>,
     /// How often the provider has found the next request too long.
     pub(super) overflows: u32,
+    /// How often it has found the request for a summary too long.
+    pub(super) summary_overflows: u32,
     /// Whether all has been done to make the next request fit.
     pub(crate) is_compressed: bool,
     /// A summary that has yet to be used, after the digest of the request for it.

@@ -1,6 +1,6 @@
 //! Whether what the code asks for is what the recording holds.
 
-use folkmoot_core::event::{Ending, SharedOp, TurnStarted};
+use folkmoot_core::event::{Ending, SharedOp, SharedRequested, TurnStarted};
 use folkmoot_core::{Event, Message, Record, Spend};
 use serde_json::Value;
 
@@ -42,6 +42,16 @@ pub(super) fn check(
         (Event::TurnStarted(recorded), Request::Turn(now, _)) => {
             (is_in_order && (recorded.reused || (is_legacy && now.key.is_some())))
                 || is_same_send(recorded, now, is_legacy)
+        }
+        // How long a chain it is part of depends on what its sender has read by then.
+        (
+            Event::SharedRequested(SharedRequested {
+                op: SharedOp::Send { draft: recorded }, ..
+            }),
+            Request::Shared(SharedOp::Send { draft }),
+        ) => {
+            (&recorded.recipient, &recorded.kind, &recorded.content)
+                == (&draft.recipient, &draft.kind, &draft.content)
         }
         (Event::SharedRequested(recorded), Request::Shared(now)) => {
             recorded.op == *now || (is_legacy && is_narrower_effect(&recorded.op, now))

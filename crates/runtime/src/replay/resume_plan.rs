@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use folkmoot_core::clock::unix_ms;
-use folkmoot_core::event::{Ending, RunFinished};
+use folkmoot_core::event::{Cognition, Ending, RunFinished};
 use folkmoot_core::{Error, Event, Record, Status};
 
 use super::index::{Entry, Index};
@@ -82,33 +82,31 @@ impl ResumePlan {
         plan
     }
 
-    /// Withdraws the end of `operation` and the failure of its last model call, or with
+    /// Withdraws the end of `operation` and the failures of its last model calls, or with
     /// `asks_again` a last reply that is of no use.
     fn reopen(&mut self, index: &Index, operation: usize, asks_again: bool) {
         let steps = &index.operations[operation].steps;
         self.withdrawn.extend(index.operations[operation].end);
         let event = |position: &usize| &index.record(*position).event;
-        let Some(request) =
-            steps.iter().rposition(|it| matches!(event(it), Event::ModelRequested(_)))
-        else {
-            return;
+        let is_progress = |at: &&usize| {
+            matches!(event(at), Event::ModelReplied(_) | Event::Cognition(Cognition::Compressed(_)))
         };
-        let effect = event(&steps[request]).effect();
-        for position in steps[request..].iter().filter(|it| event(it).effect() == effect) {
-            match event(position) {
-                Event::ModelFailed(_) => drop(self.withdrawn.insert(*position)),
-                Event::ModelReplied(replied)
-                    if asks_again
-                        && (replied.cut_by.is_some()
-                            || replied.message.tool_calls().next().is_none()) =>
-                {
-                    let first =
-                        steps.iter().position(|it| event(it).effect() == effect).unwrap_or(request);
-                    self.withdrawn.extend(&steps[first..]);
-                    self.withdrawn.extend(remote_work(index, operation, steps[first]));
-                }
-                _ => {}
-            }
+        let since_progress = steps.iter().rev().take_while(|at| !is_progress(at));
+        self.withdrawn
+            .extend(since_progress.filter(|at| matches!(event(at), Event::ModelFailed(_))));
+
+        let last_call = steps
+            .iter()
+            .rev()
+            .map(event)
+            .find(|it| matches!(it, Event::ModelRequested(_) | Event::ModelReplied(_)));
+        if let Some(Event::ModelReplied(replied)) = last_call.filter(|_| asks_again)
+            && (replied.cut_by.is_some() || replied.message.tool_calls().next().is_none())
+            && let Some(request) =
+                steps.iter().position(|at| event(at).effect() == Some(replied.effect))
+        {
+            self.withdrawn.extend(&steps[request..]);
+            self.withdrawn.extend(remote_work(index, operation, steps[request]));
         }
     }
 }

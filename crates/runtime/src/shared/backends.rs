@@ -22,7 +22,7 @@ pub(crate) struct Shared {
     pub(super) order: tokio::sync::Mutex<Applied>,
     /// Agents that get their inboxes once the recorded messages are in the channel.
     unregistered: Mutex<Option<Vec<String>>>,
-    inboxes: Mutex<Inboxes>,
+    pub(super) inboxes: Mutex<Inboxes>,
     acknowledgements: TaskTracker,
 }
 
@@ -118,7 +118,7 @@ impl Shared {
         let is_lacking = self.is_blank || !self.is_durable(op);
         match (op, outcome) {
             (_, SharedOutcome::Sent(message)) => {
-                self.inboxes.lock().sent(message);
+                self.inboxes.lock().sent(message.id());
                 if is_lacking {
                     // Its recipient may be no part of a fork.
                     drop(self.channel.send(message.clone()).await);

@@ -5,6 +5,11 @@ use std::collections::{HashMap, HashSet};
 use folkmoot_core::event::{SharedOp, SharedOutcome};
 use folkmoot_core::{ChannelMessage, Event, Record};
 
+/// The id of the message whose sending begins with the record `seq`.
+pub(super) fn message_id(run_id: &str, seq: u64) -> String {
+    format!("{run_id}-{seq}")
+}
+
 /// A lasting channel cannot be wound back, so a resume or a fork corrects here what it delivers.
 #[derive(Default)]
 pub(super) struct Inboxes {
@@ -30,6 +35,10 @@ impl Inboxes {
                 Event::SharedRequested(it) if matches!(&it.op, SharedOp::Receive { name: reader, .. } if reader == name) =>
                 {
                     reads.insert(record.effect_id());
+                }
+                // It may have gone though its outcome was never recorded.
+                Event::SharedRequested(it) if matches!(it.op, SharedOp::Send { .. }) => {
+                    inboxes.withheld.insert(message_id(run_id, record.seq));
                 }
                 Event::SharedFinished(finished) => match &finished.outcome {
                     SharedOutcome::Messages(messages) if reads.remove(&record.effect_id()) => {
@@ -61,8 +70,8 @@ impl Inboxes {
     }
 
     /// Notes that the sending of `message` stands.
-    pub(super) fn sent(&mut self, message: &ChannelMessage) {
-        self.withheld.remove(message.id());
+    pub(super) fn sent(&mut self, id: &str) {
+        self.withheld.remove(id);
     }
 
     /// Notes that `reader` has read `messages` in recorded work that stands.

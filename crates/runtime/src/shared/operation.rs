@@ -8,6 +8,7 @@ use folkmoot_core::{ChannelMessage, Error, Event, Result};
 use serde_json::Value;
 
 use super::backends::Shared;
+use super::inboxes::message_id;
 use crate::journal::Origin;
 use crate::replay::Request;
 use crate::run::RunState;
@@ -106,7 +107,8 @@ impl Shared {
         }
         let mut message = None;
         if let SharedOp::Send { draft } = op {
-            let id = format!("{}-{}", run.id, pending.seq);
+            let id = message_id(&run.id, pending.seq);
+            self.inboxes.lock().sent(&id);
             let history = if is_durable && pending.is_in_doubt {
                 self.channel.history().await?
             } else {

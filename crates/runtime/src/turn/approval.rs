@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::context::{Call, TurnContext};
 use super::{Input, SendKey};
 use crate::agent::Agent;
-use crate::run::Given;
+use crate::run::GivenResponse;
 
 #[derive(Deserialize, JsonSchema)]
 struct Ruling {
@@ -27,7 +27,7 @@ enum Choice {
 }
 
 /// What is wanted.
-pub(super) enum Want {
+pub(super) enum Wanted {
     /// Approval of the call itself.
     Approval,
     /// Permission for what the model describes.
@@ -37,12 +37,17 @@ pub(super) enum Want {
 
 impl TurnContext<'_> {
     /// The response, or `Error::Waiting` if nobody gives one.
-    pub(super) async fn ask(&self, call: &Call<'_>, want: Want, text: String) -> Result<Response> {
+    pub(super) async fn ask(
+        &self,
+        call: &Call<'_>,
+        want: Wanted,
+        text: String,
+    ) -> Result<Response> {
         let instance = self.instance;
         let (kind, goes_to_leader) = match want {
-            Want::Approval => ("approval", instance.agent.asks_leader),
-            Want::Permission => ("permission", true),
-            Want::Text => ("text", false),
+            Wanted::Approval => ("approval", instance.agent.asks_leader),
+            Wanted::Permission => ("permission", true),
+            Wanted::Text => ("text", false),
         };
         let id = format!("{}:{}:{kind}", instance.path, call.label());
         // Release 0.1.0 ended an id in a digest.
@@ -54,12 +59,12 @@ impl TurnContext<'_> {
             Some((asked, None)) => asked.clone(),
             None => id,
         };
-        let waiting_call = matches!(want, Want::Approval).then(|| call.tool.clone());
+        let waiting_call = matches!(want, Wanted::Approval).then(|| call.tool.clone());
         let question = Question::new(
             id,
             instance.path.to_string(),
             text,
-            !matches!(want, Want::Text),
+            !matches!(want, Wanted::Text),
             waiting_call,
         );
         let leader = async {
@@ -70,7 +75,12 @@ impl TurnContext<'_> {
 
     /// The leader is in the middle of its own turn, so it rules in a conversation on the side. `None`
     /// passes the question on to the user.
-    async fn ask_leader(&self, call: &Call<'_>, kind: &str, question: &Question) -> Result<Given> {
+    async fn ask_leader(
+        &self,
+        call: &Call<'_>,
+        kind: &str,
+        question: &Question,
+    ) -> Result<GivenResponse> {
         let Some(leader) = &self.instance.leader else { return Ok(None) };
         let mut judge = Agent::new(&*leader.agent.name)
             .system(&leader.agent.system)

@@ -11,7 +11,7 @@ use folkmoot_core::text::suggest;
 use serde_json::{Value, json};
 
 use super::Input;
-use super::approval::Want;
+use super::approval::Wanted;
 use super::context::{Call, ToolFailure, TurnContext};
 use crate::agent::PoolTool;
 use crate::journal::on_own_task;
@@ -44,15 +44,16 @@ impl TurnContext<'_> {
         let store = PoolStore::new(Arc::clone(shared), Some(Arc::clone(&self.instance.path)));
         Ok(match tool {
             PoolTool::AskUser => {
-                match self.ask(call, Want::Text, text(arguments, "question")?.to_owned()).await? {
+                match self.ask(call, Wanted::Text, text(arguments, "question")?.to_owned()).await? {
                     Response::Text(answer) => answer,
                     Response::Approve => "Yes.".to_owned(),
                     _ => "No; the user declined.".to_owned(),
                 }
             }
             PoolTool::PermissionRequest => {
-                let response =
-                    self.ask(call, Want::Permission, text(arguments, "action")?.to_owned()).await?;
+                let response = self
+                    .ask(call, Wanted::Permission, text(arguments, "action")?.to_owned())
+                    .await?;
                 refusal(response).unwrap_or_else(|| "Permission was granted.".to_owned())
             }
             PoolTool::SendMessage => {
@@ -136,7 +137,10 @@ impl TurnContext<'_> {
         child.announce();
         let answer = on_own_task(super::take(
             child,
-            Input { earlier_calls: call.earlier_starts.clone(), ..Input::new(task.into(), None) },
+            Input {
+                earlier_calls: call.earlier_starts.clone(),
+                ..Input::new(task.into(), super::SendKey::of("task"))
+            },
         ))
         .await?;
         if let Some(cap) = answer.cut_by() {

@@ -18,7 +18,7 @@ use futures::{FutureExt, StreamExt};
 use serde_json::Value;
 use tracing::Instrument;
 
-use super::approval::Want;
+use super::approval::Wanted;
 use super::context::{Call, ToolFailure, TurnContext};
 use super::pool_tools::refusal;
 use crate::agent::{Ability, PoolTool};
@@ -249,7 +249,7 @@ impl<'a> TurnContext<'a> {
         if screened.asks.is_empty() {
             return Ok(());
         }
-        let response = Box::pin(self.ask(call, Want::Approval, screened.asks.join("; "))).await?;
+        let response = Box::pin(self.ask(call, Wanted::Approval, screened.asks.join("; "))).await?;
         refusal(response)
             .map_or(Ok(()), |refusal| Err(format!("The tool did not run. {refusal}").into()))
     }

@@ -1,7 +1,8 @@
 //! Random teams are stopped at random points, changed, resumed and forked, and must keep the laws.
 //!
-//! `FOLKMOOT_SEEDS=10000` runs that many seeds, and `FOLKMOOT_SEED=7` one alone. To add a feature,
-//! give [`scenario::Action`] or [`scenario::Stop`] a variant, and [`laws`] what it must keep.
+//! `cargo xtask simulate 10000` runs that many seeds. With `FOLKMOOT_SEED=7` one runs alone, and a
+//! failure prints its journal. To add a feature, give `scenario::Action` or `scenario::Stop` a
+//! variant, and `laws` what it must keep.
 
 mod attempt;
 mod laws;
@@ -76,6 +77,12 @@ fn random_teams_keep_the_laws_however_they_are_stopped_changed_and_forked() {
         std::panic::catch_unwind(run).inspect_err(|_| println!("That was seed {seed}.")).is_err()
     };
     let seeds = number("FOLKMOOT_SEED").map_or(0..count, |seed| seed..seed + 1);
-    let failed: Vec<u64> = seeds.filter(fails).take(5).collect();
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let share_of =
+        |core| seeds.clone().skip(core).step_by(cores).filter(fails).take(3).collect::<Vec<_>>();
+    let failed: Vec<u64> = std::thread::scope(|scope| {
+        let threads: Vec<_> = (0..cores).map(|core| scope.spawn(move || share_of(core))).collect();
+        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    });
     assert!(failed.is_empty(), "run one of these with FOLKMOOT_SEED: {failed:?}");
 }
