@@ -1,4 +1,4 @@
-//! `cargo xtask lint`: all that can be checked without running anything.
+//! `cargo xtask lint` and `features`: all that can be checked without running anything.
 
 use std::iter;
 
@@ -9,8 +9,7 @@ pub(crate) fn all() -> Outcome {
     run(&mut cargo("fmt --all --check"))?;
     run(&mut cargo("clippy --workspace --all-targets --all-features --locked -- --deny warnings"))?;
     run(cargo("doc --workspace --all-features --no-deps --locked")
-        .env("RUSTDOCFLAGS", "--deny warnings"))?;
-    features()
+        .env("RUSTDOCFLAGS", "--deny warnings"))
 }
 
 /// Checks every published crate by itself, with no feature and with each one alone. A build of the

@@ -1,5 +1,6 @@
 //! `cargo xtask`: the workspace's own commands.
 
+mod api;
 mod bench;
 mod install;
 mod lint;
@@ -12,7 +13,10 @@ use std::process::{Command, ExitCode, ExitStatus, Stdio};
 
 const USAGE: &str = "\
 cargo xtask test [ARGS]     run all tests, then the Rust examples on the mock; ARGS go to `cargo test`
-cargo xtask lint            check formatting, clippy, the API docs and features, with warnings denied
+cargo xtask lint            check formatting, clippy and the API docs, with warnings denied
+cargo xtask simulate SEEDS  stop, change, resume and fork so many random teams, in an optimised build
+cargo xtask release-check   run the three checks below, which take too long for every change
+cargo xtask api-check       check that the public API of the last release is all still there
 cargo xtask features        check each crate with no feature, and with each one alone
 cargo xtask install-check   install from packages and from git, and run that outside the checkout
 cargo xtask bench [ARGS]    measure folkmoot beside its peers
@@ -30,6 +34,10 @@ fn main() -> ExitCode {
         Some(("test", rest)) => test(rest),
         Some(("bench", rest)) => bench::run(rest),
         Some(("lint", [])) => lint::all(),
+        Some(("simulate", [seeds])) if seeds.parse::<u64>().is_ok() => simulate(seeds),
+        // One failure does not keep the rest from being tried.
+        Some(("release-check", [])) => api::check().and(lint::features()).and(install::check()),
+        Some(("api-check", [])) => api::check(),
         Some(("features", [])) => lint::features(),
         Some(("install-check", [])) => install::check(),
         Some(("replay", rest)) if rest.iter().any(|arg| arg.starts_with("--agent")) => {
@@ -55,6 +63,11 @@ fn test(args: &[String]) -> Outcome {
     }
     tested.and(run(&mut cargo("test --package xtask --locked --no-fail-fast")))?;
     run_examples()
+}
+
+fn simulate(seeds: &str) -> Outcome {
+    let mut test = cargo("test --profile simulation --package folkmoot --test simulation --locked");
+    run(test.args(["--no-default-features", "--features=patterns"]).env("FOLKMOOT_SEEDS", seeds))
 }
 
 /// `cargo test` has built them, beside this program.
