@@ -20,7 +20,7 @@ pub(crate) use self::trace::TraceCommand;
 const AFTER_HELP: &str = "\
 Examples:
   folkmoot init debate
-  folkmoot run team.toml \"Monorepo or polyrepo?\" --max-cost 0.50
+  folkmoot run team.toml \"Monorepo or polyrepo?\" --max-cost 0.50 --max-tokens 0
   folkmoot resume last --max-cost 1
 
 Exit codes: 0 completed, 1 failed, 2 bad input (nothing spent), 3 budget exhausted,

@@ -5,7 +5,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     (
         "run",
         &[
-            "run team.toml \"Ship on Friday?\" --max-cost 0.50",
+            "run team.toml \"Ship on Friday?\" --max-cost 0.50 --max-tokens 0",
             "run review.toml - --file notes.md --json",
         ],
     ),
@@ -20,7 +20,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
         "roundtable",
         &["roundtable \"Monorepo or polyrepo?\" --agents coder,ollama/qwen3 --rounds 3"],
     ),
-    ("factory", &["init factory", "factory plan.toml --max-cost 5"]),
+    ("factory", &["init factory", "factory plan.toml --max-cost 5 --max-tokens 0"]),
     ("init", &["init router", "init roundtable --output panel.toml"]),
     ("check", &["check team.toml", "check plan.toml --json"]),
     ("replay", &["replay last", "replay 3f9c --team team.toml"]),
@@ -38,7 +38,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ("worker", &["worker coder", "worker coder --once --max-cost 1"]),
     ("budget", &["budget set sprint --max-cost 20", "worker coder --budget sprint"]),
     ("agents", &["agents list", "agents check coder"]),
-    ("mcp", &["mcp review.toml triage.toml --max-cost 0.25"]),
+    ("mcp", &["mcp review.toml triage.toml --max-cost 0.25 --max-tokens 0"]),
     (
         "profile",
         &[
