@@ -6,6 +6,7 @@
 mod archive;
 mod backend;
 mod channel;
+mod channel_folder;
 mod counter;
 mod disk;
 mod feed;
@@ -13,7 +14,6 @@ mod file_name;
 mod follower;
 mod inbox;
 mod letter;
-mod post;
 mod rows;
 
 pub use backend::FileBackend;

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use crate::bookmark::Bookmark;
 use crate::dialect::{Launch, Reader, Turn};
-use crate::failure::{Failure, last_words};
+use crate::failure::{Failure, stderr_tail};
 use crate::progress::{Progress, Report, redacted};
 use crate::{CodingCli, prompt};
 
@@ -54,7 +54,7 @@ struct Attempt<'a> {
 }
 
 /// A run that has ended.
-struct Run {
+struct EndedProcess {
     report: Report,
     ending: Result<Finish, Failure>,
     /// Whether the program exited by itself, and so has saved its conversation.
@@ -80,7 +80,7 @@ impl Attempt<'_> {
         from: Option<&Bookmark>,
         unseen: &[Message],
         sink: Sink<'_>,
-    ) -> Result<Run, ModelError> {
+    ) -> Result<EndedProcess, ModelError> {
         let (cli, request, dialect) = (self.cli, self.request, self.cli.program.dialect());
         let prompt = self.prompt(from, unseen)?;
         let resume = from.map(|bookmark| bookmark.conversation.as_str());
@@ -105,12 +105,12 @@ impl Attempt<'_> {
                 return Err(ModelError::new(ModelErrorKind::InvalidReply, message));
             }
             if failure.message.is_empty() {
-                let words = last_words(&output.stderr);
+                let words = stderr_tail(&output.stderr);
                 failure.message = format!("it ended with no answer ({}). {words}", output.status);
             }
             reader.explain(output.status.code().unwrap_or_default(), failure);
         }
-        Ok(Run { report, ending, has_exited: output.is_some() })
+        Ok(EndedProcess { report, ending, has_exited: output.is_some() })
     }
 
     fn prompt(&self, from: Option<&Bookmark>, unseen: &[Message]) -> Result<String, ModelError> {
@@ -154,14 +154,18 @@ impl Attempt<'_> {
         Ok((process, file.map(|(_, path)| path)))
     }
 
-    fn found_nothing_to_resume(&self, run: &Run) -> bool {
+    fn found_nothing_to_resume(&self, run: &EndedProcess) -> bool {
         let mut phrases = self.cli.program.dialect().gone_phrases.iter();
         let is_gone = |failure: &Failure| phrases.any(|phrase| failure.message.contains(phrase));
         !run.report.has_output && run.ending.as_ref().is_err_and(is_gone)
     }
 
-    async fn conclude(&self, run: Run, from: Option<&Bookmark>) -> Result<Reply, ModelError> {
-        let Run { report, ending, has_exited } = run;
+    async fn conclude(
+        &self,
+        run: EndedProcess,
+        from: Option<&Bookmark>,
+    ) -> Result<Reply, ModelError> {
+        let EndedProcess { report, ending, has_exited } = run;
         let is_running_total = self.cli.program.dialect().reports_running_total;
         let before = from.filter(|_| is_running_total).map(|from| from.total).unwrap_or_default();
         // No answer comes free, so a count of nothing means that the program was told none.

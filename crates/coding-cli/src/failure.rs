@@ -93,7 +93,7 @@ fn advice(cli: &CodingCli, kind: Kind) -> Option<String> {
 }
 
 /// The last lines of stderr that are not part of a stack trace.
-pub(crate) fn last_words(stderr: &str) -> String {
+pub(crate) fn stderr_tail(stderr: &str) -> String {
     let lines = stderr.lines().map(str::trim);
     let lines: Vec<&str> =
         lines.filter(|line| !line.is_empty() && !line.starts_with("at ")).collect();

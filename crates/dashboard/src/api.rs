@@ -22,11 +22,11 @@ use folkmoot::tasks::Hub;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::active_runs::ActiveRuns;
 use crate::catalog::Catalog;
-use crate::launchpad::Launchpad;
 use crate::problem::{MAX_BODY_BYTES, Problem, Result};
-use crate::shelf::Shelf;
 use crate::teams::Teams;
+use crate::view_cache::ViewCache;
 
 /// The page asks again soon, and a browser has few connections to wait with.
 const HUB_PATIENCE: Duration = Duration::from_secs(2);
@@ -36,18 +36,18 @@ type Shared = State<Arc<App>>;
 pub(crate) struct App {
     config: Config,
     catalog: Catalog,
-    shelf: Shelf,
+    view_cache: ViewCache,
     teams: Teams,
-    pub(crate) launchpad: Launchpad,
+    pub(crate) active_runs: ActiveRuns,
 }
 
 impl App {
     pub(crate) fn new(config: Config, teams_dir: PathBuf) -> Self {
         Self {
             catalog: Catalog::new(config.traces()),
-            shelf: Shelf::new(config.traces()),
+            view_cache: ViewCache::new(config.traces()),
             teams: Teams::new(teams_dir),
-            launchpad: Launchpad::default(),
+            active_runs: ActiveRuns::default(),
             config,
         }
     }

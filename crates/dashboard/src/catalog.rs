@@ -14,8 +14,8 @@ use parking_lot::Mutex;
 use serde::{Serialize, Serializer};
 
 use crate::problem::Result;
-use crate::shelf::Shelf;
-use crate::story::Kind;
+use crate::run_view::Kind;
+use crate::view_cache::ViewCache;
 
 /// How many records are searched for the plan of a factory that a program runs.
 const FIRST_RECORDS: usize = 20;
@@ -73,7 +73,7 @@ impl Catalog {
         Self { traces, known: Mutex::default() }
     }
 
-    pub(crate) fn runs(&self, shelf: &Shelf) -> Result<Runs> {
+    pub(crate) fn runs(&self, view_cache: &ViewCache) -> Result<Runs> {
         let mut known = self.known.lock();
         let entries = self.traces.entries()?;
         let (mut earlier, mut runs) = (std::mem::take(&mut *known), Runs::default());
@@ -84,7 +84,7 @@ impl Catalog {
                     Ok(Some(row))
                 }
                 _ => entry.listing().map_err(Into::into).and_then(|listing| {
-                    listing.map(|listing| Row::read(listing, shelf).map(Arc::new)).transpose()
+                    listing.map(|listing| Row::read(listing, view_cache).map(Arc::new)).transpose()
                 }),
             };
             match row {
@@ -102,7 +102,7 @@ impl Catalog {
 }
 
 impl Row {
-    fn read(listing: Listing, shelf: &Shelf) -> Result<Self> {
+    fn read(listing: Listing, view_cache: &ViewCache) -> Result<Self> {
         let Listing { run_id: id, name, parent, started_unix_ms, state, spend, path, .. } = listing;
         let (mut kind, mut request, mut part_of) = (Kind::Program, None, None);
         for record in Trace::open(&path)?.records()?.take(FIRST_RECORDS).flatten() {
@@ -123,8 +123,8 @@ impl Row {
         }
         let (spent, is_asking) = match spend {
             Some(spent) => (spent, false),
-            None => shelf.read_at(&id, &path, |story, state| {
-                (story.spend(state).0, state == RunState::Running && !story.questions().is_empty())
+            None => view_cache.read_at(&id, &path, |view, state| {
+                (view.spend(state).0, state == RunState::Running && !view.questions().is_empty())
             })?,
         };
         Ok(Self {

@@ -11,8 +11,8 @@ use folkmoot::{Event, Message};
 use serde::Serialize;
 
 use crate::assets::{EXPORT_ONLY, RUN_VIEW};
+use crate::run_view::{Entry, Reader, Summary};
 use crate::sha256;
-use crate::story::{Entry, Reader, Summary};
 
 /// One HTML file that shows the run of `trace`, with every prompt. It loads nothing, and needs no
 /// server. This blocks while it reads the trace.
@@ -24,8 +24,8 @@ pub fn export_html(trace: &Trace) -> Result<String, AppError> {
         AppError::BadInput(format!("{} holds no run; name another", trace.path().display()))
     })?;
     let mut reader = Reader::new(trace.clone())?;
-    let story = reader.catch_up()?;
-    let (run, entries) = (story.summary(listing.state), story.entries());
+    let view = reader.catch_up()?;
+    let (run, entries) = (view.summary(listing.state), view.entries());
     let data = serde_json::to_string(&Data { run, entries, calls: calls(trace)? })
         .map_err(|error| AppError::System(error.to_string()))?;
     // In JSON a `<` occurs only in a string, and without one no text can end the element.

@@ -18,18 +18,18 @@
 
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod active_runs;
 mod api;
 mod assets;
 mod catalog;
 mod export;
 mod guard;
-mod launchpad;
 mod markdown;
 mod problem;
+mod run_view;
 mod server;
-mod shelf;
-mod story;
 mod teams;
+mod view_cache;
 
 pub use export::export_html;
 pub use server::{Dashboard, Server};

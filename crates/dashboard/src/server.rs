@@ -95,7 +95,7 @@ impl Server {
     /// Dropping the future cancels those runs too, but does not wait.
     pub async fn serve(self, stop: impl Future<Output = ()>) -> Result<(), AppError> {
         let Self { listener, guard, app, .. } = self;
-        let stopping = app.launchpad.stopping().clone();
+        let stopping = app.active_runs.stopping().clone();
         let _on_drop = stopping.clone().drop_guard();
         let routes = api::routes(Arc::clone(&app))
             .layer(middleware::from_fn_with_state(Arc::clone(&guard), guard::require_token));
@@ -115,7 +115,7 @@ impl Server {
             served = serving => served,
             forced = deadline => forced,
         };
-        app.launchpad.drain().await;
+        app.active_runs.drain().await;
         served.map_err(|error| AppError::System(format!("the server stopped: {error}")))
     }
 }

@@ -10,7 +10,7 @@ use folkmoot_runtime::{Agent, Pool};
 use folkmoot_tasks::Hub;
 use serde::{Deserialize, Serialize};
 
-use crate::run::Run;
+use crate::run::FactoryRun;
 use crate::{FactoryReport, Plan};
 
 /// Makes the agents that a plan names.
@@ -118,7 +118,7 @@ impl Factory {
     /// As for [`check`](Self::check). Nothing has been spent then.
     pub async fn run(&self, pool: &Pool) -> Result<FactoryReport> {
         self.validate()?;
-        Run::execute(self, pool).await
+        FactoryRun::execute(self, pool).await
     }
 
     /// Checks all that [`run`](Self::run) checks before it spends, by adding the agents to `pool`.
@@ -128,7 +128,7 @@ impl Factory {
     /// When the plan is not valid, an agent cannot be added, or the folder cannot be worked on.
     pub async fn check(&self, pool: &Pool) -> Result<()> {
         self.validate()?;
-        Run::rehearse(self, pool).await
+        FactoryRun::dry_run(self, pool).await
     }
 
     fn validate(&self) -> Result<()> {

@@ -46,8 +46,8 @@ mod plan;
 mod report;
 mod run;
 mod shipment;
-mod site;
 mod text;
+mod workspace;
 
 use std::path::Path;
 

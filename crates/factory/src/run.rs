@@ -14,8 +14,8 @@ use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
 use self::job::Job;
-use crate::site::{Bench, Sealed, Site};
 use crate::text::bullets;
+use crate::workspace::{WaveCommit, Workspace, WorktreeId};
 use crate::{Factory, FactoryReport, Plan};
 
 /// Why a run ends early.
@@ -32,10 +32,10 @@ impl<E: Into<Error>> From<E> for Stop {
 }
 
 /// What all parts of a run share.
-pub(crate) struct Run<'a> {
+pub(crate) struct FactoryRun<'a> {
     factory: &'a Factory,
     pool: &'a Pool,
-    site: Site<'a>,
+    workspace: Workspace<'a>,
 }
 
 /// What a run has got so far.
@@ -43,14 +43,14 @@ pub(crate) struct Run<'a> {
 struct Progress {
     steps: Vec<Step>,
     /// The end of the branch.
-    tip: Sealed,
+    tip: WaveCommit,
     /// For each wave that passed, the id and the last report of each task.
     passed: Vec<Vec<(String, String)>>,
     waves: usize,
 }
 
-/// Who is seated before anything is spent, so that an agent that cannot work is found then.
-struct Cast {
+/// The agents that are added before anything is spent, so that one that cannot work is found then.
+struct FirstAgents {
     work: Work,
     first_reviewers: Vec<Session>,
 }
@@ -60,9 +60,9 @@ enum Work {
     ToDraft(Session),
 }
 
-impl<'a> Run<'a> {
-    pub(crate) fn rehearse(factory: &'a Factory, pool: &'a Pool) -> BoxFuture<'a, Result<()>> {
-        Box::pin(async move { Self::seat(factory, pool).await.map(drop) })
+impl<'a> FactoryRun<'a> {
+    pub(crate) fn dry_run(factory: &'a Factory, pool: &'a Pool) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move { Self::add_agents(factory, pool).await.map(drop) })
     }
 
     pub(crate) fn execute(
@@ -70,36 +70,40 @@ impl<'a> Run<'a> {
         pool: &'a Pool,
     ) -> BoxFuture<'a, Result<FactoryReport>> {
         Box::pin(async move {
-            let (run, cast) = Self::seat(factory, pool).await?;
-            run.site.open_branch().await?;
+            let (run, first_agents) = Self::add_agents(factory, pool).await?;
+            run.workspace.open_branch().await?;
             let mut progress = Progress::default();
-            progress.tip.commit = run.site.start().to_owned();
-            let (status, error, cause) = match run.all_waves(cast, &mut progress).await {
+            progress.tip.commit = run.workspace.start().to_owned();
+            let (status, error, cause) = match run.all_waves(first_agents, &mut progress).await {
                 Ok(()) => (Status::Completed, None, None),
                 Err(Stop::Error(error)) => {
                     (Status::of(&error), Some(error.to_string()), Some(error))
                 }
                 Err(Stop::Rejected(reason)) => (Status::Failed, Some(reason), None),
             };
-            let (output, branch) = (run.output(&progress), run.site.branch());
+            let (output, branch) = (run.output(&progress), run.workspace.branch());
             Ok(FactoryReport { status, output, error, cause, branch, steps: progress.steps })
         })
     }
 
-    async fn seat(factory: &'a Factory, pool: &'a Pool) -> Result<(Self, Cast)> {
-        let run = Self { factory, pool, site: Site::survey(factory, pool).await? };
+    async fn add_agents(factory: &'a Factory, pool: &'a Pool) -> Result<(Self, FirstAgents)> {
+        let run = Self { factory, pool, workspace: Workspace::inspect(factory, pool).await? };
         let work = match &factory.planner {
             Some(planner) if factory.plan.tasks.is_empty() => {
-                Work::ToDraft(run.seat_at_gate(planner, "plan")?)
+                Work::ToDraft(run.add_gate_agent(planner, "plan")?)
             }
             _ => Work::Given(run.jobs(&factory.plan)?),
         };
         let first_reviewers = run.reviewers(1)?;
-        Ok((run, Cast { work, first_reviewers }))
+        Ok((run, FirstAgents { work, first_reviewers }))
     }
 
-    async fn all_waves(&self, cast: Cast, progress: &mut Progress) -> Result<(), Stop> {
-        let waves = match cast.work {
+    async fn all_waves(
+        &self,
+        first_agents: FirstAgents,
+        progress: &mut Progress,
+    ) -> Result<(), Stop> {
+        let waves = match first_agents.work {
             Work::Given(waves) => waves,
             Work::ToDraft(planner) => {
                 self.jobs(&self.draft(&planner, &mut progress.steps).await?)?
@@ -109,20 +113,20 @@ impl<'a> Run<'a> {
         progress.waves = waves.len();
         let benches = waves.iter().map(Vec::len).sum();
 
-        let mut first_reviewers = Some(cast.first_reviewers);
+        let mut first_reviewers = Some(first_agents.first_reviewers);
         for (number, jobs) in (1..).zip(waves) {
             let reviewers = first_reviewers.take().map_or_else(|| self.reviewers(number), Ok)?;
             self.wave(number, jobs, &reviewers, progress).await?;
         }
-        Ok(self.site.clear(benches).await?)
+        Ok(self.workspace.clear(benches).await?)
     }
 
     fn jobs(&self, plan: &Plan) -> Result<Vec<Vec<Job>>> {
-        let mut benches = (1..).map(Bench);
+        let mut benches = (1..).map(WorktreeId);
         let mut waves = Vec::new();
         for (wave, tasks) in (1..).zip(plan.waves()?) {
-            let seat = |(task, bench)| Job::seat(self, task, wave, bench);
-            waves.push(tasks.into_iter().zip(&mut benches).map(seat).collect::<Result<_>>()?);
+            let add_agents = |(task, worktree_id)| Job::add_agents(self, task, wave, worktree_id);
+            waves.push(tasks.into_iter().zip(&mut benches).map(add_agents).collect::<Result<_>>()?);
         }
         Ok(waves)
     }
@@ -130,15 +134,15 @@ impl<'a> Run<'a> {
     /// Each wave has sessions of its own, so that no prompt carries the diffs of earlier ones.
     fn reviewers(&self, wave: usize) -> Result<Vec<Session>> {
         let names = self.factory.plan.gate.reviewers.iter();
-        names.map(|name| self.seat_at_gate(name, &format!("gate {wave}"))).collect()
+        names.map(|name| self.add_gate_agent(name, &format!("gate {wave}"))).collect()
     }
 
-    fn seat_at_gate(&self, name: &str, duty: &str) -> Result<Session> {
-        self.pool.add(self.agent(name, Bench::GATE)?.renamed(format!("{name} ({duty})")))
+    fn add_gate_agent(&self, name: &str, duty: &str) -> Result<Session> {
+        self.pool.add(self.agent(name, WorktreeId::GATE)?.renamed(format!("{name} ({duty})")))
     }
 
-    fn agent(&self, name: &str, bench: Bench) -> Result<Agent> {
-        let workdir = self.site.workdir(bench);
+    fn agent(&self, name: &str, worktree_id: WorktreeId) -> Result<Agent> {
+        let workdir = self.workspace.workdir(worktree_id);
         Ok(self.factory.crew.agent(name, &workdir)?.workdir(workdir))
     }
 
@@ -151,7 +155,7 @@ impl<'a> Run<'a> {
         };
         let waves: Vec<Value> =
             waves.iter().map(|jobs| jobs.iter().map(describe).collect()).collect();
-        let (goal, branch) = (&self.factory.plan.goal, self.site.branch());
+        let (goal, branch) = (&self.factory.plan.goal, self.workspace.branch());
         self.pool.note("factory_plan", json!({"goal": goal, "branch": branch, "waves": waves}));
     }
 
@@ -161,7 +165,7 @@ impl<'a> Run<'a> {
             0 => "No wave has passed".to_owned(),
             _ => format!("{passed} of {all} {} passed", if all == 1 { "wave" } else { "waves" }),
         };
-        let place = match self.site.branch() {
+        let place = match self.workspace.branch() {
             Some(branch) if progress.tip.changes.is_empty() => {
                 format!("The branch {branch} has no changes.")
             }
@@ -171,7 +175,7 @@ impl<'a> Run<'a> {
                 .to_owned(),
         };
         let mut parts = vec![format!("{count}. {place}")];
-        if self.site.was_dirty() {
+        if self.workspace.was_dirty() {
             parts.push("It starts from HEAD, without your uncommitted changes.".to_owned());
         }
         for (number, tasks) in (1..).zip(&progress.passed) {

@@ -11,17 +11,17 @@ use folkmoot_tasks::Hub;
 use serde_json::{Value, json};
 use tokio::fs;
 
-use self::rows::Receipt;
-pub(crate) use self::rows::{Cargo, patch, withdraw};
+use self::rows::ResultRow;
+pub(crate) use self::rows::{InputFiles, patch, withdraw};
 use crate::git::{Git, Worktree};
 use crate::{disk_failure, failure, make_folder, remove_folder};
 
-const WAYBILL_KEY: &str = "shipment";
+const POINTER_KEY: &str = "shipment";
 /// Holds the token by which the hub knows a scratch folder. It is written last.
 const TOKEN_FILE: &str = "folkmoot-token";
 
-pub(crate) fn waybill(name: &str) -> Value {
-    json!({ WAYBILL_KEY: name })
+pub(crate) fn pointer(name: &str) -> Value {
+    json!({ POINTER_KEY: name })
 }
 
 /// The files of a factory's task, in a scratch folder on a worker's machine.
@@ -35,8 +35,8 @@ pub struct Shipment {
     dir: PathBuf,
     snapshot: String,
     is_fresh: bool,
-    receipt: Receipt,
-    /// Of the receipt in the hub. It moves on when another worker takes the shipment.
+    result_row: ResultRow,
+    /// Of the result row in the hub. It moves on when another worker takes the shipment.
     revision: AtomicU64,
 }
 
@@ -57,12 +57,12 @@ impl Shipment {
         dir: impl AsRef<Path>,
         env: &Env,
     ) -> Result<Option<Self>> {
-        let Some(name) = errand_data[WAYBILL_KEY].as_str() else { return Ok(None) };
-        let cargo = Cargo::fetch(hub, name).await?;
+        let Some(name) = errand_data[POINTER_KEY].as_str() else { return Ok(None) };
+        let input = InputFiles::fetch(hub, name).await?;
         let is_inside = |path: &str| {
             Path::new(path).components().all(|part| matches!(part, Component::Normal(_)))
         };
-        if !is_inside(&cargo.prefix) || !cargo.snapshot.bytes().all(|it| it.is_ascii_hexdigit()) {
+        if !is_inside(&input.prefix) || !input.snapshot.bytes().all(|it| it.is_ascii_hexdigit()) {
             return Err(failure("the task's files are damaged; start the factory's run anew"));
         }
 
@@ -71,21 +71,21 @@ impl Shipment {
         let worktree = Worktree::new(&env, root.join("git"), root.join("files"));
         let token_file = worktree.git_dir.join(TOKEN_FILE);
         let token = fs::read_to_string(&token_file).await.ok();
-        let kept = Receipt::fetch(hub, name).await?.filter(|receipt| {
-            receipt.attempt == cargo.attempt && token.as_ref() == Some(&receipt.token)
+        let kept = ResultRow::fetch(hub, name).await?.filter(|result_row| {
+            result_row.attempt == input.attempt && token.as_ref() == Some(&result_row.token)
         });
         let is_fresh = kept.is_none();
-        let receipt = kept.unwrap_or_else(|| Receipt::new(cargo.attempt));
+        let result_row = kept.unwrap_or_else(|| ResultRow::new(input.attempt));
         if is_fresh {
-            unpack(&cargo, &worktree, Git::new(&env, &worktree.files)).await?;
-            fs::write(&token_file, &receipt.token).await.map_err(disk_failure(&token_file))?;
+            unpack(&input, &worktree, Git::new(&env, &worktree.files)).await?;
+            fs::write(&token_file, &result_row.token).await.map_err(disk_failure(&token_file))?;
         }
-        let dir: PathBuf = worktree.files.join(&cargo.prefix).components().collect();
+        let dir: PathBuf = worktree.files.join(&input.prefix).components().collect();
         make_folder(&dir).await?;
 
-        let revision = AtomicU64::new(receipt.sign(hub, name).await?);
-        let (hub, name, snapshot) = (hub.clone(), name.to_owned(), cargo.snapshot);
-        Ok(Some(Self { hub, name, worktree, dir, snapshot, is_fresh, receipt, revision }))
+        let revision = AtomicU64::new(result_row.take_over(hub, name).await?);
+        let (hub, name, snapshot) = (hub.clone(), name.to_owned(), input.snapshot);
+        Ok(Some(Self { hub, name, worktree, dir, snapshot, is_fresh, result_row, revision }))
     }
 
     /// Where the agent is to work.
@@ -113,24 +113,24 @@ impl Shipment {
             ));
         };
         let revision = self.revision.load(Ordering::Relaxed);
-        let revision = self.receipt.deliver(&self.hub, &self.name, revision, &patch).await?;
+        let revision = self.result_row.deliver(&self.hub, &self.name, revision, &patch).await?;
         self.revision.store(revision, Ordering::Relaxed);
         Ok(())
     }
 }
 
-async fn unpack(cargo: &Cargo, worktree: &Worktree, outside: Git) -> Result<()> {
+async fn unpack(input: &InputFiles, worktree: &Worktree, outside: Git) -> Result<()> {
     remove_folder(&worktree.git_dir).await?;
     remove_folder(&worktree.files).await?;
     make_folder(&worktree.files).await?;
-    let format = if cargo.snapshot.len() == 64 { "sha256" } else { "sha1" };
+    let format = if input.snapshot.len() == 64 { "sha256" } else { "sha1" };
     let args = ["init", "--template=", "--object-format", format, "--separate-git-dir", "../git"];
     outside.run(&args).await?;
     // Older versions of git read no bundle from stdin.
     let bundle = worktree.git_dir.join("shipment.bundle");
-    fs::write(&bundle, cargo.bundle()?).await.map_err(disk_failure(&bundle))?;
+    fs::write(&bundle, input.bundle()?).await.map_err(disk_failure(&bundle))?;
     worktree.git.run(&["bundle", "unbundle", "../git/shipment.bundle"]).await?;
-    worktree.reset(&cargo.snapshot).await
+    worktree.reset(&input.snapshot).await
 }
 
 impl fmt::Debug for Shipment {

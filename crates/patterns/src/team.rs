@@ -17,7 +17,7 @@ use folkmoot_core::{Error, Result};
 use folkmoot_runtime::{Agent, Pool};
 use futures::future::BoxFuture;
 
-use self::run::Run;
+use self::run::TeamRun;
 use crate::roundtable::check_speakers;
 use crate::{Member, MemberRole, Report, Roundtable};
 
@@ -174,7 +174,7 @@ impl Team {
 
     fn play<'a>(&'a self, pool: &'a Pool, request: &'a str) -> BoxFuture<'a, Result<Report>> {
         Box::pin(async move {
-            let mut run = Run::seat(self, pool, request)?;
+            let mut run = TeamRun::new(self, pool, request)?;
             let output = match self.pattern {
                 Pattern::Sequential => sequential::run(&mut run).await,
                 Pattern::Router => router::run(&mut run).await,
@@ -188,7 +188,7 @@ impl Team {
 
     /// Checks all that [`run`](Self::run) checks before it spends, by adding the members to `pool`.
     pub fn check(&self, pool: &Pool) -> Result<()> {
-        Run::seat(self, pool, "").map(drop)
+        TeamRun::new(self, pool, "").map(drop)
     }
 
     /// The most model calls that a run can make, whatever its budget.

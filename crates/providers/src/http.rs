@@ -33,15 +33,15 @@ mod endpoint;
 mod facts;
 mod failure;
 mod history;
+mod idle_timeout;
 mod limits;
 mod model;
 mod named;
-mod patience;
+mod prefix_cache;
 mod provider;
 mod quirks;
 mod reader;
 mod schema;
-mod settled;
 mod think;
 mod wire_name;
 

@@ -48,7 +48,7 @@ impl Drop for Pending {
 }
 
 impl Cleanup {
-    pub(crate) fn defuse(&self) {
+    pub(crate) fn disarm(&self) {
         self.write.lock().take();
     }
 }

@@ -1,8 +1,8 @@
 //! One budget for many processes.
 
 mod account;
-mod clerk;
-mod members;
+mod client;
+mod liveness;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -15,8 +15,8 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use self::account::Account;
-use self::clerk::Clerk;
-pub(crate) use self::members::Members;
+use self::client::BudgetClient;
+pub(crate) use self::liveness::Liveness;
 use crate::Hub;
 use crate::error::{Result, TaskError};
 use crate::folders::BUDGETS;
@@ -30,11 +30,11 @@ use crate::rows::read_each;
 /// [`budget`](Ledger::budget) are as of this process's last write or [`refresh`](Self::refresh).
 /// Wall time is not shared, and [`restore`](Ledger::restore) does nothing.
 #[derive(Clone)]
-pub struct SharedBudget(Arc<Clerk>);
+pub struct SharedBudget(Arc<BudgetClient>);
 
 /// The budgets that this process has open, so that each has one writer.
 #[derive(Default)]
-pub(crate) struct OpenBudgets(Mutex<HashMap<String, Weak<Clerk>>>);
+pub(crate) struct OpenBudgets(Mutex<HashMap<String, Weak<BudgetClient>>>);
 
 impl Hub {
     /// Makes a shared budget, or changes the caps of the one with this name. If it has counted
@@ -81,16 +81,16 @@ impl Hub {
     }
 
     async fn find_budget(&self, name: &str) -> Result<Option<SharedBudget>> {
-        let clerk = {
+        let client = {
             let mut open = self.shared.budgets.0.lock();
             open.get(name).and_then(Weak::upgrade).unwrap_or_else(|| {
-                let clerk = Arc::new(Clerk::new(self, name));
-                open.retain(|_, clerk| clerk.strong_count() > 0);
-                open.insert(name.to_owned(), Arc::downgrade(&clerk));
-                clerk
+                let client = Arc::new(BudgetClient::new(self, name));
+                open.retain(|_, client| client.strong_count() > 0);
+                open.insert(name.to_owned(), Arc::downgrade(&client));
+                client
             })
         };
-        Ok(clerk.round().await?.then_some(SharedBudget(clerk)))
+        Ok(client.round().await?.then_some(SharedBudget(client)))
     }
 }
 
@@ -122,14 +122,14 @@ impl SharedBudget {
 
 /// A claim that was not handed over. Dropped, it is withdrawn at no cost.
 struct Ticket<'a> {
-    clerk: &'a Clerk,
+    client: &'a BudgetClient,
     number: Option<u64>,
 }
 
 impl Drop for Ticket<'_> {
     fn drop(&mut self) {
         if let Some(number) = self.number {
-            self.clerk.close(number, None);
+            self.client.close(number, None);
         }
     }
 }
@@ -138,7 +138,7 @@ impl Drop for Ticket<'_> {
 impl Ledger for SharedBudget {
     async fn hold(&self, ask: Ask, on_wait: &(dyn Fn() + Sync)) -> folkmoot_core::Result<Hold> {
         let (number, mut answer) = self.0.ask(ask);
-        let mut ticket = Ticket { clerk: &self.0, number: Some(number) };
+        let mut ticket = Ticket { client: &self.0, number: Some(number) };
         let mut on_wait = Some(on_wait);
         let grant = loop {
             answer.changed().await.map_err(|_| Error::Cancelled)?;
@@ -149,8 +149,8 @@ impl Ledger for SharedBudget {
             }
         };
         ticket.number = None;
-        let clerk = Arc::clone(&self.0);
-        Ok(Hold::new(&ask, grant, move |charge| clerk.close(number, Some(charge))))
+        let client = Arc::clone(&self.0);
+        Ok(Hold::new(&ask, grant, move |charge| client.close(number, Some(charge))))
     }
 
     fn carve(&self, budget: Budget) -> Arc<dyn Ledger> {

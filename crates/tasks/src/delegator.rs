@@ -157,7 +157,7 @@ impl Waiter {
                 Some(response) = approver.ask(&question) => {
                     follower.respond(&question, response).await?;
                 }
-                moved_on = follower.moved_on(&task) => moved_on?,
+                question_closed = follower.question_closed(&task) => question_closed?,
             }
         }
     }

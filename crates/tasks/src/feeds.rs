@@ -22,7 +22,7 @@ const MAX_NEWS: usize = 10_000;
 
 /// What changed since a listener last asked.
 #[derive(Debug, Default)]
-pub(crate) struct News {
+pub(crate) struct Changes {
     pub(crate) names: HashSet<String>,
     pub(crate) anything: bool,
 }
@@ -31,18 +31,18 @@ pub(crate) struct News {
 pub(crate) struct Feeds(Mutex<HashMap<String, Weak<Feed>>>);
 
 struct Feed {
-    audience: Arc<Audience>,
+    subscribers: Arc<Subscribers>,
     _pump: AbortOnDropHandle<()>,
 }
 
 /// Inboxes by the row that they are for; `None` for the whole folder.
 #[derive(Default)]
-struct Audience(Mutex<HashMap<Option<String>, Vec<Arc<Inbox>>>>);
+struct Subscribers(Mutex<HashMap<Option<String>, Vec<Arc<Inbox>>>>);
 
 #[derive(Default)]
 struct Inbox {
-    news: Mutex<News>,
-    bell: Notify,
+    news: Mutex<Changes>,
+    wake_up: Notify,
 }
 
 /// Hears of every change after it was made, so listen first and then read.
@@ -62,12 +62,13 @@ impl Feeds {
         let (row, inbox) = (row.map(str::to_owned), Arc::<Inbox>::default());
         let mut feeds = self.0.lock();
         let running = feeds.get(folder).and_then(Weak::upgrade);
-        let audience = running.as_ref().map(|feed| Arc::clone(&feed.audience)).unwrap_or_default();
-        audience.0.lock().entry(row.clone()).or_default().push(Arc::clone(&inbox));
+        let subscribers =
+            running.as_ref().map(|feed| Arc::clone(&feed.subscribers)).unwrap_or_default();
+        subscribers.0.lock().entry(row.clone()).or_default().push(Arc::clone(&inbox));
         let feed = running.unwrap_or_else(|| {
-            let pump = pump(Arc::clone(backend), folder.to_owned(), Arc::clone(&audience));
+            let pump = pump(Arc::clone(backend), folder.to_owned(), Arc::clone(&subscribers));
             let feed =
-                Arc::new(Feed { audience, _pump: AbortOnDropHandle::new(tokio::spawn(pump)) });
+                Arc::new(Feed { subscribers, _pump: AbortOnDropHandle::new(tokio::spawn(pump)) });
             feeds.retain(|_, feed| feed.strong_count() > 0);
             feeds.insert(folder.to_owned(), Arc::downgrade(&feed));
             feed
@@ -76,21 +77,21 @@ impl Feeds {
     }
 }
 
-async fn pump(backend: Arc<dyn Backend>, folder: String, audience: Arc<Audience>) {
+async fn pump(backend: Arc<dyn Backend>, folder: String, subscribers: Arc<Subscribers>) {
     loop {
         let watch = backend.watch(&folder).await;
         // Whatever changed while there was no watch went unseen.
-        audience.tell(None);
+        subscribers.tell(None);
         match watch {
             Ok(mut changes) => {
                 let mut look_again = Instant::now() + LOOK_AGAIN;
                 loop {
                     match timeout_at(look_again, changes.next()).await {
-                        Ok(Some(Change::Row(name))) => audience.tell(Some(&name)),
+                        Ok(Some(Change::Row(name))) => subscribers.tell(Some(&name)),
                         Ok(None) => break,
                         Ok(Some(_)) | Err(_) => {
                             look_again = Instant::now() + LOOK_AGAIN;
-                            audience.tell(None);
+                            subscribers.tell(None);
                         }
                     }
                 }
@@ -101,7 +102,7 @@ async fn pump(backend: Arc<dyn Backend>, folder: String, audience: Arc<Audience>
     }
 }
 
-impl Audience {
+impl Subscribers {
     fn tell(&self, row: Option<&str>) {
         let inboxes = self.0.lock();
         let post = |inbox: &Arc<Inbox>| inbox.post(row);
@@ -122,21 +123,21 @@ impl Inbox {
             Some(row) if news.names.len() < MAX_NEWS => drop(news.names.insert(row.to_owned())),
             _ => news.anything = true,
         }
-        self.bell.notify_one();
+        self.wake_up.notify_one();
     }
 }
 
 impl Listener {
     /// What has changed, without waiting.
-    pub(crate) fn take(&self) -> News {
+    pub(crate) fn take(&self) -> Changes {
         std::mem::take(&mut *self.inbox.news.lock())
     }
 
     /// Waits until there is something to [`take`](Self::take). Safe to cancel.
     pub(crate) async fn ready(&self) {
-        let has_news = |news: &News| news.anything || !news.names.is_empty();
+        let has_news = |news: &Changes| news.anything || !news.names.is_empty();
         while !has_news(&self.inbox.news.lock()) {
-            self.inbox.bell.notified().await;
+            self.inbox.wake_up.notified().await;
         }
     }
 
@@ -149,7 +150,7 @@ impl Listener {
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        let mut inboxes = self.feed.audience.0.lock();
+        let mut inboxes = self.feed.subscribers.0.lock();
         if let Some(others) = inboxes.get_mut(&self.row) {
             others.retain(|inbox| !Arc::ptr_eq(inbox, &self.inbox));
             if others.is_empty() {

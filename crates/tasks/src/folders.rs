@@ -9,7 +9,7 @@ pub(crate) const TASKS: &str = "tasks";
 /// Each registered agent, by its name.
 pub(crate) const AGENTS: &str = "agents";
 
-/// Each worker's heartbeat, by its id.
+/// Each worker's row, with its heartbeat, by its id.
 pub(crate) const WORKERS: &str = "workers";
 
 /// Each shared budget, by its name.

@@ -14,11 +14,11 @@ use folkmoot_core::Secret;
 use folkmoot_core::backend::Backend;
 use folkmoot_core::{Channel, Store};
 
-pub(crate) use self::agents::{Check, Heartbeat};
+pub(crate) use self::agents::{Check, WorkerRow};
 pub use self::agents::{Health, RemoteAgent, WorkerInfo};
 pub(crate) use self::follow::Follower;
 use crate::background::Background;
-use crate::budget::{Members, OpenBudgets};
+use crate::budget::{Liveness, OpenBudgets};
 use crate::error::Result;
 use crate::feeds::{Feeds, Listener};
 use crate::rows::Rows;
@@ -42,7 +42,7 @@ pub(crate) struct Shared {
     /// The cancellations of dropped errands, which a new errand must not overtake.
     pub(crate) cancellations: Background,
     pub(crate) budgets: OpenBudgets,
-    pub(crate) members: Members,
+    pub(crate) members: Liveness,
 }
 
 impl Hub {
@@ -96,10 +96,10 @@ impl Hub {
 
     /// Removes a scope's channel and everything in its store.
     pub async fn remove_scope(&self, scope: &str) -> Result<()> {
-        self.rows.patiently(|| self.backend().remove_channel(scope)).await?;
+        self.rows.with_retries(|| self.backend().remove_channel(scope)).await?;
         let store = self.store(scope);
-        for key in self.rows.patiently(|| store.keys()).await? {
-            self.rows.patiently(|| store.delete(&key)).await?;
+        for key in self.rows.with_retries(|| store.keys()).await? {
+            self.rows.with_retries(|| store.delete(&key)).await?;
         }
         Ok(())
     }

@@ -10,9 +10,9 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::background::Cleanup;
-use crate::beat::{Beat, Sighting, new_id};
 use crate::error::{Result, TaskError};
 use crate::folders::TASKS;
+use crate::heartbeat::{Heartbeat, SeenHeartbeat, new_id};
 use crate::journal::TaskJournal;
 use crate::task::{Order, Outcome, Refusal, Step, agents_own};
 use crate::{Hub, Task, TaskStatus, Work};
@@ -25,7 +25,7 @@ use crate::{Hub, Task, TaskStatus, Work};
 pub struct Lease(Arc<Held>);
 
 struct Held {
-    tenure: Tenure,
+    lease_state: LeaseState,
     task: Task,
     journal: OnceCell<(TaskJournal, Vec<Record>)>,
     release: Cleanup,
@@ -33,7 +33,7 @@ struct Held {
 }
 
 #[derive(Clone)]
-struct Tenure {
+struct LeaseState {
     hub: Hub,
     order: Arc<Order>,
     id: String,
@@ -56,14 +56,14 @@ impl Hub {
             let Some(state) = state.filter(|state| state.needs_worker()) else { return Ok(None) };
             let mut expired = None;
             if let Some(holder) = &state.holder {
-                let (listener, sighting) = watch.get_or_insert_with(|| {
-                    (self.listen(TASKS, Some(&order.id)), Sighting::new(&holder.beat))
+                let (listener, seen) = watch.get_or_insert_with(|| {
+                    (self.listen(TASKS, Some(&order.id)), SeenHeartbeat::new(&holder.beat))
                 });
-                if sighting.see(&holder.beat) {
+                if seen.see(&holder.beat) {
                     return Ok(None);
                 }
-                if !sighting.has_expired() {
-                    let _ = timeout_at(sighting.expires, listener.changed()).await;
+                if !seen.has_expired() {
+                    let _ = timeout_at(seen.expires, listener.changed()).await;
                     continue;
                 }
                 expired = Some(holder.beat.clone());
@@ -79,26 +79,27 @@ impl Lease {
         hub: &Hub,
         order: Arc<Order>,
         worker: &str,
-        expired: Option<Beat>,
+        expired: Option<Heartbeat>,
         stop: CancellationToken,
     ) -> Result<Option<Self>> {
         let lost = CancellationToken::new();
-        let tenure = Tenure { hub: hub.clone(), order, id: new_id(), stop, lost };
+        let lease_state = LeaseState { hub: hub.clone(), order, id: new_id(), stop, lost };
         // Armed first, since a claim that fails or is dropped may still have been applied.
         let release = hub.shared.background.on_drop({
-            let tenure = tenure.clone();
-            async move { tenure.step(Step::Finish(Work::released())).await.map(drop) }
+            let lease_state = lease_state.clone();
+            async move { lease_state.step(Step::Finish(Work::released())).await.map(drop) }
         });
         let renewed = Instant::now();
-        let claim = Step::Claim { worker: worker.to_owned(), beat: Beat::new(hub.lease), expired };
-        let claimed = tenure.step(claim).await?.ok();
-        let Some(task) = claimed.filter(|task| task.state.is_held_by(&tenure.id)) else {
-            release.defuse();
+        let claim =
+            Step::Claim { worker: worker.to_owned(), beat: Heartbeat::new(hub.lease), expired };
+        let claimed = lease_state.step(claim).await?.ok();
+        let Some(task) = claimed.filter(|task| task.state.is_held_by(&lease_state.id)) else {
+            release.disarm();
             return Ok(None);
         };
-        let keeper = AbortOnDropHandle::new(tokio::spawn(tenure.clone().keep(renewed)));
+        let keeper = AbortOnDropHandle::new(tokio::spawn(lease_state.clone().keep(renewed)));
         let follows_another = task.attempts() > 1;
-        let held = Held { tenure, task, journal: OnceCell::new(), release, _keeper: keeper };
+        let held = Held { lease_state, task, journal: OnceCell::new(), release, _keeper: keeper };
         let lease = Self(Arc::new(held));
         if follows_another {
             // The earlier holder is shut out at once. Whoever uses the journal meets any error.
@@ -115,12 +116,12 @@ impl Lease {
     /// Waits until the work should stop: the task was cancelled, the lease could not be renewed in
     /// time or was taken over, or the worker is shutting down.
     pub async fn stopped(&self) {
-        self.0.tenure.stop.cancelled().await;
+        self.0.lease_state.stop.cancelled().await;
     }
 
     /// Whether [`stopped`](Self::stopped) would return at once.
     pub fn is_stopped(&self) -> bool {
-        self.0.tenure.stop.is_cancelled()
+        self.0.lease_state.stop.is_cancelled()
     }
 
     /// What earlier holders wrote to the task's journal.
@@ -135,7 +136,7 @@ impl Lease {
     }
 
     async fn sealed(&self) -> Result<&(TaskJournal, Vec<Record>)> {
-        let Tenure { hub, order, id, lost, .. } = &self.0.tenure;
+        let LeaseState { hub, order, id, lost, .. } = &self.0.lease_state;
         self.0.journal.get_or_try_init(|| TaskJournal::seal(hub, order, id, lost.clone())).await
     }
 
@@ -164,15 +165,16 @@ impl Lease {
             work.outcome = Outcome::Released;
         }
         let status = work.outcome.status();
-        let finished = self.0.tenure.step(Step::Finish(work)).await?;
-        self.0.release.defuse();
-        let stood = finished.ok().filter(|task| !task.state.was_cancelled_under(&self.0.tenure.id));
+        let finished = self.0.lease_state.step(Step::Finish(work)).await?;
+        self.0.release.disarm();
+        let stood =
+            finished.ok().filter(|task| !task.state.was_cancelled_under(&self.0.lease_state.id));
         let task = stood.ok_or(TaskError::LeaseLost)?;
         drained.map(|()| (task, status))
     }
 }
 
-impl Tenure {
+impl LeaseState {
     async fn step(&self, step: Step) -> Result<std::result::Result<Task, Refusal>> {
         self.hub.step(&self.order, &self.id, &step).await
     }
@@ -212,7 +214,7 @@ impl Tenure {
             if sent >= lapses {
                 return;
             }
-            let renewal = self.step(Step::Renew(Beat::new(self.hub.lease)));
+            let renewal = self.step(Step::Renew(Heartbeat::new(self.hub.lease)));
             if let Ok(Ok(Ok(_))) = timeout_at(lapses, renewal).await {
                 renewed = sent;
             }

@@ -33,12 +33,12 @@
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod background;
-mod beat;
 mod budget;
 mod delegator;
 mod error;
 mod feeds;
 mod folders;
+mod heartbeat;
 mod hub;
 mod journal;
 mod lease;

@@ -93,7 +93,7 @@ impl Remote for RemoteModel {
         let task = hub.delegate(task.id(id)).await?;
         let ended = attend(hub, &task, caller).await;
         if matches!(ended, Ok(_) | Err(Error::Waiting(_))) {
-            cancel.defuse();
+            cancel.disarm();
         }
         self.reply(&ended?)
     }
@@ -205,7 +205,7 @@ async fn attend(hub: &Hub, task: &Task, caller: &dyn Caller) -> Result<Task> {
         let Some(question) = question else { return Ok(task) };
         tokio::select! {
             response = caller.ask(&question) => follower.respond(&question, response?).await?,
-            moved_on = follower.moved_on(&task) => moved_on?,
+            question_closed = follower.question_closed(&task) => question_closed?,
         }
     }
 }

@@ -10,8 +10,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use tokio::time::{Instant, sleep};
 
-use crate::beat::random;
 use crate::error::{Result, TaskError};
+use crate::heartbeat::random;
 
 /// The format of every row. A reader refuses any other.
 const VERSION: u64 = 1;
@@ -31,16 +31,16 @@ impl Rows {
         folder: &str,
         name: &str,
     ) -> Result<Option<T>> {
-        let row = self.patiently(|| self.backend.get(folder, name)).await?;
+        let row = self.with_retries(|| self.backend.get(folder, name)).await?;
         row.map(|row| decode(folder, name, row.value)).transpose()
     }
 
     pub(crate) async fn exists(&self, folder: &str, name: &str) -> Result<bool> {
-        Ok(self.patiently(|| self.backend.get(folder, name)).await?.is_some())
+        Ok(self.with_retries(|| self.backend.get(folder, name)).await?.is_some())
     }
 
     pub(crate) async fn names(&self, folder: &str) -> Result<Vec<String>> {
-        self.patiently(|| self.backend.names(folder)).await
+        self.with_retries(|| self.backend.names(folder)).await
     }
 
     /// Makes a row. `false` means that one was there, perhaps from an earlier try of this call.
@@ -51,7 +51,7 @@ impl Rows {
         data: &(impl Serialize + Sync),
     ) -> Result<bool> {
         let value = encode(data)?;
-        Ok(self.patiently(|| self.backend.put(folder, name, None, &value)).await?.is_some())
+        Ok(self.with_retries(|| self.backend.put(folder, name, None, &value)).await?.is_some())
     }
 
     /// Changes a row by compare-and-swap, and writes nothing if `change` leaves it as it is.
@@ -99,7 +99,7 @@ impl Rows {
 
     /// Removes a row, whatever it holds.
     pub(crate) async fn remove(&self, folder: &str, name: &str) -> Result<()> {
-        self.patiently(|| async {
+        self.with_retries(|| async {
             while let Some(row) = self.backend.get(folder, name).await? {
                 if self.backend.remove(folder, name, row.revision).await? {
                     break;
@@ -118,7 +118,7 @@ impl Rows {
         Ok(())
     }
 
-    pub(crate) async fn patiently<T, F>(&self, attempt: impl Fn() -> F) -> Result<T>
+    pub(crate) async fn with_retries<T, F>(&self, attempt: impl Fn() -> F) -> Result<T>
     where
         F: Future<Output = std::result::Result<T, BackendError>>,
     {

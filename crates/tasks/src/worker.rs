@@ -16,8 +16,8 @@ use tokio_util::sync::CancellationToken;
 
 use self::presence::{Identity, Presence};
 use self::queue::Queue;
-use crate::beat::new_id;
 use crate::error::{Result, TaskError};
+use crate::heartbeat::new_id;
 use crate::limits::{MAX_RESULT_BYTES, check_name, check_size};
 use crate::task::{Outcome, agents_own};
 use crate::{Hub, Lease, TaskStatus, Work};

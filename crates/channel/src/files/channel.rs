@@ -13,12 +13,12 @@ use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 
+use super::channel_folder::{ChannelFolder, Delivery, Limits};
 use super::counter::Count;
 use super::disk::Disk;
 use super::file_name;
 use super::follower::POLL;
-use super::inbox::Loans;
-use super::post::{Delivery, Limits, Post};
+use super::inbox::Unacknowledged;
 
 /// How often a sender looks whether a full inbox has room again.
 const RETRY: Duration = Duration::from_millis(50);
@@ -52,12 +52,12 @@ const RETRY: Duration = Duration::from_millis(50);
 #[derive(Debug)]
 pub struct FileChannel {
     /// An error if the scope has a bad name, which only an operation can report.
-    post: Result<Arc<Post>, BackendError>,
+    channel_folder: Result<Arc<ChannelFolder>, BackendError>,
     limits: Limits,
     patience: Duration,
     /// Agents whose inbox is made with the next operation.
     newcomers: Mutex<BTreeSet<String>>,
-    loans: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Loans>>>>,
+    unacknowledged: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Unacknowledged>>>>,
 }
 
 impl FileChannel {
@@ -72,14 +72,14 @@ impl FileChannel {
 
     pub(super) fn at(disk: Arc<Disk>, place: Result<String, BackendError>) -> Self {
         Self {
-            post: place.map(|place| Arc::new(Post::new(disk, place))),
+            channel_folder: place.map(|place| Arc::new(ChannelFolder::new(disk, place))),
             limits: Limits {
                 inbox: Count { messages: 100_000, bytes: 256 << 20 },
                 history: 100_000,
             },
             patience: Duration::from_secs(10),
             newcomers: Mutex::default(),
-            loans: Mutex::default(),
+            unacknowledged: Mutex::default(),
         }
     }
 
@@ -116,34 +116,36 @@ impl FileChannel {
     /// Does `work` on a blocking thread, once everyone who has registered has an inbox.
     async fn run<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Post) -> io::Result<T> + Send + 'static,
+        work: impl FnOnce(&ChannelFolder) -> io::Result<T> + Send + 'static,
     ) -> Result<T, BackendError> {
         let newcomers = || self.newcomers.lock();
-        let (post, agents) = (self.post.clone()?, newcomers().clone());
-        let disk = Arc::clone(&post.disk);
+        let (channel_folder, agents) = (self.channel_folder.clone()?, newcomers().clone());
+        let disk = Arc::clone(&channel_folder.disk);
         let work = move || {
-            agents.iter().try_for_each(|agent| post.register(agent))?;
-            Ok((work(&post)?, agents))
+            agents.iter().try_for_each(|agent| channel_folder.register(agent))?;
+            Ok((work(&channel_folder)?, agents))
         };
         let (done, agents) = disk.run(work).await?;
         newcomers().retain(|agent| !agents.contains(agent));
         Ok(done)
     }
 
-    /// Does `work` with this reader's loans from the agent's inbox and that inbox's file name.
+    /// Does `work` with this reader's unacknowledged messages from the agent's inbox and that inbox's file name.
     async fn with_loans<T: Send + 'static>(
         &self,
         agent: &str,
-        work: impl FnOnce(OwnedMutexGuard<Loans>, &Post, &str) -> io::Result<T> + Send + 'static,
+        work: impl FnOnce(OwnedMutexGuard<Unacknowledged>, &ChannelFolder, &str) -> io::Result<T>
+        + Send
+        + 'static,
     ) -> Result<T, BackendError> {
         let agent = agent.to_owned();
-        let loans = {
-            let mut all = self.loans.lock();
+        let unacknowledged = {
+            let mut all = self.unacknowledged.lock();
             Arc::clone(all.entry(agent.clone()).or_default())
         };
-        let loans = loans.lock_owned().await;
-        self.run(move |post| match post.find(&agent)? {
-            Ok(inbox) => work(loans, post, &inbox).map(Ok),
+        let unacknowledged = unacknowledged.lock_owned().await;
+        self.run(move |channel_folder| match channel_folder.find(&agent)? {
+            Ok(inbox) => work(unacknowledged, channel_folder, &inbox).map(Ok),
             Err(unknown) => Ok(Err(unknown)),
         })
         .await?
@@ -171,10 +173,10 @@ impl Channel for FileChannel {
         let start = Instant::now();
         loop {
             let (message, limits) = (message.clone(), self.limits);
-            let send = move |post: &Post| {
+            let send = move |channel_folder: &ChannelFolder| {
                 let json = serde_json::to_vec(&message)?;
                 match check_size(json.len()) {
-                    Ok(()) => post.send(&message, &json, limits),
+                    Ok(()) => channel_folder.send(&message, &json, limits),
                     Err(error) => Ok(Delivery::Refused(error)),
                 }
             };
@@ -190,12 +192,14 @@ impl Channel for FileChannel {
     }
 
     async fn receive(&self, name: &str) -> Result<Vec<ChannelMessage>, BackendError> {
-        let read = |loans: OwnedMutexGuard<Loans>, post: &Post, inbox: &str| {
-            Ok((loans.read(post, inbox)?, loans))
+        let read = |unacknowledged: OwnedMutexGuard<Unacknowledged>,
+                    channel_folder: &ChannelFolder,
+                    inbox: &str| {
+            Ok((unacknowledged.read(channel_folder, inbox)?, unacknowledged))
         };
-        let (batch, mut loans) = self.with_loans(name, read).await?;
+        let (batch, mut unacknowledged) = self.with_loans(name, read).await?;
         // After the last await, so that a receive that is cancelled lends nothing.
-        Ok(loans.lend(batch))
+        Ok(unacknowledged.lend(batch))
     }
 
     async fn acknowledge(
@@ -204,8 +208,8 @@ impl Channel for FileChannel {
         messages: &[ChannelMessage],
     ) -> Result<(), BackendError> {
         let messages = messages.to_vec();
-        self.with_loans(name, move |mut loans, post, inbox| {
-            loans.settle(&post.inbox(inbox), &messages)
+        self.with_loans(name, move |mut unacknowledged, channel_folder, inbox| {
+            unacknowledged.settle(&channel_folder.inbox(inbox), &messages)
         })
         .await
     }
@@ -213,8 +217,17 @@ impl Channel for FileChannel {
     async fn readable(&self, name: &str) -> Result<(), BackendError> {
         let inbox = file_name::encode(name);
         // Before the first look, so that no arrival falls between the look and the wait.
-        let arrivals = self.run(move |post| post.disk.feed.subscribe(post.topic(&inbox))).await?;
-        while !self.with_loans(name, |loans, post, inbox| loans.has_mail(post, inbox)).await? {
+        let arrivals = self
+            .run(move |channel_folder| {
+                channel_folder.disk.feed.subscribe(channel_folder.topic(&inbox))
+            })
+            .await?;
+        while !self
+            .with_loans(name, |unacknowledged, channel_folder, inbox| {
+                unacknowledged.has_mail(channel_folder, inbox)
+            })
+            .await?
+        {
             // Nobody tells of a reader that died, or of a sender that died before it could tell.
             let _ = tokio::time::timeout(POLL, arrivals.next()).await;
         }
@@ -223,7 +236,10 @@ impl Channel for FileChannel {
 
     async fn history(&self) -> Result<Vec<ChannelMessage>, BackendError> {
         let limit = self.limits.history;
-        self.run(move |post| post.archive(limit).read(post.count()?.messages)).await
+        self.run(move |channel_folder| {
+            channel_folder.archive(limit).read(channel_folder.count()?.messages)
+        })
+        .await
     }
 
     fn is_durable(&self) -> bool {

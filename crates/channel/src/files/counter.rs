@@ -53,6 +53,6 @@ impl Counter {
 
     /// Counts a message of `bytes`, if the count is still `seen`.
     pub(super) fn advance(&self, disk: &Disk, seen: Count, bytes: u64) -> io::Result<bool> {
-        disk.win(&self.0.join(seen.name()), &self.0.join(seen.and_one(bytes).name()))
+        disk.try_rename(&self.0.join(seen.name()), &self.0.join(seen.and_one(bytes).name()))
     }
 }

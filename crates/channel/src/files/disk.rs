@@ -82,7 +82,7 @@ impl Disk {
     }
 
     /// Renames `from` if it is still there. Of all who try, one gets `true`.
-    pub(super) fn win(&self, from: &Path, to: &Path) -> io::Result<bool> {
+    pub(super) fn try_rename(&self, from: &Path, to: &Path) -> io::Result<bool> {
         // Windows opens the file and then renames it, wherever it has gone in between.
         let _turn = if cfg!(windows) {
             let turn = private().create(true).write(true).open(self.root.join("rename.lock"))?;

@@ -11,13 +11,13 @@ use std::path::Path;
 
 use folkmoot_core::ChannelMessage;
 
+use super::channel_folder::ChannelFolder;
 use super::disk::{self, found};
 use super::letter::Letter;
-use super::post::Post;
 
-/// One reader's loans from one inbox. Every method that returns an `io::Result` blocks.
+/// One reader's unacknowledged messages from one inbox. Every method that returns an `io::Result` blocks.
 #[derive(Debug, Default)]
-pub(super) struct Loans {
+pub(super) struct Unacknowledged {
     lock: Option<Lock>,
     letters: HashSet<Letter>,
     /// A sender that starts again may use an id twice.
@@ -31,15 +31,15 @@ pub(super) struct Batch {
     messages: Vec<(Letter, ChannelMessage)>,
 }
 
-impl Loans {
+impl Unacknowledged {
     /// Whether [`Self::read`] would find something.
-    pub(super) fn has_mail(&self, post: &Post, inbox: &str) -> io::Result<bool> {
-        Ok(!self.waiting(post, inbox)?.is_empty()
-            && (self.lock.is_some() || Lock::take(&post.inbox(inbox))?.is_some()))
+    pub(super) fn has_mail(&self, channel_folder: &ChannelFolder, inbox: &str) -> io::Result<bool> {
+        Ok(!self.waiting(channel_folder, inbox)?.is_empty()
+            && (self.lock.is_some() || Lock::take(&channel_folder.inbox(inbox))?.is_some()))
     }
 
-    pub(super) fn read(&self, post: &Post, inbox: &str) -> io::Result<Batch> {
-        let folder = post.inbox(inbox);
+    pub(super) fn read(&self, channel_folder: &ChannelFolder, inbox: &str) -> io::Result<Batch> {
+        let folder = channel_folder.inbox(inbox);
         let mut batch = Batch::default();
         if self.lock.is_none() {
             batch.lock = Lock::take(&folder)?;
@@ -47,18 +47,18 @@ impl Loans {
                 return Ok(batch);
             }
         }
-        for letter in self.waiting(post, inbox)? {
-            let message = letter.read(&post.disk, &folder)?;
+        for letter in self.waiting(channel_folder, inbox)? {
+            let message = letter.read(&channel_folder.disk, &folder)?;
             batch.messages.extend(message.map(|message| (letter, message)));
         }
         Ok(batch)
     }
 
-    fn waiting(&self, post: &Post, inbox: &str) -> io::Result<Vec<Letter>> {
+    fn waiting(&self, channel_folder: &ChannelFolder, inbox: &str) -> io::Result<Vec<Letter>> {
         // A listing can miss a file that arrives meanwhile, and yet show that sender's next one.
         // It cannot miss the forerunner of one that was numbered before the listing began.
-        let through = post.count()?.messages;
-        let mut letters = Letter::all_in(&post.disk, &post.inbox(inbox))?;
+        let through = channel_folder.count()?.messages;
+        let mut letters = Letter::all_in(&channel_folder.disk, &channel_folder.inbox(inbox))?;
         letters.retain(|letter| letter.number <= through && !self.letters.contains(letter));
         Ok(letters)
     }

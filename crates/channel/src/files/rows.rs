@@ -80,7 +80,7 @@ impl Rows {
         if row.content(revision).is_file() {
             found(fs::hard_link(row.content(revision), kept))?;
         }
-        if self.disk.win(&row.head_file(revision), &remains.path().join("head"))? {
+        if self.disk.try_rename(&row.head_file(revision), &remains.path().join("head"))? {
             self.disk.keep_remains(&row.0, remains.path(), why)?;
         }
         Ok(())
@@ -127,7 +127,7 @@ impl Rows {
             return Ok(None);
         }
         let Some(revision) = found(row.add_content(expected, content))? else { return Ok(None) };
-        let commit = || self.disk.win(&head, &row.head_file(revision));
+        let commit = || self.disk.try_rename(&head, &row.head_file(revision));
         let won = self.disk.feed.around(&self.topic, name, commit)?;
         // What stays is cleared by a later reader.
         let _ = fs::remove_file(row.content(if won { expected } else { revision }));
@@ -136,7 +136,7 @@ impl Rows {
 
     pub(super) fn remove(&self, name: &str, expected: u64) -> io::Result<bool> {
         let (row, bin) = (self.row(name), self.disk.stage()?);
-        let commit = || self.disk.win(&row.head_file(expected), bin.path());
+        let commit = || self.disk.try_rename(&row.head_file(expected), bin.path());
         let won = self.disk.feed.around(&self.topic, name, commit)?;
         if won {
             // Looking clears the row's folder, and the folder above goes with its last row.

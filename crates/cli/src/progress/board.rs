@@ -33,7 +33,7 @@ impl Board {
                     );
                 }),
                 Update::Resume => {}
-                Update::Record(record) => self.take_in(&record),
+                Update::Record(record) => self.apply(&record),
                 Update::Text { agent, text } => self.screen.stream(&agent, &text),
                 Update::Activity { agent, text } => self.screen.say(&agent, &one_line(&text, 160)),
                 #[cfg(feature = "local")]
@@ -43,7 +43,7 @@ impl Board {
         }
     }
 
-    fn take_in(&mut self, record: &Record) {
+    fn apply(&mut self, record: &Record) {
         let agent = record.agent.as_deref().unwrap_or_default();
         let screen = &mut self.screen;
         match &record.event {

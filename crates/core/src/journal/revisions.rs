@@ -6,11 +6,11 @@ use crate::{Event, Record};
 
 /// What resumes and forks have done to a journal's earlier records. Give it all records in order.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Revisions(RangeMap<u64, Fate>);
+pub struct Revisions(RangeMap<u64, Standing>);
 
 /// A number is that of the record that decided it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Fate {
+enum Standing {
     Withdrawn,
     SetAside(u64),
     Restored(u64),
@@ -26,21 +26,21 @@ impl Revisions {
 
     /// Takes in the next record.
     pub fn apply(&mut self, record: &Record) {
-        let mut decide = |spans: &[(u64, u64)], fate| {
+        let mut decide = |spans: &[(u64, u64)], standing| {
             let ranges = spans.iter().map(|(first, last)| *first..last.saturating_add(1));
             for range in ranges.filter(|range| !range.is_empty() && range.end <= record.seq) {
-                self.0.insert(range, fate);
+                self.0.insert(range, standing);
             }
         };
         match &record.event {
             Event::Resumed(resumed) => {
                 let after_stop = (resumed.kept.saturating_add(1), record.seq.saturating_sub(1));
-                decide(&[after_stop], Fate::Withdrawn);
+                decide(&[after_stop], Standing::Withdrawn);
             }
             Event::Revised(revised) => {
-                decide(&revised.withdrawn, Fate::Withdrawn);
-                decide(&revised.set_aside, Fate::SetAside(record.seq));
-                decide(&revised.restored, Fate::Restored(record.seq));
+                decide(&revised.withdrawn, Standing::Withdrawn);
+                decide(&revised.set_aside, Standing::SetAside(record.seq));
+                decide(&revised.restored, Standing::Restored(record.seq));
             }
             _ => {}
         }
@@ -51,8 +51,8 @@ impl Revisions {
     pub fn standing(&self, record: Record) -> Option<Record> {
         match self.0.get(&record.seq) {
             None => Some(record),
-            Some(Fate::Restored(_)) => Some(record.reused()),
-            Some(Fate::Withdrawn | Fate::SetAside(_)) => None,
+            Some(Standing::Restored(_)) => Some(record.reused()),
+            Some(Standing::Withdrawn | Standing::SetAside(_)) => None,
         }
     }
 
@@ -60,12 +60,12 @@ impl Revisions {
     /// aside.
     pub fn split(&self, records: Vec<Record>) -> (Vec<Record>, Vec<Record>) {
         let is_set_aside =
-            |record: &Record| matches!(self.0.get(&record.seq), Some(Fate::SetAside(_)));
+            |record: &Record| matches!(self.0.get(&record.seq), Some(Standing::SetAside(_)));
         let (mut set_aside, rest): (Vec<_>, Vec<_>) = records.into_iter().partition(is_set_aside);
         let mut standing: Vec<_> = rest.into_iter().filter_map(|it| self.standing(it)).collect();
         for records in [&mut standing, &mut set_aside] {
             records.sort_by_cached_key(|record| match self.0.get(&record.seq) {
-                Some(Fate::Restored(at) | Fate::SetAside(at)) => *at,
+                Some(Standing::Restored(at) | Standing::SetAside(at)) => *at,
                 _ => record.seq,
             });
         }

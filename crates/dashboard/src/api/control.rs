@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
 use super::{App, Shared};
-use crate::launchpad::Desk;
+use crate::active_runs::PageApprover;
 use crate::problem::{Body, Id, Problem, Result, blocking};
 
 type Accepted = (StatusCode, Json<Value>);
@@ -56,7 +56,7 @@ pub(super) struct Start {
 pub(super) async fn start(State(app): Shared, Body(start): Body<Start>) -> Result<Accepted> {
     blocking(move || {
         let team = app.teams.load(&start.team)?;
-        launch(&app, start.overrides, Desk::default(), |it| it.start(team, start.request))
+        launch(&app, start.overrides, PageApprover::default(), |it| it.start(team, start.request))
     })
     .await
 }
@@ -77,7 +77,7 @@ pub(super) async fn resume(
         if matches!(run.state, RunState::Running | RunState::Ended(folkmoot::Status::Completed)) {
             return Err(run.refusal("only a run that has stopped short can be resumed"));
         }
-        launch(&app, overrides, Desk::default(), |it| it.resume(&run.trace, None))
+        launch(&app, overrides, PageApprover::default(), |it| it.resume(&run.trace, None))
     })
     .await
 }
@@ -97,9 +97,9 @@ pub(super) async fn fork(
     Body(Fork { step, team, overrides }): Body<Fork>,
 ) -> Result<Accepted> {
     blocking(move || {
-        let trace = app.shelf.find(&id)?;
+        let trace = app.view_cache.find(&id)?;
         let team = team.map(|team| app.teams.load(&team)).transpose()?;
-        launch(&app, overrides, Desk::default(), |it| it.fork(&trace, step, team))
+        launch(&app, overrides, PageApprover::default(), |it| it.fork(&trace, step, team))
     })
     .await
 }
@@ -139,13 +139,13 @@ pub(super) async fn respond(
             &response,
         )?;
         if run.state != RunState::Running {
-            let desk = Desk::bringing(question, response);
-            return launch(&app, Overrides::default(), desk, |it| it.resume(&run.trace, None));
+            let approver = PageApprover::with_response(question, response);
+            return launch(&app, Overrides::default(), approver, |it| it.resume(&run.trace, None));
         }
-        let desk = app.launchpad.desk(&run.id).ok_or_else(|| {
+        let approver = app.active_runs.approver(&run.id).ok_or_else(|| {
             run.refusal("it is asking in the process that started it, so respond there")
         })?;
-        desk.respond(&question, response).then(|| accepted(&run.id)).ok_or_else(not_asked)
+        approver.respond(&question, response).then(|| accepted(&run.id)).ok_or_else(not_asked)
     })
     .await
 }
@@ -171,12 +171,12 @@ struct Found {
 
 impl Found {
     fn of(app: &App, id: &str) -> Result<Self> {
-        let trace = app.shelf.find(id)?;
-        app.shelf.read(id, |story, state| Self {
-            id: story.facts.id.clone(),
+        let trace = app.view_cache.find(id)?;
+        app.view_cache.read(id, |view, state| Self {
+            id: view.facts.id.clone(),
             trace,
             state,
-            questions: story.questions().to_vec(),
+            questions: view.questions().to_vec(),
         })
     }
 
@@ -190,17 +190,17 @@ impl Found {
 fn launch<F: Future<Output = Result<Run, AppError>>>(
     app: &App,
     overrides: Overrides,
-    desk: Desk,
+    approver: PageApprover,
     open: impl FnOnce(Launcher) -> F,
 ) -> Result<Accepted> {
-    let desk = Arc::new(desk);
-    let launcher = overrides.apply(app.config.launcher())?.approver(desk.clone());
+    let approver = Arc::new(approver);
+    let launcher = overrides.apply(app.config.launcher())?.approver(approver.clone());
     let run = Handle::current().block_on(open(launcher))?;
     let id = run.id().to_owned();
-    app.launchpad.launch(run, desk);
+    app.active_runs.launch(run, approver);
     // Its first record is written in the background, and the client will ask for it next.
     for _ in 0..200 {
-        if app.shelf.find(&id).is_ok() {
+        if app.view_cache.find(&id).is_ok() {
             break;
         }
         std::thread::sleep(Duration::from_millis(25));

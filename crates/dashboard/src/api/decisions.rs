@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::{App, Shared, Window, passes};
 use crate::problem::{Params, Result, blocking};
-use crate::story::{Decision, Story};
+use crate::run_view::{Decision, RunView};
 
 const MAX_RUNS: usize = 50;
 /// No further run is read once the traces so far have this size.
@@ -69,7 +69,7 @@ struct AgentTally {
 
 /// The decisions that pass the filter, and counts of all of them.
 #[derive(Default, Serialize)]
-struct Survey {
+struct DecisionList {
     #[serde(skip)]
     found: Vec<Found>,
     runs: usize,
@@ -78,31 +78,31 @@ struct Survey {
     classes: BTreeMap<String, u64>,
 }
 
-impl Survey {
+impl DecisionList {
     fn of(app: &App, filter: &Filter) -> Result<Self> {
-        let mut survey = Self::default();
+        let mut list = Self::default();
         if let Some(id) = &filter.run {
-            app.shelf.read(id, |story, _| survey.take_in(story, filter))?;
-            return Ok(survey);
+            app.view_cache.read(id, |view, _| list.apply(view, filter))?;
+            return Ok(list);
         }
         let mut bytes = 0;
-        for row in app.catalog.runs(&app.shelf)?.distinct().take(MAX_RUNS) {
+        for row in app.catalog.runs(&app.view_cache)?.distinct().take(MAX_RUNS) {
             // A trace that has gone since it was listed has no decisions to show.
-            let _ = app.shelf.read_at(&row.id, &row.path, |story, _| survey.take_in(story, filter));
+            let _ = app.view_cache.read_at(&row.id, &row.path, |view, _| list.apply(view, filter));
             bytes += fs::metadata(&row.path).map_or(0, |file| file.len());
             if bytes > MAX_BYTES {
                 break;
             }
         }
-        survey.found.sort_by_key(|found| Reverse(found.decision.unix_ms));
-        Ok(survey)
+        list.found.sort_by_key(|found| Reverse(found.decision.unix_ms));
+        Ok(list)
     }
 
-    fn take_in(&mut self, story: &Story, filter: &Filter) {
+    fn apply(&mut self, view: &RunView, filter: &Filter) {
         self.runs += 1;
-        let run: Arc<str> = story.facts.id.as_str().into();
-        let run_name: Option<Arc<str>> = story.facts.name.as_deref().map(Arc::from);
-        for decision in story.decisions.iter().rev() {
+        let run: Arc<str> = view.facts.id.as_str().into();
+        let run_name: Option<Arc<str>> = view.facts.name.as_deref().map(Arc::from);
+        for decision in view.decisions.iter().rev() {
             let (decided, outcome) = (&decision.decided, Outcome::of(decision));
             let (agent, class) = (without_calls(decision), decided.decision.class.as_deref());
             let is_wanted = passes(&filter.agent, Some(&agent))
@@ -137,9 +137,9 @@ pub(super) async fn list(
     Params(filter): Params<Filter>,
 ) -> Result<Json<Value>> {
     blocking(move || {
-        let survey = Survey::of(&app, &filter)?;
-        let mut list = window.of(&survey.found);
-        list["counts"] = json!(survey);
+        let decisions = DecisionList::of(&app, &filter)?;
+        let mut list = window.of(&decisions.found);
+        list["counts"] = json!(decisions);
         Ok(Json(list))
     })
     .await

@@ -43,8 +43,8 @@ pub(super) async fn stream(
             })?,
             None => start.after,
         };
-    let stopping = app.launchpad.stopping().clone().cancelled_owned();
-    let follower = blocking(move || Follower::new(app.shelf.find(&id)?, after)).await?;
+    let stopping = app.active_runs.stopping().clone().cancelled_owned();
+    let follower = blocking(move || Follower::new(app.view_cache.find(&id)?, after)).await?;
     let batches = stream::unfold(Some(follower), async |follower| {
         let mut follower = follower?;
         if follower.has_caught_up {
@@ -70,7 +70,7 @@ struct Reply {
 
 impl Reply {
     /// A piece after a gap is left out. The whole reply comes with its record.
-    fn take_in(&mut self, offset: usize, piece: &str) {
+    fn apply(&mut self, offset: usize, piece: &str) {
         if self.text.is_char_boundary(offset) {
             self.text.replace_range(offset.., piece);
             self.has_grown = true;
@@ -114,7 +114,7 @@ impl Follower {
         self.has_caught_up = false;
         while events.len() < BATCH && !self.has_caught_up && self.damage.is_none() {
             match self.records.poll() {
-                Ok(Some(record)) => events.extend(self.take_in(&record)),
+                Ok(Some(record)) => events.extend(self.apply(&record)),
                 Err(error) => self.damage = Some(error.into()),
                 Ok(None) => self.has_caught_up = true,
             }
@@ -122,7 +122,7 @@ impl Follower {
         for piece in pieces.flatten().unwrap_or_default() {
             let reply = self.replies.get_mut(&*piece.agent);
             if let Some(reply) = reply.filter(|reply| reply.since <= piece.after_seq) {
-                reply.take_in(piece.offset, &piece.text);
+                reply.apply(piece.offset, &piece.text);
             }
         }
         for (agent, reply) in &mut self.replies {
@@ -139,7 +139,7 @@ impl Follower {
         Ok(events)
     }
 
-    fn take_in(&mut self, record: &Record) -> Option<sse::Event> {
+    fn apply(&mut self, record: &Record) -> Option<sse::Event> {
         match (&record.event, &record.agent) {
             (Event::AttemptStarted(_), Some(agent)) => {
                 let reply = Reply { since: record.seq, text: String::new(), has_grown: false };
@@ -165,7 +165,7 @@ mod tests {
     fn a_reply_that_is_published_again_is_not_doubled() {
         let mut reply = Reply { since: 1, text: String::new(), has_grown: false };
         for (offset, piece) in [(0, "ha "), (0, "ha ha "), (6, "ha "), (20, "late"), (9, "no")] {
-            reply.take_in(offset, piece);
+            reply.apply(offset, piece);
         }
         assert_eq!(reply.text, "ha ha ha no");
     }

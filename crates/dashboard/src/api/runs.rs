@@ -11,7 +11,7 @@ use super::{Shared, Window, passes};
 use crate::catalog::Row;
 use crate::export::export_html;
 use crate::problem::{Id, Params, Result, blocking};
-use crate::story::{Kind, Summary};
+use crate::run_view::{Kind, Summary};
 
 #[derive(Deserialize)]
 pub(super) struct Filter {
@@ -41,7 +41,7 @@ pub(super) async fn list(
     Params(filter): Params<Filter>,
 ) -> Result<Json<Value>> {
     blocking(move || {
-        let runs = app.catalog.runs(&app.shelf)?;
+        let runs = app.catalog.runs(&app.view_cache)?;
         let mut list = window.of(runs.rows.iter().filter(|row| filter.admits(row)));
         list["unreadable"] = runs.unreadable.into_iter().take(Window::USUAL).collect();
         Ok(Json(list))
@@ -51,11 +51,11 @@ pub(super) async fn list(
 
 pub(super) async fn show(State(app): Shared, Id(id): Id) -> Result<Json<Summary>> {
     blocking(move || {
-        app.shelf.read(&id, |story, state| {
-            let mut summary = story.summary(state);
+        app.view_cache.read(&id, |view, state| {
+            let mut summary = view.summary(state);
             // The trace also shows questions that are still with a leader.
-            if let Some(desk) = app.launchpad.desk(&story.facts.id) {
-                (summary.is_own, summary.questions) = (true, desk.questions());
+            if let Some(approver) = app.active_runs.approver(&view.facts.id) {
+                (summary.is_own, summary.questions) = (true, approver.questions());
             }
             Json(summary)
         })
@@ -64,7 +64,7 @@ pub(super) async fn show(State(app): Shared, Id(id): Id) -> Result<Json<Summary>
 }
 
 #[derive(Deserialize)]
-pub(super) struct Whose {
+pub(super) struct AgentFilter {
     agent: Option<String>,
 }
 
@@ -72,11 +72,11 @@ pub(super) async fn entries(
     State(app): Shared,
     Id(id): Id,
     Params(window): Params<Window>,
-    Params(Whose { agent }): Params<Whose>,
+    Params(AgentFilter { agent }): Params<AgentFilter>,
 ) -> Result<Json<Value>> {
     blocking(move || {
-        app.shelf.read(&id, |story, _| {
-            Json(window.of(story.entries().iter().filter(|it| passes(&agent, it.agent.as_deref()))))
+        app.view_cache.read(&id, |view, _| {
+            Json(window.of(view.entries().iter().filter(|it| passes(&agent, it.agent.as_deref()))))
         })
     })
     .await
@@ -94,10 +94,10 @@ pub(super) async fn prompts(
     Params(window): Params<Window>,
     Params(WhichTurn { agent, turn }): Params<WhichTurn>,
 ) -> Result<Json<Value>> {
-    blocking(move || Ok(Json(window.of(app.shelf.find(&id)?.prompts(&agent, turn)?)))).await
+    blocking(move || Ok(Json(window.of(app.view_cache.find(&id)?.prompts(&agent, turn)?)))).await
 }
 
 pub(super) async fn export(State(app): Shared, Id(id): Id) -> Result<impl IntoResponse> {
-    let page = blocking(move || Ok(export_html(&app.shelf.find(&id)?)?)).await?;
+    let page = blocking(move || Ok(export_html(&app.view_cache.find(&id)?)?)).await?;
     Ok(([(header::CONTENT_DISPOSITION, "attachment; filename=\"run.html\"")], Html(page)))
 }

@@ -24,7 +24,7 @@ pub(super) struct Period {
 }
 
 #[derive(Clone, Copy, Default, Serialize)]
-struct Tally {
+struct Totals {
     runs: u64,
     spent: Spend,
 }
@@ -42,9 +42,9 @@ pub(super) async fn show(
         |unix_ms: u128| i64::try_from(unix_ms).unwrap_or(0).saturating_add(offset) / DAY_MS;
     let first = day_of(folkmoot::clock::since_epoch().as_millis()) - i64::from(count) + 1;
 
-    let runs = blocking(move || app.catalog.runs(&app.shelf)).await?;
-    let (mut total, mut days) = (Tally::default(), vec![Tally::default(); count.into()]);
-    let mut names = BTreeMap::<Option<&str>, Tally>::new();
+    let runs = blocking(move || app.catalog.runs(&app.view_cache)).await?;
+    let (mut total, mut days) = (Totals::default(), vec![Totals::default(); count.into()]);
+    let mut names = BTreeMap::<Option<&str>, Totals>::new();
     for row in runs.distinct() {
         let day = usize::try_from(day_of(row.started_unix_ms.into()) - first).ok();
         let Some(day) = day.and_then(|day| days.get_mut(day)) else { continue };

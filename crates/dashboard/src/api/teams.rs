@@ -93,8 +93,8 @@ fn without_place(mut problem: Problem) -> Problem {
 
 /// Adds what this machine lacks to run `team`, such as a key or a profile.
 fn checked(app: &App, mut team: Team) -> Team {
-    let rehearse = || check(app, TeamFile::load(&team.path)?);
-    team.error = team.error.or_else(|| rehearse().err().map(|problem| problem.message));
+    let dry_run = || check(app, TeamFile::load(&team.path)?);
+    team.error = team.error.or_else(|| dry_run().err().map(|problem| problem.message));
     team
 }
 

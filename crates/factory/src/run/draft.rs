@@ -8,8 +8,8 @@ use folkmoot_runtime::Session;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Run, prompts};
-use crate::site::{Bench, Occasion};
+use super::{FactoryRun, prompts};
+use crate::workspace::{OperationKey, WorktreeId};
 use crate::{CrewMember, Plan, PlanTask, TaskRisk};
 
 const MAX_TASKS: usize = 32;
@@ -31,7 +31,7 @@ struct DraftTask {
     risk: TaskRisk,
 }
 
-impl Run<'_> {
+impl FactoryRun<'_> {
     pub(super) async fn draft(&self, planner: &Session, steps: &mut Vec<Step>) -> Result<Plan> {
         // The crew may be another by the time of a replay.
         let look = async {
@@ -40,8 +40,8 @@ impl Run<'_> {
             })
         };
         let roster: Vec<CrewMember> = self.pool.effect("factory.roster", json!({}), look).await?;
-        let at = Occasion { bench: Bench::GATE, wave: 0, attempt: 1, asked: 0 };
-        self.site.check_out(at, self.site.start()).await?;
+        let at = OperationKey { worktree_id: WorktreeId::GATE, wave: 0, attempt: 1, asked: 0 };
+        self.workspace.check_out(at, self.workspace.start()).await?;
 
         let plan = self.factory.plan.clone();
         let prompt = prompts::draft(&plan, &roster);

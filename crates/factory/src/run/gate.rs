@@ -13,9 +13,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::job::Job;
-use super::{Run, prompts};
-use crate::site::Occasion;
+use super::{FactoryRun, prompts};
 use crate::text::{both_ends, bullets};
+use crate::workspace::OperationKey;
 
 /// Why a wave did not pass.
 pub(super) struct Objection {
@@ -43,9 +43,9 @@ struct Vote {
     rework: Vec<String>,
 }
 
-pub(super) struct Hearing<'a> {
-    run: &'a Run<'a>,
-    at: Occasion,
+pub(super) struct ReviewInput<'a> {
+    run: &'a FactoryRun<'a>,
+    at: OperationKey,
     jobs: &'a [Job],
     steps: &'a mut Vec<Step>,
     consensus: Option<f64>,
@@ -53,10 +53,10 @@ pub(super) struct Hearing<'a> {
     votes: Vec<Vote>,
 }
 
-impl<'a> Hearing<'a> {
+impl<'a> ReviewInput<'a> {
     pub(super) fn new(
-        run: &'a Run<'a>,
-        at: Occasion,
+        run: &'a FactoryRun<'a>,
+        at: OperationKey,
         jobs: &'a [Job],
         steps: &'a mut Vec<Step>,
     ) -> Self {
@@ -91,8 +91,8 @@ impl<'a> Hearing<'a> {
         let (all, mut seen) =
             (of_tasks.flatten().chain(&self.run.factory.plan.verify), HashSet::new());
         let commands: Vec<String> = all.filter(|command| seen.insert(*command)).cloned().collect();
-        let complaint = self.run.site.verify(self.at, merged, &commands).await?;
-        Ok(complaint.map(Objection::to_all))
+        let problem = self.run.workspace.verify(self.at, merged, &commands).await?;
+        Ok(problem.map(Objection::to_all))
     }
 
     async fn review(
@@ -101,10 +101,10 @@ impl<'a> Hearing<'a> {
         tip: &str,
         merged: &str,
     ) -> Result<Option<Objection>> {
-        let Run { site, factory, .. } = self.run;
+        let FactoryRun { workspace, factory, .. } = self.run;
         self.note("reviewing", "");
-        site.check_out(self.at, merged).await?;
-        let diff = site.diff(tip, merged).await?;
+        workspace.check_out(self.at, merged).await?;
+        let diff = workspace.diff(tip, merged).await?;
         let topic = prompts::review(&factory.plan, self.jobs, self.at.attempt, diff.as_deref());
 
         let work = json!([self.at, tip, merged]);
@@ -221,7 +221,7 @@ impl<'a> Hearing<'a> {
     }
 
     async fn approve(&self, tip: &str, merged: &str) -> Result<Option<Objection>> {
-        let Occasion { wave, attempt, .. } = self.at;
+        let OperationKey { wave, attempt, .. } = self.at;
         let from = self.run.factory.plan.gate.approval_from;
         let risky = self.jobs.iter().map(|job| &job.task).filter(|task| task.risk >= from);
         let risky: Vec<String> =
@@ -231,7 +231,7 @@ impl<'a> Hearing<'a> {
         }
         self.note("awaiting-approval", "");
         let mut question = format!("accept wave {wave}, with {}?", risky.join(", "));
-        if self.run.site.is_git() {
+        if self.run.workspace.is_git() {
             let [from, to] = [tip, merged].map(|commit| commit.get(..12).unwrap_or(commit));
             question += &format!(" `git diff {from} {to}` shows it.");
         }

@@ -6,15 +6,15 @@ use folkmoot_runtime::Session;
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Run, Stop, prompts};
+use super::{FactoryRun, Stop, prompts};
 use crate::PlanTask;
-use crate::site::{Bench, Commit, Conflict, Merge, Occasion};
+use crate::workspace::{Commit, Conflict, Merge, OperationKey, WorktreeId};
 
 pub(super) struct Job {
     pub(super) task: PlanTask,
     session: Session,
     /// Its latest attempt; 0 before the first.
-    pub(super) at: Occasion,
+    pub(super) at: OperationKey,
     /// What its next attempt is to be sent; `None` while its work stands.
     pub(super) prompt: Option<String>,
     /// Its work so far, which the next attempt starts from.
@@ -27,12 +27,18 @@ pub(super) struct Job {
 }
 
 impl Job {
-    pub(super) fn seat(run: &Run<'_>, task: &PlanTask, wave: usize, bench: Bench) -> Result<Self> {
+    pub(super) fn add_agents(
+        run: &FactoryRun<'_>,
+        task: &PlanTask,
+        wave: usize,
+        worktree_id: WorktreeId,
+    ) -> Result<Self> {
         let PlanTask { id, agent: name, .. } = task;
-        let agent = run.agent(name, bench)?;
-        let agent = agent.renamed(format!("{name} [{id}]")).errand_data(run.site.waybill(bench));
+        let agent = run.agent(name, worktree_id)?;
+        let agent =
+            agent.renamed(format!("{name} [{id}]")).errand_data(run.workspace.pointer(worktree_id));
         let session = run.pool.add(agent)?;
-        if session.is_remote() && !run.site.is_git() {
+        if session.is_remote() && !run.workspace.is_git() {
             return Err(Error::Invalid(format!(
                 "task `{id}` is for the remote agent `{name}`, and files travel only from a git \
                  repository; run `git init` and commit them, or choose a local agent"
@@ -41,7 +47,7 @@ impl Job {
         Ok(Self {
             task: task.clone(),
             session,
-            at: Occasion { bench, wave, attempt: 0, asked: 0 },
+            at: OperationKey { worktree_id, wave, attempt: 0, asked: 0 },
             prompt: None,
             commit: Commit::new(),
             conflict: None,
@@ -51,7 +57,7 @@ impl Job {
     }
 
     /// Makes attempts, starting from `base`, until one passes the task's own checks.
-    pub(super) async fn work(&mut self, run: &Run<'_>, base: &str) -> Result<(), Stop> {
+    pub(super) async fn work(&mut self, run: &FactoryRun<'_>, base: &str) -> Result<(), Stop> {
         base.clone_into(&mut self.commit);
         while let Some(prompt) = self.prompt.take() {
             self.at.attempt += 1;
@@ -62,7 +68,7 @@ impl Job {
             self.note(run, "working", "");
             match self.attempt(run, prompt).await {
                 Ok(None) => self.note(run, "passed", ""),
-                Ok(Some(complaint)) => self.send_back(run, "rework", &complaint, prompts::mend)?,
+                Ok(Some(problem)) => self.send_back(run, "rework", &problem, prompts::mend)?,
                 Err(error) => {
                     if error.is_agents_own() {
                         self.session.reject_last_turn(&error.to_string());
@@ -82,14 +88,14 @@ impl Job {
     /// Its work on top of `others`, after any rework that a conflict takes.
     pub(super) async fn merge(
         &mut self,
-        run: &Run<'_>,
+        run: &FactoryRun<'_>,
         others: Option<Commit>,
     ) -> Result<Commit, Stop> {
-        if let Some(others) = others.filter(|_| run.site.is_git()) {
-            match run.site.merge(self.at, &self.commit, &others).await? {
+        if let Some(others) = others.filter(|_| run.workspace.is_git()) {
+            match run.workspace.merge(self.at, &self.commit, &others).await? {
                 Merge::Clean(merged) => return Ok(merged),
                 Merge::Conflict(conflict) => {
-                    let files = run.site.files_of(&conflict);
+                    let files = run.workspace.files_of(&conflict);
                     let resolve = |account: &str| prompts::resolve(&files, account);
                     self.send_back(run, "conflict", &conflict.account, resolve)?;
                     let marked = self.conflict.insert(conflict).commit.clone();
@@ -100,33 +106,33 @@ impl Job {
         Ok(self.commit.clone())
     }
 
-    pub(super) fn has_reworks_left(&self, run: &Run<'_>) -> bool {
+    pub(super) fn has_reworks_left(&self, run: &FactoryRun<'_>) -> bool {
         self.at.attempt <= run.factory.plan.max_reworks
     }
 
     /// Sets up another attempt, if one is left.
     pub(super) fn send_back(
         &mut self,
-        run: &Run<'_>,
+        run: &FactoryRun<'_>,
         status: &str,
-        complaint: &str,
+        problem: &str,
         prompt: impl FnOnce(&str) -> String,
     ) -> Result<(), Stop> {
         if !self.has_reworks_left(run) {
-            self.note(run, "failed", complaint);
+            self.note(run, "failed", problem);
             return Err(Stop::Rejected(format!(
                 "task `{}` has no reworks left (`max_reworks` is {}); raise that or change the \
-                 task, and resume with `--team PLAN`. What was wrong last:\n{complaint}",
+                 task, and resume with `--team PLAN`. What was wrong last:\n{problem}",
                 self.task.id, run.factory.plan.max_reworks
             )));
         }
-        self.note(run, status, complaint);
-        self.prompt = Some(prompt(complaint));
+        self.note(run, status, problem);
+        self.prompt = Some(prompt(problem));
         Ok(())
     }
 
-    pub(super) fn note(&self, run: &Run<'_>, status: &str, detail: &str) {
-        let Occasion { wave, attempt, .. } = self.at;
+    pub(super) fn note(&self, run: &FactoryRun<'_>, status: &str, detail: &str) {
+        let OperationKey { wave, attempt, .. } = self.at;
         let note = json!({
             "id": self.task.id, "wave": wave, "attempt": attempt, "status": status, "detail": detail,
         });
@@ -134,15 +140,15 @@ impl Job {
     }
 
     /// What is wrong with the attempt, if anything.
-    async fn attempt(&mut self, run: &Run<'_>, prompt: String) -> Result<Option<String>> {
-        let (site, at, is_remote) = (&run.site, self.at, self.session.is_remote());
+    async fn attempt(&mut self, run: &FactoryRun<'_>, prompt: String) -> Result<Option<String>> {
+        let (workspace, at, is_remote) = (&run.workspace, self.at, self.session.is_remote());
         let session =
             self.session.keyed(format!("factory/attempt/{}", json!([at, self.commit])), &());
         let answer = if is_remote {
-            site.ship(at, &self.commit).await?;
+            workspace.ship(at, &self.commit).await?;
             session.send(prompt).await
         } else {
-            site.check_out(at, &self.commit).await?;
+            workspace.check_out(at, &self.commit).await?;
             run.listed(&self.task, at, session.send(prompt)).await
         };
         self.steps.push(Step::of(self.session.name(), &answer));
@@ -160,10 +166,10 @@ impl Job {
         };
 
         self.commit = match is_remote {
-            false => site.commit(at, &self.commit, &self.report).await?,
-            true => match site.collect(at, &self.commit, &self.report).await? {
+            false => workspace.commit(at, &self.commit, &self.report).await?,
+            true => match workspace.collect(at, &self.commit, &self.report).await? {
                 Ok(commit) => commit,
-                Err(complaint) => return Ok(Some(complaint)),
+                Err(problem) => return Ok(Some(problem)),
             },
         };
         if unfinished.is_some() {
@@ -171,12 +177,12 @@ impl Job {
         }
         self.note(run, "verifying", "");
         if let Some(conflict) = &self.conflict
-            && site.has_markers(conflict, &self.commit).await?
+            && workspace.has_markers(conflict, &self.commit).await?
         {
-            let files = site.files_of(conflict).join(", ");
+            let files = workspace.files_of(conflict).join(", ");
             return Ok(Some(format!("Conflict markers are left. Look again at: {files}")));
         }
         self.conflict = None;
-        site.verify(at, &self.commit, &self.task.verify).await
+        workspace.verify(at, &self.commit, &self.task.verify).await
     }
 }

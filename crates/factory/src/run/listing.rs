@@ -8,13 +8,13 @@ use folkmoot_tasks::{Hub, NewTask, TaskError, TaskStatus, Work};
 use serde_json::json;
 use tokio::sync::oneshot;
 
-use super::Run;
+use super::FactoryRun;
 use crate::PlanTask;
-use crate::site::Occasion;
+use crate::workspace::OperationKey;
 
 const SENDER: &str = "factory";
 
-impl Run<'_> {
+impl FactoryRun<'_> {
     /// Takes `turn` while its task is held.
     ///
     /// The holding is one effect that lasts as long as the turn. So a resume in mid-turn claims the
@@ -22,15 +22,15 @@ impl Run<'_> {
     pub(super) async fn listed(
         &self,
         task: &PlanTask,
-        at: Occasion,
+        at: OperationKey,
         turn: Sending<Answer>,
     ) -> Result<Answer> {
-        let run = self.site.run();
+        let run = self.workspace.run();
         // No worker has a profile of this name, so none takes the task.
         let assignee = format!("{}@{run}", task.agent);
         let description = format!("{}, attempt {}: {}", task.id, at.attempt, task.description);
         let listing = NewTask::new(SENDER, assignee, description);
-        let id = format!("{run}-{}-{}", at.bench.0, at.attempt);
+        let id = format!("{run}-{}-{}", at.worktree_id.0, at.attempt);
 
         let mut turn = pin!(turn);
         let (answer, tell, held) = loop {

@@ -38,8 +38,8 @@ pub(super) fn task(
           a short report of what you changed."
 }
 
-pub(super) fn mend(complaint: &str) -> String {
-    format!("Your work is not done yet.\n\n{complaint}\n\nMend that in the files, and report.")
+pub(super) fn mend(problem: &str) -> String {
+    format!("Your work is not done yet.\n\n{problem}\n\nMend that in the files, and report.")
 }
 
 pub(super) fn resolve(files: &[&str], account: &str) -> String {

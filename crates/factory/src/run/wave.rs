@@ -4,13 +4,13 @@ use folkmoot_core::text::excerpt;
 use folkmoot_runtime::Session;
 use futures::{StreamExt, stream};
 
-use super::gate::Hearing;
+use super::gate::ReviewInput;
 use super::job::Job;
-use super::{Progress, Run, Stop, prompts};
-use crate::site::{Bench, Commit, Occasion};
+use super::{FactoryRun, Progress, Stop, prompts};
 use crate::text::bullets;
+use crate::workspace::{Commit, OperationKey, WorktreeId};
 
-impl Run<'_> {
+impl FactoryRun<'_> {
     pub(super) async fn wave(
         &self,
         wave: usize,
@@ -30,9 +30,9 @@ impl Run<'_> {
             merged = built?;
 
             let asked = jobs.iter().fold(0, |all: u64, job| all.rotate_left(1) ^ job.at.asked);
-            let at = Occasion { bench: Bench::GATE, wave, attempt, asked };
-            let hearing = Hearing::new(self, at, &jobs, &mut progress.steps);
-            let Some(objection) = hearing.hold(reviewers, &tip, &merged).await? else { break };
+            let at = OperationKey { worktree_id: WorktreeId::GATE, wave, attempt, asked };
+            let review_input = ReviewInput::new(self, at, &jobs, &mut progress.steps);
+            let Some(objection) = review_input.hold(reviewers, &tip, &merged).await? else { break };
             // One task with no rework left does not stop the others from mending the wave.
             let is_blamed = |job: &Job| objection.blames(&job.task.id);
             let can_go_on = jobs.iter().any(|job| is_blamed(job) && job.has_reworks_left(self));
@@ -43,7 +43,7 @@ impl Run<'_> {
             }
         }
 
-        progress.tip = self.site.advance(&tip, &merged, &self.message(wave, &jobs)).await?;
+        progress.tip = self.workspace.advance(&tip, &merged, &self.message(wave, &jobs)).await?;
         jobs.iter().for_each(|job| job.note(self, "merged", ""));
         progress.passed.push(jobs.into_iter().map(|job| (job.task.id, job.report)).collect());
         Ok(())
@@ -56,7 +56,7 @@ impl Run<'_> {
     async fn build(&self, jobs: &mut [Job], base: &str) -> Result<Commit, Stop> {
         let mut due: Vec<&mut Job> = jobs.iter_mut().filter(|job| job.prompt.is_some()).collect();
         // In one folder, a task's verify commands would see the others' half-done work.
-        let at_once = if self.site.is_git() { self.factory.plan.max_parallel } else { 1 };
+        let at_once = if self.workspace.is_git() { self.factory.plan.max_parallel } else { 1 };
         let mut works = Vec::new();
         for (place, job) in due.iter_mut().enumerate() {
             works.push(async move { (place, job.work(self, base).await) });
@@ -81,7 +81,7 @@ impl Run<'_> {
             excerpt(&ids.join(", "), 60),
             excerpt(self.factory.plan.goal.trim(), 1_000),
             bullets(tasks),
-            self.site.run()
+            self.workspace.run()
         )
     }
 }

@@ -10,12 +10,12 @@ use serde_json::{Value, json};
 use crate::failure;
 
 const VERSION: u32 = 1;
-const CARGO: &str = "shipments";
-const RECEIPTS: &str = "shipment-receipts";
+const INPUTS: &str = "shipments";
+const RESULTS: &str = "shipment-receipts";
 
 /// The files that one attempt starts from.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Cargo {
+pub(crate) struct InputFiles {
     version: u32,
     pub(super) attempt: u32,
     /// The one commit in the bundle.
@@ -25,18 +25,18 @@ pub(crate) struct Cargo {
     bundle: String,
 }
 
-impl Cargo {
+impl InputFiles {
     pub(crate) fn new(attempt: u32, snapshot: String, prefix: &str, bundle: &[u8]) -> Self {
         let (prefix, bundle) = (prefix.to_owned(), BASE64_STANDARD.encode(bundle));
         Self { version: VERSION, attempt, snapshot, prefix, bundle }
     }
 
     pub(crate) async fn dispatch(&self, hub: &Hub, name: &str) -> Result<()> {
-        overwrite(hub, CARGO, name, &json!(self)).await.map(drop)
+        overwrite(hub, INPUTS, name, &json!(self)).await.map(drop)
     }
 
     pub(super) async fn fetch(hub: &Hub, name: &str) -> Result<Self> {
-        read(hub, CARGO, name).await?.ok_or_else(|| {
+        read(hub, INPUTS, name).await?.ok_or_else(|| {
             failure(
                 "the task's files are not in the hub; its factory has ended, or uses another hub",
             )
@@ -50,26 +50,26 @@ impl Cargo {
 
 /// Which scratch folder has the files, and in the end its patch.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Receipt {
+pub(super) struct ResultRow {
     version: u32,
     pub(super) attempt: u32,
     pub(super) token: String,
     patch: Option<String>,
 }
 
-impl Receipt {
+impl ResultRow {
     pub(super) fn new(attempt: u32) -> Self {
         let token = format!("{:032x}", fastrand::u128(..));
         Self { version: VERSION, attempt, token, patch: None }
     }
 
     pub(super) async fn fetch(hub: &Hub, name: &str) -> Result<Option<Self>> {
-        read(hub, RECEIPTS, name).await
+        read(hub, RESULTS, name).await
     }
 
     /// Takes the shipment from whoever had it, and gives the revision to deliver at.
-    pub(super) async fn sign(&self, hub: &Hub, name: &str) -> Result<u64> {
-        overwrite(hub, RECEIPTS, name, &json!(self)).await
+    pub(super) async fn take_over(&self, hub: &Hub, name: &str) -> Result<u64> {
+        overwrite(hub, RESULTS, name, &json!(self)).await
     }
 
     pub(super) async fn deliver(
@@ -81,20 +81,21 @@ impl Receipt {
     ) -> Result<u64> {
         let patch = Some(BASE64_STANDARD.encode(patch));
         let row = json!(Self { patch, token: self.token.clone(), ..*self });
-        let written = hub.backend().put(RECEIPTS, name, Some(revision), &row).await?;
+        let written = hub.backend().put(RESULTS, name, Some(revision), &row).await?;
         written.ok_or_else(|| failure("another worker has taken over the task's files"))
     }
 }
 
 /// The patch that came back from `attempt`, if one did.
 pub(crate) async fn patch(hub: &Hub, name: &str, attempt: u32) -> Result<Option<Vec<u8>>> {
-    let receipt = Receipt::fetch(hub, name).await?.filter(|receipt| receipt.attempt == attempt);
-    receipt.and_then(|receipt| receipt.patch).as_deref().map(decode).transpose()
+    let result_row =
+        ResultRow::fetch(hub, name).await?.filter(|result_row| result_row.attempt == attempt);
+    result_row.and_then(|result_row| result_row.patch).as_deref().map(decode).transpose()
 }
 
 /// Removes both rows.
 pub(crate) async fn withdraw(hub: &Hub, name: &str) -> Result<()> {
-    for folder in [CARGO, RECEIPTS] {
+    for folder in [INPUTS, RESULTS] {
         while let Some(row) = hub.backend().get(folder, name).await? {
             hub.backend().remove(folder, name, row.revision).await?;
         }

@@ -73,6 +73,11 @@ impl Document {
         })
     }
 
+    /// Whether it looks like a plan, and not like a team file.
+    pub(super) fn is_plan(&self) -> bool {
+        !self.has_key("pattern") && (self.has_key("goal") || self.has_key("tasks"))
+    }
+
     /// Whether it parses, and has `key` at its top level.
     pub(super) fn has_key(&self, key: &str) -> bool {
         DeTable::parse(&self.text).is_ok_and(|table| table.get_ref().contains_key(key))

@@ -26,7 +26,7 @@ pub use self::report::{RunReport, UsageReport};
 pub use self::run::{Preview, Run, Seat};
 pub use self::worker::{Retirement, Worker, WorkerEvent};
 use super::plan_file::WorkTable;
-use super::team_file::Reach;
+use super::team_file::Connectivity;
 use super::{AppError, Config, PlanFile, TeamFile, text_file};
 
 /// The options of a run, as the command's flags give them. [`Config::launcher`] makes one.
@@ -125,13 +125,13 @@ impl Launcher {
     /// started or written.
     pub async fn check(&self, team: TeamFile) -> Result<Preview, AppError> {
         let (job, start) = self.new_job(team, None, String::new()).await?;
-        Ok(self.prepare(&job, &start, Reach::Look).await?.preview)
+        Ok(self.prepare(&job, &start, Connectivity::CheckOnly).await?.preview)
     }
 
     /// The same for a factory's plan.
     pub async fn check_factory(&self, plan: PlanFile) -> Result<Preview, AppError> {
         let (job, start) = self.new_job(plan.crew, Some(plan.work), String::new()).await?;
-        Ok(self.prepare(&job, &start, Reach::Look).await?.preview)
+        Ok(self.prepare(&job, &start, Connectivity::CheckOnly).await?.preview)
     }
 
     /// Opens a new run of `team` on `request`. A draft is refused.
@@ -239,7 +239,7 @@ impl Launcher {
             }
             tape.mode = Mode::Amend;
         }
-        if let Some(task) = &job.setting.task {
+        if let Some(task) = &job.context.task {
             return Err(AppError::BadInput(format!(
                 "this run belongs to the task {task}, so only a worker resumes it; `folkmoot task show {task}` says where that stands"
             )));
@@ -269,7 +269,7 @@ impl Launcher {
             team.refuse_draft()?;
             (job, start) = self.new_job(team, None, job.request).await?;
         }
-        (job.setting.storage, job.setting.task, job.setting.part_of) = (None, None, None);
+        (job.context.storage, job.context.task, job.context.part_of) = (None, None, None);
         self.open(job, Start { tape, source: Some(trace), ..start }).await
     }
 }

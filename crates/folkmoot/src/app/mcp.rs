@@ -26,18 +26,18 @@ impl Launcher {
             offers
                 .push(Offer::new(preview.name, team.description().map_or(fallback, str::to_owned)));
         }
-        Ok(folkmoot_mcp::serve_stdio(Served { launcher: self, teams, offers }).await?)
+        Ok(folkmoot_mcp::serve_stdio(ServedTeam { launcher: self, teams, offers }).await?)
     }
 }
 
-struct Served {
+struct ServedTeam {
     launcher: Launcher,
     teams: Vec<TeamFile>,
     offers: Vec<Offer>,
 }
 
 #[async_trait]
-impl Teams for Served {
+impl Teams for ServedTeam {
     fn offers(&self) -> Vec<Offer> {
         self.offers.clone()
     }

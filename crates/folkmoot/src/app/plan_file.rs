@@ -36,7 +36,7 @@ impl PlanFile {
 
     /// Whether the file at `path` looks like a plan, and not like a team.
     pub fn is_at(path: impl AsRef<Path>) -> bool {
-        Document::read(path.as_ref()).is_ok_and(|document| is_plan(&document))
+        Document::read(path.as_ref()).is_ok_and(|document| document.is_plan())
     }
 
     /// The JSON Schema of the format, for editors.
@@ -55,8 +55,4 @@ impl PlanFile {
         let (team, work) = table.split().map_err(|fault| document.locate(fault))?;
         Ok(Self { crew: TeamFile::from_table(team, document, dir)?, work })
     }
-}
-
-pub(super) fn is_plan(document: &Document) -> bool {
-    !document.has_key("pattern") && (document.has_key("goal") || document.has_key("tasks"))
 }

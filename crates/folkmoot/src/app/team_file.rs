@@ -18,7 +18,7 @@ pub(super) use self::extensions::{HookTable, McpTable, ToolTable};
 pub(super) use self::models::Models;
 pub(super) use self::tables::{BudgetTable, TeamTable};
 pub(super) use self::texts::{Texts, check_list};
-pub(super) use self::toolbox::{McpListing, Reach, Toolbox, built_in_names};
+pub(super) use self::toolbox::{Connectivity, McpListing, Toolbox, built_in_names};
 use super::AppError;
 use super::document::{Document, Fault};
 use super::words::Word;
@@ -60,7 +60,7 @@ impl TeamFile {
     pub fn solo(system: Option<String>, profile: Option<String>) -> Self {
         let agent =
             AgentTable::solo(profile.as_deref().unwrap_or("assistant").to_owned(), system, profile);
-        Self::made_up("ask", TeamTable::new(Word(Pattern::Sequential), vec![agent]))
+        Self::without_file("ask", TeamTable::new(Word(Pattern::Sequential), vec![agent]))
     }
 
     /// A roundtable of `agents`, each of which is a profile or a `provider/model`. With none, three
@@ -83,10 +83,10 @@ impl TeamFile {
         let mut table = TeamTable::new(Word(Pattern::Roundtable), seats);
         table.rounds = Some(rounds);
         table.validate()?;
-        Ok(Self::made_up("roundtable", table))
+        Ok(Self::without_file("roundtable", table))
     }
 
-    fn made_up(name: &str, table: TeamTable) -> Self {
+    fn without_file(name: &str, table: TeamTable) -> Self {
         Self::recorded(TeamTable { name: Some(name.to_owned()), ..table }, absolute(Path::new("")))
     }
 
@@ -101,12 +101,12 @@ impl TeamFile {
 
     fn from_document(document: Document, dir: &Path) -> Result<Self, AppError> {
         document.refuse_blank()?;
-        let table =
-            document.parse().map_err(|error| match super::plan_file::is_plan(&document) {
-                true => document
-                    .refuse("this is a plan, not a team file; start it with `folkmoot factory`"),
-                false => error,
-            })?;
+        let table = document.parse().map_err(|error| match document.is_plan() {
+            true => {
+                document.refuse("this is a plan, not a team file; start it with `folkmoot factory`")
+            }
+            false => error,
+        })?;
         Self::from_table(table, document, dir)
     }
 

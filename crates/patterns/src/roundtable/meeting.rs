@@ -25,7 +25,7 @@ pub struct Meeting<'a> {
     pool: &'a Pool,
     topic: String,
     arguments: Value,
-    seats: Vec<Seat>,
+    seats: Vec<Attendee>,
     synthesizer: Option<Session>,
     floor: Floor,
     remarks: Vec<Remark>,
@@ -33,7 +33,7 @@ pub struct Meeting<'a> {
     message_ids: HashSet<String>,
 }
 
-struct Seat {
+struct Attendee {
     session: Session,
     /// How many remarks its history covers; `None` until it has answered. Each prompt only adds
     /// to the one before, so that the provider's cache keeps hitting.
@@ -46,7 +46,7 @@ struct Seat {
 
 impl<'a> Meeting<'a> {
     pub(super) async fn open(table: Roundtable, pool: &'a Pool) -> Result<Self> {
-        let seat = |session: Session| Seat {
+        let seat = |session: Session| Attendee {
             _bypass: session.at_roundtable(),
             session,
             heard: None,
@@ -281,7 +281,7 @@ impl<'a> Meeting<'a> {
         self.floor.rule(seat, self.seats[seat].session.enforcement())
     }
 
-    fn holder(&self) -> Option<&Seat> {
+    fn holder(&self) -> Option<&Attendee> {
         self.seats.get(self.floor.holder()?)
     }
 

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::run::Run;
+use super::run::TeamRun;
 use super::synthesis;
 use crate::MemberRole;
 use crate::transcript::{self, Entry};
@@ -10,24 +10,24 @@ use crate::transcript::{self, Entry};
 const TASK: &str = "Give your verdict on the request: say what you decide, and which arguments \
     decided it.";
 
-pub(super) async fn run(run: &mut Run<'_>) -> Option<String> {
-    let seats = run.with_role(MemberRole::Participant);
-    let mut positions: Vec<Option<Entry>> = vec![None; seats.len()];
+pub(super) async fn run(run: &mut TeamRun<'_>) -> Option<String> {
+    let members = run.with_role(MemberRole::Participant);
+    let mut positions: Vec<Option<Entry>> = vec![None; members.len()];
     let mut debate = Vec::new();
 
     for round in 1..=run.team.rounds {
         run.pool.note("round", json!({"round": round, "of": run.team.rounds}));
         let (key, said) =
             (format!("debate/round-{round}"), transcript::texts(positions.iter().flatten()));
-        let sends = seats.iter().enumerate().map(|(own, seat)| {
-            let session = seat.session.keyed(&key, &(run.request, &said));
-            (seat, session.send(prompt(run.request, &positions, own)))
+        let sends = members.iter().enumerate().map(|(own, member)| {
+            let session = member.session.keyed(&key, &(run.request, &said));
+            (member, session.send(prompt(run.request, &positions, own)))
         });
         let outputs = run.ask_all(sends.collect()).await;
-        for ((seat, position), output) in seats.iter().zip(&mut positions).zip(outputs) {
+        for ((member, position), output) in members.iter().zip(&mut positions).zip(outputs) {
             if let Some(output) = output {
-                debate.push(Entry::new(format!("{}, round {round}", seat.name()), &output));
-                *position = Some(Entry::new(seat.name(), output));
+                debate.push(Entry::new(format!("{}, round {round}", member.name()), &output));
+                *position = Some(Entry::new(member.name(), output));
             }
         }
         if run.is_halted() {
@@ -42,7 +42,7 @@ pub(super) async fn run(run: &mut Run<'_>) -> Option<String> {
 /// A member's own earlier rounds are in its history, so each prompt only adds to the last one and
 /// the provider's cache keeps hitting.
 fn prompt(request: &str, positions: &[Option<Entry>], own: usize) -> String {
-    let others = positions.iter().enumerate().filter(|(seat, _)| *seat != own);
+    let others = positions.iter().enumerate().filter(|(member, _)| *member != own);
     let others = transcript::join(others.filter_map(|(_, position)| position.as_ref()));
     let has_spoken = positions.get(own).is_some_and(Option::is_some);
     match (has_spoken, others) {

@@ -1,22 +1,22 @@
 //! Participants speak in turn, and one member sums up.
 
-use super::run::Run;
+use super::run::TeamRun;
 use super::synthesis;
 use crate::roundtable::SUM_UP;
 use crate::{Meeting, MemberRole, Roundtable, transcript};
 use folkmoot_core::{Result, Status};
 
-pub(super) async fn run(run: &mut Run<'_>) -> Option<String> {
-    let speakers = run.with_role(MemberRole::Participant).into_iter().map(|seat| seat.session);
+pub(super) async fn run(run: &mut TeamRun<'_>) -> Option<String> {
+    let speakers = run.with_role(MemberRole::Participant).into_iter().map(|member| member.session);
     let table = Roundtable::new(run.request, speakers).rounds(run.team.rounds);
     let opened = table.open(run.pool).await;
     let mut meeting = or_halt(run, opened)?;
 
     while let Some((session, prompt)) = meeting.prompt().filter(|_| !run.is_halted()) {
-        let seat = run.seat_of(&session)?;
+        let member = run.member_of(&session)?;
         let result = session.send(prompt).await;
         let is_in_history = result.is_ok();
-        let output = run.judge(&seat, result);
+        let output = run.judge(&member, result);
         if run.is_halted() {
             // An answer that the budget cut short is part of the partial result.
             output.iter().for_each(|output| meeting.answered(output));
@@ -37,7 +37,7 @@ pub(super) async fn run(run: &mut Run<'_>) -> Option<String> {
     Some(summary)
 }
 
-async fn sum_up(run: &mut Run<'_>, meeting: &Meeting<'_>) -> Option<String> {
+async fn sum_up(run: &mut TeamRun<'_>, meeting: &Meeting<'_>) -> Option<String> {
     if !run.with_role(MemberRole::Synthesizer).is_empty() {
         return synthesis::run(run, &meeting.transcript(), SUM_UP).await;
     }
@@ -45,9 +45,9 @@ async fn sum_up(run: &mut Run<'_>, meeting: &Meeting<'_>) -> Option<String> {
         return None;
     }
     let (session, prompt) = meeting.closing_prompt();
-    run.ask(&run.seat_of(&session)?, session.send(prompt)).await
+    run.ask(&run.member_of(&session)?, session.send(prompt)).await
 }
 
-fn or_halt<T>(run: &mut Run<'_>, result: Result<T>) -> Option<T> {
+fn or_halt<T>(run: &mut TeamRun<'_>, result: Result<T>) -> Option<T> {
     result.inspect_err(|error| run.halt_with(error.clone(), error.to_string())).ok()
 }

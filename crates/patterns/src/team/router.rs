@@ -6,7 +6,7 @@ use folkmoot_core::{Error, Status};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::run::{Run, Seat};
+use super::run::{ActiveMember, TeamRun};
 use crate::MemberRole;
 
 #[derive(Serialize, Deserialize)]
@@ -16,7 +16,7 @@ struct Route {
     reason: String,
 }
 
-pub(super) async fn run(run: &mut Run<'_>) -> Option<String> {
+pub(super) async fn run(run: &mut TeamRun<'_>) -> Option<String> {
     let router = run.with_role(MemberRole::Router).pop()?;
     let specialists = run.with_role(MemberRole::Participant);
     let (route, by_default) = match choose(run, &router, &specialists).await {
@@ -38,17 +38,17 @@ pub(super) async fn run(run: &mut Run<'_>) -> Option<String> {
     let decision =
         json!({"specialist": route.specialist, "reason": route.reason, "by_default": by_default});
     router.session.note("route", decision);
-    let chosen = specialists.iter().find(|seat| seat.name() == route.specialist)?;
+    let chosen = specialists.iter().find(|member| member.name() == route.specialist)?;
     run.ask(chosen, chosen.session.keyed("router/answer", run.request).send(run.request)).await
 }
 
 /// The router's choice, or why there is none.
 async fn choose(
-    run: &mut Run<'_>,
-    router: &Seat<'_>,
-    specialists: &[Seat<'_>],
+    run: &mut TeamRun<'_>,
+    router: &ActiveMember<'_>,
+    specialists: &[ActiveMember<'_>],
 ) -> Result<Route, String> {
-    let names: Vec<String> = specialists.iter().map(|seat| seat.name().to_owned()).collect();
+    let names: Vec<String> = specialists.iter().map(|member| member.name().to_owned()).collect();
     let schema = json!({
         "type": "object",
         "properties": {"specialist": {"type": "string", "enum": names}, "reason": {"type": "string"}},
@@ -69,18 +69,18 @@ async fn choose(
             Err(malformed.to_string())
         }
         Err(error) => {
-            run.stumble(router, &error);
+            run.fail_member(router, &error);
             Err(error.to_string())
         }
     }
 }
 
-fn guidance(run: &Run<'_>, specialists: &[Seat<'_>]) -> String {
+fn guidance(run: &TeamRun<'_>, specialists: &[ActiveMember<'_>]) -> String {
     if let Some(prompt) = &run.team.classifier_prompt {
         return prompt.clone();
     }
     let mut text = "Choose the one specialist who should handle the request.\n".to_owned();
-    for Seat { member, .. } in specialists {
+    for ActiveMember { definition: member, .. } in specialists {
         text += &format!("\n- {}", member.name());
         if !member.specialties.is_empty() {
             text += &format!(": {}", member.specialties.join("; "));

@@ -10,28 +10,28 @@ use super::{Pattern, Team};
 use crate::{Member, MemberRole, Report, Step};
 
 #[derive(Clone)]
-pub(super) struct Seat<'a> {
-    pub(super) member: &'a Member,
+pub(super) struct ActiveMember<'a> {
+    pub(super) definition: &'a Member,
     pub(super) session: Session,
 }
 
-impl<'a> Seat<'a> {
+impl<'a> ActiveMember<'a> {
     pub(super) fn name(&self) -> &'a str {
-        self.member.name()
+        self.definition.name()
     }
 }
 
-pub(super) struct Run<'a> {
+pub(super) struct TeamRun<'a> {
     pub(super) team: &'a Team,
     pub(super) pool: &'a Pool,
     pub(super) request: &'a str,
-    pub(super) seats: Vec<Seat<'a>>,
+    pub(super) members: Vec<ActiveMember<'a>>,
     reserve: Option<Reserve<'a>>,
     report: Report,
 }
 
-impl<'a> Run<'a> {
-    pub(super) fn seat(team: &'a Team, pool: &'a Pool, request: &'a str) -> Result<Self> {
+impl<'a> TeamRun<'a> {
+    pub(super) fn new(team: &'a Team, pool: &'a Pool, request: &'a str) -> Result<Self> {
         team.validate()?;
         let by_default =
             pool.account().budget().max_tokens().is_none().then_some(Team::DEFAULT_MAX_TOKENS);
@@ -47,27 +47,27 @@ impl<'a> Run<'a> {
             Some(_) => whole.carve(reserve::members_share(pool.account(), own, request)),
             None => whole.clone(),
         };
-        let seat = |member: &'a Member| {
+        let add = |member: &'a Member| {
             let account = if member.role == MemberRole::Synthesizer { &whole } else { &share };
             let agent = with_settings(team, member).within(account.clone());
-            Ok(Seat { member, session: pool.add(agent)? })
+            Ok(ActiveMember { definition: member, session: pool.add(agent)? })
         };
         team.subagents.iter().try_for_each(|agent| pool.define(agent.clone()))?;
-        let seats = team.members.iter().map(seat).collect::<Result<_>>()?;
+        let members = team.members.iter().map(add).collect::<Result<_>>()?;
         let reserve = reserved_for.map(|synthesizer| Reserve {
             synthesizer,
             whole: whole.budget(),
             share: share.budget(),
         });
-        Ok(Self { team, pool, request, seats, reserve, report: Report::default() })
+        Ok(Self { team, pool, request, members, reserve, report: Report::default() })
     }
 
-    pub(super) fn with_role(&self, role: MemberRole) -> Vec<Seat<'a>> {
-        self.seats.iter().filter(|seat| seat.member.role == role).cloned().collect()
+    pub(super) fn with_role(&self, role: MemberRole) -> Vec<ActiveMember<'a>> {
+        self.members.iter().filter(|member| member.definition.role == role).cloned().collect()
     }
 
-    pub(super) fn seat_of(&self, session: &Session) -> Option<Seat<'a>> {
-        self.seats.iter().find(|seat| seat.name() == session.name()).cloned()
+    pub(super) fn member_of(&self, session: &Session) -> Option<ActiveMember<'a>> {
+        self.members.iter().find(|member| member.name() == session.name()).cloned()
     }
 
     pub(super) fn set_consensus(&mut self, consensus: Option<f64>) {
@@ -87,80 +87,97 @@ impl<'a> Run<'a> {
     }
 
     /// The member's output, if it gave a good one.
-    pub(super) async fn ask(&mut self, seat: &Seat<'_>, send: Sending<Answer>) -> Option<String> {
-        self.judge(seat, send.await)
+    pub(super) async fn ask(
+        &mut self,
+        member: &ActiveMember<'_>,
+        send: Sending<Answer>,
+    ) -> Option<String> {
+        self.judge(member, send.await)
     }
 
     /// Asks all at once. One's failure does not cancel the others: a cancelled call costs its
     /// whole hold, and a finished one can be reused by a resume.
     pub(super) async fn ask_all(
         &mut self,
-        sends: Vec<(&Seat<'_>, Sending<Answer>)>,
+        sends: Vec<(&ActiveMember<'_>, Sending<Answer>)>,
     ) -> Vec<Option<String>> {
-        let (seats, sends): (Vec<_>, Vec<_>) = sends.into_iter().unzip();
+        let (members, sends): (Vec<_>, Vec<_>) = sends.into_iter().unzip();
         let results = join_all(sends).await;
-        seats.into_iter().zip(results).map(|(seat, result)| self.judge(seat, result)).collect()
+        members
+            .into_iter()
+            .zip(results)
+            .map(|(member, result)| self.judge(member, result))
+            .collect()
     }
 
-    pub(super) fn judge(&mut self, seat: &Seat<'_>, result: Result<Answer>) -> Option<String> {
+    pub(super) fn judge(
+        &mut self,
+        member: &ActiveMember<'_>,
+        result: Result<Answer>,
+    ) -> Option<String> {
         match result {
             Ok(answer) => match answer.refusal() {
-                Some("") => self.fail(seat, "", "the model declined to answer".to_owned()),
+                Some("") => self.fail(member, "", "the model declined to answer".to_owned()),
                 Some(reason) => {
-                    self.fail(seat, answer.text(), format!("the model declined: {reason}"))
+                    self.fail(member, answer.text(), format!("the model declined: {reason}"))
                 }
                 None => match answer.cut_by() {
-                    Some(refusal) => return Some(self.keep_cut(seat, &answer, refusal)),
-                    None => return self.accept(seat, answer.text(), answer.is_truncated()),
+                    Some(refusal) => return Some(self.keep_cut(member, &answer, refusal)),
+                    None => return self.accept(member, answer.text(), answer.is_truncated()),
                 },
             },
-            Err(error) => self.stumble(seat, &error),
+            Err(error) => self.fail_member(member, &error),
         }
         None
     }
 
     pub(super) fn accept(
         &mut self,
-        seat: &Seat<'_>,
+        member: &ActiveMember<'_>,
         output: &str,
         truncated: bool,
     ) -> Option<String> {
-        if let Some(marker) = seat.member.marker_in(output) {
-            self.fail(seat, output, format!("its answer holds the failure marker \"{marker}\""));
+        if let Some(marker) = member.definition.marker_in(output) {
+            self.fail(member, output, format!("its answer holds the failure marker \"{marker}\""));
             return None;
         }
-        self.step(seat, Status::Completed, output, None).truncated = truncated;
+        self.step(member, Status::Completed, output, None).truncated = truncated;
         Some(output.to_owned())
     }
 
     /// Takes an error. Only the member's own failures are forgiven in an optional one.
-    pub(super) fn stumble(&mut self, seat: &Seat<'_>, error: &Error) {
+    pub(super) fn fail_member(&mut self, member: &ActiveMember<'_>, error: &Error) {
         if error.is_agents_own() {
-            return self.fail(seat, "", error.to_string());
+            return self.fail(member, "", error.to_string());
         }
-        let (cause, reason) = self.explain(seat, error);
-        self.step(seat, Status::of(error), "", Some(reason.clone()));
+        let (cause, reason) = self.explain(member, error);
+        self.step(member, Status::of(error), "", Some(reason.clone()));
         self.halt_with(cause, reason);
     }
 
     /// Takes an answer that the budget cut short as a partial result.
-    fn keep_cut(&mut self, seat: &Seat<'_>, answer: &Answer, refusal: BudgetExhausted) -> String {
-        let (cause, _) = self.explain(seat, &Error::Budget(refusal));
+    fn keep_cut(
+        &mut self,
+        member: &ActiveMember<'_>,
+        answer: &Answer,
+        refusal: BudgetExhausted,
+    ) -> String {
+        let (cause, _) = self.explain(member, &Error::Budget(refusal));
         let whole = if let Error::Budget(whole) = cause { whole } else { refusal };
         let reason = format!(
             "the answer of `{}` was cut short by {}",
-            seat.name(),
+            member.name(),
             whole.limit_and_advice()
         );
-        self.step(seat, Status::BudgetExhausted, answer.text(), Some(reason.clone())).truncated =
+        self.step(member, Status::BudgetExhausted, answer.text(), Some(reason.clone())).truncated =
             true;
         self.halt_with(cause, reason);
         answer.text().to_owned()
     }
 
     /// `error` in the terms of the cap that the user set, and not of the members' share of it.
-    fn explain(&self, seat: &Seat<'_>, error: &Error) -> (Error, String) {
-        let reserve = self.reserve.as_ref().filter(|it| it.synthesizer != seat.name());
+    fn explain(&self, member: &ActiveMember<'_>, error: &Error) -> (Error, String) {
+        let reserve = self.reserve.as_ref().filter(|it| it.synthesizer != member.name());
         match (error, reserve) {
             (Error::Budget(refusal), Some(reserve))
                 if let Some(whole) = reserve.in_whole(refusal) =>
@@ -175,24 +192,24 @@ impl<'a> Run<'a> {
         }
     }
 
-    fn fail(&mut self, seat: &Seat<'_>, output: &str, reason: String) {
-        let is_optional = seat.member.is_optional;
-        seat.session.note("member_failed", json!({"optional": is_optional, "reason": reason}));
+    fn fail(&mut self, member: &ActiveMember<'_>, output: &str, reason: String) {
+        let is_optional = member.definition.is_optional;
+        member.session.note("member_failed", json!({"optional": is_optional, "reason": reason}));
         if !is_optional {
-            seat.session.reject_last_turn(&reason);
-            self.halt(Status::Failed, format!("`{}` failed: {reason}", seat.name()));
+            member.session.reject_last_turn(&reason);
+            self.halt(Status::Failed, format!("`{}` failed: {reason}", member.name()));
         }
-        self.step(seat, Status::Failed, output, Some(reason));
+        self.step(member, Status::Failed, output, Some(reason));
     }
 
     pub(super) fn step(
         &mut self,
-        seat: &Seat<'_>,
+        member: &ActiveMember<'_>,
         status: Status,
         output: &str,
         error: Option<String>,
     ) -> &mut Step {
-        let (agent, output) = (seat.name().to_owned(), output.to_owned());
+        let (agent, output) = (member.name().to_owned(), output.to_owned());
         self.report.steps.push_mut(Step { agent, status, output, error, truncated: false })
     }
 
@@ -234,12 +251,13 @@ impl<'a> Run<'a> {
                 .map(|(agent, error)| format!("; `{agent}` failed: {error}"))
                 .unwrap_or_default();
             let reason = format!("no member gave an answer{why}");
-            let has_step =
-                |seat: &&Seat<'_>| self.report.steps.iter().any(|it| it.agent == seat.name());
-            self.seats
+            let has_step = |member: &&ActiveMember<'_>| {
+                self.report.steps.iter().any(|it| it.agent == member.name())
+            };
+            self.members
                 .iter()
                 .filter(has_step)
-                .for_each(|seat| seat.session.reject_last_turn(&reason));
+                .for_each(|member| member.session.reject_last_turn(&reason));
             self.halt(Status::Failed, reason);
         }
         Report { output: output.unwrap_or_default(), ..self.report }

@@ -1,11 +1,11 @@
 //! Members run in order.
 
-use super::run::Run;
+use super::run::TeamRun;
 use crate::transcript::{self, Entry};
 
-pub(super) async fn run(run: &mut Run<'_>) -> Option<String> {
+pub(super) async fn run(run: &mut TeamRun<'_>) -> Option<String> {
     let mut outputs: Vec<Entry> = Vec::new();
-    for seat in run.seats.clone() {
+    for member in run.members.clone() {
         let context = match run.team.pass_full_context {
             true => transcript::join(&transcript::latest(&outputs, run.team.context_char_budget)),
             false => transcript::join(outputs.last()),
@@ -16,11 +16,12 @@ pub(super) async fn run(run: &mut Run<'_>) -> Option<String> {
             }
             None => run.request.to_owned(),
         };
-        let send = seat
+        let send = member
             .session
             .keyed("sequential", &(run.request, transcript::texts(&outputs)))
             .send(prompt);
-        outputs.extend(run.ask(&seat, send).await.map(|output| Entry::new(seat.name(), output)));
+        outputs
+            .extend(run.ask(&member, send).await.map(|output| Entry::new(member.name(), output)));
         if run.is_halted() {
             break;
         }

@@ -3,7 +3,7 @@
 use folkmoot_core::budget::Cap;
 use folkmoot_core::{Error, Status};
 
-use super::run::Run;
+use super::run::TeamRun;
 use crate::MemberRole;
 use crate::transcript::{self, Entry};
 
@@ -12,8 +12,8 @@ const MOST_CUTS: usize = 3;
 
 /// The synthesizer's output, if there is one and it has something to work on. It also speaks when
 /// the others have used up their share of the budget.
-pub(super) async fn run(run: &mut Run<'_>, said: &[Entry], task: &str) -> Option<String> {
-    let seat = run.with_role(MemberRole::Synthesizer).pop()?;
+pub(super) async fn run(run: &mut TeamRun<'_>, said: &[Entry], task: &str) -> Option<String> {
+    let member = run.with_role(MemberRole::Synthesizer).pop()?;
     let someone_waits = run.has_step(Status::Waiting);
     if said.is_empty()
         || someone_waits
@@ -22,25 +22,25 @@ pub(super) async fn run(run: &mut Run<'_>, said: &[Entry], task: &str) -> Option
         return None;
     }
     let mut entries = [&[Entry::new("The request", run.request)], said].concat();
-    let (mut cuts, history) = (0, seat.session.history().await);
+    let (mut cuts, history) = (0, member.session.history().await);
     loop {
         let session =
-            seat.session.keyed("synthesis", &(run.request, transcript::texts(said), cuts));
+            member.session.keyed("synthesis", &(run.request, transcript::texts(said), cuts));
         let result = session.send(format!("{}\n\n{task}", transcript::join(&entries)?)).await;
         // The refusal is in the trace, so a replay cuts exactly as much.
         let share_that_fits = match &result {
             Err(Error::Budget(refusal)) if matches!(refusal.cap, Cap::Tokens | Cap::Cost) => {
                 refusal.limit.saturating_sub(refusal.spent) as f64 / refusal.needed as f64
             }
-            _ => return run.judge(&seat, result),
+            _ => return run.judge(&member, result),
         };
-        run.judge(&seat, result);
+        run.judge(&member, result);
         let bytes: usize = entries.iter().map(|entry| entry.text.len()).sum();
         // The rest of what is left goes to the verdict itself.
         let max_bytes = (bytes as f64 * share_that_fits * 0.6) as usize;
         // One that has begun its turn would run its tools again.
         let has_begun =
-            seat.session.history().await != history && !seat.session.has_recorded_turn();
+            member.session.history().await != history && !member.session.has_recorded_turn();
         if has_begun || cuts == MOST_CUTS || max_bytes < 16 * entries.len() {
             return None;
         }

@@ -12,8 +12,8 @@ use serde_json::value::RawValue;
 use super::draft::Draft;
 use super::endpoint::Route;
 use super::history::{self, Turn};
+use super::prefix_cache::Written;
 use super::quirks::Quirks;
-use super::settled::Written;
 use super::{Api, failure};
 
 pub(super) fn of(api: Api) -> &'static dyn Dialect {

@@ -12,7 +12,7 @@ use serde_json::Value;
 pub(super) fn from_status(status: u16, headers: &HeaderMap, body: &[u8]) -> ModelError {
     let text = String::from_utf8_lossy(body);
     let body = serde_json::from_str(&text).unwrap_or_else(|_| Value::from(text.trim()));
-    let error = Complaint::read(&body).into_error(Some(status)).with_status(status);
+    let error = ErrorBody::read(&body).into_error(Some(status)).with_status(status);
     let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
     let transient = match header("x-should-retry") {
         Some("true") => error.kind() != Kind::QuotaExhausted,
@@ -27,7 +27,7 @@ pub(super) fn from_status(status: u16, headers: &HeaderMap, body: &[u8]) -> Mode
 
 /// An error inside a reply that began with status 200, which may have been billed.
 pub(super) fn from_body(body: &Value) -> ModelError {
-    Complaint::read(body).into_error(None)
+    ErrorBody::read(body).into_error(None)
 }
 
 pub(super) fn root_cause(error: &(dyn Error + 'static)) -> String {
@@ -45,7 +45,7 @@ fn retry_after(text: &str) -> Option<Duration> {
     })
 }
 
-struct Complaint {
+struct ErrorBody {
     message: String,
     /// Its codes, types and reasons, in lower case.
     labels: Vec<String>,
@@ -54,7 +54,7 @@ struct Complaint {
     retry_after: Option<Duration>,
 }
 
-impl Complaint {
+impl ErrorBody {
     fn read(body: &Value) -> Self {
         let body = body.get(0).unwrap_or(body);
         let error = body.get("error").filter(|error| error.is_object()).unwrap_or(body);

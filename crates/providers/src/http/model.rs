@@ -15,10 +15,10 @@ use tokio::time::Instant;
 use super::dialect::{self, Call};
 use super::draft::Draft;
 use super::endpoint::{Endpoint, without_secrets};
-use super::patience::Patience;
+use super::idle_timeout::IdleTimeout;
+use super::prefix_cache::{self, PrefixCache};
 use super::provider::Settings;
 use super::quirks::Quirks;
-use super::settled::{self, Settled};
 use super::{Api, failure, reader};
 
 pub(super) struct HttpModel {
@@ -59,10 +59,10 @@ impl HttpModel {
         };
         let body = self.body(call)?;
         let client = provider.client.get().await?;
-        let mut patience = Patience::new(provider.idle_timeout);
+        let mut idle_timeout = IdleTimeout::new(provider.idle_timeout);
         let post = client.post(self.address.url().clone()).headers(provider.headers.clone());
         let sending = post.body(body).send();
-        let response = (patience.wait(sending).await)
+        let response = (idle_timeout.wait(sending).await)
             .ok_or_else(|| reader::silence(provider.idle_timeout))?
             .map_err(|error| self.not_answered(&error.without_url()))?;
         let quirks = self.quirks.for_server(provider.api, response.headers());
@@ -70,12 +70,12 @@ impl HttpModel {
             provider.client.stop_pooling();
         }
         if !response.status().is_success() {
-            return Err(Box::pin(self.refusal(response, patience.deadline())).await);
+            return Err(Box::pin(self.refusal(response, idle_timeout.deadline())).await);
         }
         let decoder = dialect::of(provider.api).decoder(&quirks);
         let mut draft = Draft::new(sink);
         let limits = reader::Limits::new(request.max_output_tokens);
-        reader::read(response, decoder, &mut draft, limits, patience).await?;
+        reader::read(response, decoder, &mut draft, limits, idle_timeout).await?;
         let is_at_limit = |usage: Usage| usage.output_tokens >= request.max_output_tokens;
         if quirks.hides_truncation && draft.usage.is_some_and(is_at_limit) {
             draft.finish = Some(Finish::Truncated);
@@ -84,11 +84,11 @@ impl HttpModel {
     }
 
     fn body(&self, call: Call<'_>) -> Result<Vec<u8>, ModelError> {
-        let Some((memo, count)) = call.request.memo.zip(settled::count(call.recent)) else {
+        let Some((memo, count)) = call.request.memo.zip(prefix_cache::count(call.recent)) else {
             return self.encode(&call, 0);
         };
-        memo.with(|settled: &mut Settled| {
-            let covered = settled.cover(call, count, dialect::of(self.provider.api));
+        memo.with(|prefix_cache: &mut PrefixCache| {
+            let covered = prefix_cache.cover(call, count, dialect::of(self.provider.api));
             let (call, earlier_bytes) = covered.map_err(unwritable)?;
             self.encode(&call, earlier_bytes)
         })

@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use super::dialect::{Decoder, Fault, Flow};
 use super::draft::Draft;
 use super::failure::root_cause;
-use super::patience::Patience;
+use super::idle_timeout::IdleTimeout;
 
 /// The most bytes of output, of one event, or of a body that is no stream.
 const MAX_REPLY_BYTES: usize = 16 << 20;
@@ -44,17 +44,17 @@ pub(super) async fn read(
     decoder: Box<dyn Decoder>,
     draft: &mut Draft<'_>,
     limits: Limits,
-    mut patience: Patience,
+    mut idle_timeout: IdleTimeout,
 ) -> Result<(), ModelError> {
     let mut body = Body::new(decoder, limits);
     loop {
-        let chunk = match patience.wait(pin!(response.chunk())).await {
+        let chunk = match idle_timeout.wait(pin!(response.chunk())).await {
             Some(Ok(Some(chunk))) => chunk,
             Some(Ok(None)) => return body.end(draft),
             // All that can still be missing is the usage, and the answer has been paid for.
             _ if draft.finish.is_some() => return Ok(()),
             Some(Err(error)) => return Err(interrupted(&root_cause(&error.without_url()))),
-            None => return Err(silence(patience.idle())),
+            None => return Err(silence(idle_timeout.idle())),
         };
         let before = draft.bytes();
         if body.feed(&chunk, draft)? == Flow::Done {
@@ -62,7 +62,7 @@ pub(super) async fn read(
             return Ok(());
         }
         if draft.bytes() > before {
-            patience.renew();
+            idle_timeout.renew();
         }
     }
 }

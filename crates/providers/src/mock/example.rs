@@ -14,18 +14,18 @@ const MAX_LENGTH: usize = 4_096;
 
 /// A value for `schema` whose strings name `agent`; null where no finite value was found.
 pub(super) fn fitting(schema: &Value, agent: &str) -> Value {
-    let mut maker = Maker { root: schema, agent, open_references: Vec::new(), visits: 0 };
+    let mut maker = ExampleBuilder { root: schema, agent, open_references: Vec::new(), visits: 0 };
     maker.value(schema, "answer", 0).unwrap_or_default()
 }
 
-struct Maker<'a> {
+struct ExampleBuilder<'a> {
     root: &'a Value,
     agent: &'a str,
     open_references: Vec<&'a str>,
     visits: usize,
 }
 
-impl<'a> Maker<'a> {
+impl<'a> ExampleBuilder<'a> {
     /// `None` says that this branch does not end, so the caller should take another.
     fn value(&mut self, schema: &'a Value, label: &str, depth: usize) -> Option<Value> {
         self.visits += 1;

@@ -12,21 +12,21 @@ use folkmoot_core::budget::{Ask, Grant};
 use folkmoot_core::{Budget, BudgetExhausted, Spend};
 use serde::{Deserialize, Serialize};
 
-use crate::beat::Beat;
+use crate::heartbeat::Heartbeat;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Account {
     pub(super) caps: Budget,
     pub(super) spent: Spend,
     /// The processes that hold or wait.
-    pub(super) members: BTreeMap<String, Member>,
+    pub(super) members: BTreeMap<String, ProcessHolds>,
     /// Who waits, as a member and the number of its claim.
     queue: Vec<(String, u64)>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Member {
-    pub(super) beat: Beat,
+pub(super) struct ProcessHolds {
+    pub(super) beat: Heartbeat,
     holds: BTreeMap<u64, Grant>,
 }
 
@@ -50,7 +50,7 @@ impl Account {
 
     /// Charges a silent member's holds in full, since their requests may have gone out.
     pub(super) fn expire(&mut self, member: &str) {
-        if let Some(Member { holds, .. }) = self.members.remove(member) {
+        if let Some(ProcessHolds { holds, .. }) = self.members.remove(member) {
             self.spent += holds.values().map(Grant::in_full).sum();
         }
         self.queue.retain(|(waiter, _)| waiter != member);
@@ -76,12 +76,12 @@ impl Account {
     pub(super) fn reconcile(
         &mut self,
         me: &str,
-        beat: &Beat,
+        beat: &Heartbeat,
         claims: &Claims,
     ) -> Vec<(u64, Verdict)> {
         self.close(me, claims);
         let mut held = self.held();
-        let joining = || Member { beat: beat.clone(), holds: BTreeMap::new() };
+        let joining = || ProcessHolds { beat: beat.clone(), holds: BTreeMap::new() };
         let member = self.members.entry(me.to_owned()).or_insert_with(joining);
         let mut verdicts = Vec::new();
         for (&number, claim) in claims {

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::Hub;
-use crate::beat::{Beat, new_id};
 use crate::error::{Result, TaskError};
 use crate::folders::{self, AGENTS, WORKERS};
+use crate::heartbeat::{Heartbeat, new_id};
 use crate::limits::{MAX_RESULT_BYTES, check_name, check_size};
 use crate::rows::read_each;
 
@@ -65,18 +65,18 @@ struct Registration {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Heartbeat {
+pub(crate) struct WorkerRow {
     pub(crate) profile: String,
     pub(crate) pid: u32,
     pub(crate) detail: String,
-    pub(crate) beat: Beat,
+    pub(crate) beat: Heartbeat,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Check {
     pub(crate) unix_ms: u64,
-    /// The id and heartbeat of the worker that answered.
-    pub(crate) answer: Option<(String, Heartbeat)>,
+    /// The id and row of the worker that answered.
+    pub(crate) answer: Option<(String, WorkerRow)>,
 }
 
 impl RemoteAgent {
@@ -87,8 +87,8 @@ impl RemoteAgent {
 }
 
 impl WorkerInfo {
-    fn new(id: String, Heartbeat { pid, detail, beat, .. }: Heartbeat) -> Self {
-        let is_online = !beat.left_by_the_clock().is_zero();
+    fn new(id: String, WorkerRow { pid, detail, beat, .. }: WorkerRow) -> Self {
+        let is_online = !beat.time_left_by_clock().is_zero();
         Self { id, host: beat.host, pid, detail, last_seen_unix_ms: beat.unix_ms, is_online }
     }
 }
@@ -97,9 +97,9 @@ impl Hub {
     /// Every registered agent with its workers, by name.
     pub async fn agents(&self) -> Result<Vec<RemoteAgent>> {
         let mut workers: BTreeMap<String, Vec<WorkerInfo>> = BTreeMap::new();
-        for (id, heartbeat) in self.heartbeats().await? {
-            let profile = heartbeat.profile.clone();
-            workers.entry(profile).or_default().push(WorkerInfo::new(id, heartbeat));
+        for (id, row) in self.worker_rows().await? {
+            let profile = row.profile.clone();
+            workers.entry(profile).or_default().push(WorkerInfo::new(id, row));
         }
         let read = |name: String| async move {
             Ok(self.rows.get(AGENTS, &name).await?.map(|row: Registration| (name, row)))
@@ -129,10 +129,10 @@ impl Hub {
     /// Removes an agent that has no worker online. Its tasks stay.
     pub async fn remove_agent(&self, name: &str) -> Result<()> {
         self.require_agent(name).await?;
-        let mut workers = self.heartbeats().await?;
-        workers.retain(|(_, heartbeat)| heartbeat.profile == name);
-        let is_online = |worker: &&Heartbeat| !worker.beat.left_by_the_clock().is_zero();
-        if let Some(worker) = workers.iter().map(|(_, heartbeat)| heartbeat).find(is_online) {
+        let mut workers = self.worker_rows().await?;
+        workers.retain(|(_, row)| row.profile == name);
+        let is_online = |worker: &&WorkerRow| !worker.beat.time_left_by_clock().is_zero();
+        if let Some(worker) = workers.iter().map(|(_, row)| row).find(is_online) {
             return Err(TaskError::Refused(format!(
                 "`{name}` has a worker online (process {} on {}); stop it first",
                 worker.pid, worker.beat.host
@@ -160,18 +160,15 @@ impl Hub {
             loop {
                 listener.changed().await;
                 let check: Option<Check> = self.rows.get(&folder, &id).await?;
-                if let Some((id, heartbeat)) = check.and_then(|check| check.answer) {
-                    return Result::Ok(WorkerInfo {
-                        is_online: true,
-                        ..WorkerInfo::new(id, heartbeat)
-                    });
+                if let Some((id, row)) = check.and_then(|check| check.answer) {
+                    return Result::Ok(WorkerInfo { is_online: true, ..WorkerInfo::new(id, row) });
                 }
             }
         };
         let worker = tokio::time::timeout(timeout, answered).await.ok().transpose()?;
         let took = u64::try_from(started.elapsed().as_millis()).ok();
         self.rows.remove(&folder, &id).await?;
-        withdraw.defuse();
+        withdraw.disarm();
         let is_healthy = worker.is_some();
         let round_trip_ms = took.filter(|_| is_healthy);
         Ok(Health { name: name.to_owned(), is_healthy, worker, round_trip_ms })
@@ -189,10 +186,9 @@ impl Hub {
         )))
     }
 
-    pub(super) async fn heartbeats(&self) -> Result<Vec<(String, Heartbeat)>> {
-        let read = |id: String| async move {
-            Ok(self.rows.get(WORKERS, &id).await?.map(|heartbeat| (id, heartbeat)))
-        };
+    pub(super) async fn worker_rows(&self) -> Result<Vec<(String, WorkerRow)>> {
+        let read =
+            |id: String| async move { Ok(self.rows.get(WORKERS, &id).await?.map(|row| (id, row))) };
         read_each(self.rows.names(WORKERS).await?, read).await
     }
 }

@@ -6,10 +6,10 @@ use folkmoot_core::approval::{Question, Response};
 
 use super::Hub;
 use super::tasks::no_such_task;
-use crate::beat::new_id;
 use crate::error::Result;
 use crate::feeds::Listener;
 use crate::folders::TASKS;
+use crate::heartbeat::new_id;
 use crate::limits::{MAX_RESULT_BYTES, check_size};
 use crate::task::{Order, Step, Task, TaskStatus};
 
@@ -49,7 +49,7 @@ impl<'a> Follower<'a> {
 
     /// Waits until somebody else has answered the question that `asking` has open, or the task
     /// has ended.
-    pub(crate) async fn moved_on(&self, asking: &Task) -> Result<()> {
+    pub(crate) async fn question_closed(&self, asking: &Task) -> Result<()> {
         self.until(|task| task.history().len() != asking.history().len()).await.map(drop)
     }
 

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
-use super::{Check, Heartbeat, Hub};
-use crate::beat::age;
+use super::{Check, Hub, WorkerRow};
 use crate::error::Result;
 use crate::folders::{self, AGENTS, BUDGETS, ORDERS, TASKS, WORKERS};
+use crate::heartbeat::age;
 use crate::rows::{read_each, unless_unreadable};
 use crate::task::{Order, Task, TaskStatus};
 
@@ -14,7 +14,7 @@ use crate::task::{Order, Task, TaskStatus};
 const ABANDONED: Duration = Duration::from_hours(1);
 
 /// What pruning needs of a task, without the briefing and the output.
-struct Remains {
+struct TaskOutline {
     id: String,
     queue: String,
     ticket: String,
@@ -30,9 +30,9 @@ impl Hub {
     /// Tasks that share a journal go together, when the last of them is due.
     pub async fn prune(&self, older_than: Duration) -> Result<usize> {
         let remains_of = |id: String| async move {
-            Ok(self.find(&id).await?.map(|task| Remains::of(&task, older_than)))
+            Ok(self.find(&id).await?.map(|task| TaskOutline::of(&task, older_than)))
         };
-        let mut by_journal: BTreeMap<String, Vec<Remains>> = BTreeMap::new();
+        let mut by_journal: BTreeMap<String, Vec<TaskOutline>> = BTreeMap::new();
         for task in read_each(self.rows.names(ORDERS).await?, remains_of).await? {
             by_journal.entry(task.journal.clone()).or_default().push(task);
         }
@@ -78,8 +78,8 @@ impl Hub {
     }
 
     async fn prune_workers(&self, older_than: Duration) -> Result<()> {
-        for (id, Heartbeat { beat, .. }) in self.heartbeats().await? {
-            if beat.left_by_the_clock().is_zero() && age(beat.unix_ms) >= older_than {
+        for (id, WorkerRow { beat, .. }) in self.worker_rows().await? {
+            if beat.time_left_by_clock().is_zero() && age(beat.unix_ms) >= older_than {
                 self.rows.remove(WORKERS, &id).await?;
             }
         }
@@ -96,7 +96,7 @@ impl Hub {
     }
 }
 
-impl Remains {
+impl TaskOutline {
     fn of(task: &Task, older_than: Duration) -> Self {
         let age = age(task.updated_unix_ms());
         let is_abandoned = task.status() == TaskStatus::Created && age >= ABANDONED;

@@ -8,9 +8,9 @@ use folkmoot_core::clock::unix_ms;
 use folkmoot_core::text::excerpt;
 
 use super::{Follower, Hub};
-use crate::beat::new_id;
 use crate::error::{Result, TaskError};
 use crate::folders::{self, ORDERS, TASKS};
+use crate::heartbeat::new_id;
 use crate::limits::{MAX_RESULT_BYTES, check_name, check_size};
 use crate::rows::read_each;
 use crate::task::{NewTask, Order, Refusal, State, Step, Task, TaskStatus};

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Priority;
-use crate::beat::new_id;
 use crate::error::{Result, TaskError};
+use crate::heartbeat::new_id;
 use crate::limits::{MAX_TASK_BYTES, check_name, check_size};
 
 /// What the assignee is told beside the description.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::work::{Outcome, agents_own};
 use super::{TaskStatus, Work};
-use crate::beat::Beat;
+use crate::heartbeat::Heartbeat;
 use crate::limits::MAX_LOST_LEASES;
 
 /// One change of a task's status.
@@ -50,7 +50,7 @@ pub(crate) struct State {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Holder {
     lease: String,
-    pub(crate) beat: Beat,
+    pub(crate) beat: Heartbeat,
 }
 
 #[derive(Debug, Clone)]
@@ -59,10 +59,10 @@ pub(crate) enum Step {
     /// Takes a free task, or one whose holder has been silent since `expired`.
     Claim {
         worker: String,
-        beat: Beat,
-        expired: Option<Beat>,
+        beat: Heartbeat,
+        expired: Option<Heartbeat>,
     },
-    Renew(Beat),
+    Renew(Heartbeat),
     Finish(Work),
     /// With `to`, only that question is answered.
     Answer {
@@ -156,7 +156,7 @@ impl State {
         &mut self,
         worker: &str,
         holder: Holder,
-        expired: Option<&Beat>,
+        expired: Option<&Heartbeat>,
         unix_ms: u64,
     ) -> Result<(), Refusal> {
         if !self.needs_worker() {

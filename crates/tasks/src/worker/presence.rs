@@ -7,10 +7,10 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::Hub;
 use crate::background::Cleanup;
-use crate::beat::Beat;
 use crate::error::Result;
 use crate::folders::{self, WORKERS};
-use crate::hub::{Check, Heartbeat};
+use crate::heartbeat::Heartbeat;
+use crate::hub::{Check, WorkerRow};
 
 /// A worker's entry in the registry. Dropped, it is removed in the background.
 pub(super) struct Presence {
@@ -32,7 +32,7 @@ impl Presence {
         let hub = &identity.hub;
         let unregister = hub.shared.background.on_drop(identity.clone().unregister());
         identity.beat().await?;
-        let beating = AbortOnDropHandle::new(tokio::spawn(identity.clone().stay()));
+        let beating = AbortOnDropHandle::new(tokio::spawn(identity.clone().keep_alive()));
         Ok(Self { identity, beating, unregister })
     }
 
@@ -40,24 +40,24 @@ impl Presence {
         self.beating.abort();
         let _ = self.beating.await;
         let left = self.identity.unregister().await;
-        self.unregister.defuse();
+        self.unregister.disarm();
         left
     }
 }
 
 impl Identity {
-    fn heartbeat(&self) -> Heartbeat {
-        Heartbeat {
+    fn row(&self) -> WorkerRow {
+        WorkerRow {
             profile: self.profile.clone(),
             pid: std::process::id(),
             detail: self.detail.clone(),
-            beat: Beat::new(self.hub.lease),
+            beat: Heartbeat::new(self.hub.lease),
         }
     }
 
     async fn beat(&self) -> Result<()> {
-        let heartbeat = self.heartbeat();
-        let beat = |row: &mut Option<Heartbeat>| Ok(row.replace(heartbeat.clone()).is_none());
+        let now = self.row();
+        let beat = |row: &mut Option<WorkerRow>| Ok(row.replace(now.clone()).is_none());
         let was_missing = self.hub.rows.update(WORKERS, &self.id, beat).await?;
         if was_missing {
             // It is new, or it was taken for dead and its agent may have been removed with it.
@@ -70,7 +70,7 @@ impl Identity {
         self.hub.rows.remove(WORKERS, &self.id).await
     }
 
-    async fn stay(self) -> Infallible {
+    async fn keep_alive(self) -> Infallible {
         let folder = folders::checks(&self.profile);
         let checks = self.hub.listen(&folder, None);
         let beating = async {
@@ -99,7 +99,7 @@ impl Identity {
         for name in self.hub.rows.names(folder).await? {
             let answer = |row: &mut Option<Check>| {
                 if let Some(check) = row {
-                    check.answer.get_or_insert_with(|| (self.id.clone(), self.heartbeat()));
+                    check.answer.get_or_insert_with(|| (self.id.clone(), self.row()));
                 }
                 Ok(())
             };

@@ -8,10 +8,10 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use crate::beat::Sighting;
 use crate::error::Result;
 use crate::feeds::Listener;
 use crate::folders::{self, TASKS};
+use crate::heartbeat::SeenHeartbeat;
 use crate::rows::unless_unreadable;
 use crate::task::{Order, State};
 use crate::{Hub, Lease};
@@ -33,20 +33,20 @@ pub(super) struct Queue {
 
 #[derive(Default)]
 struct Entry {
-    /// Whether `standing` is up to date.
+    /// Whether `availability` is up to date.
     is_read: bool,
-    standing: Standing,
+    availability: Availability,
 }
 
 #[derive(Default)]
-enum Standing {
+enum Availability {
     /// It is not for a worker until its row changes.
     #[default]
     Parked,
     /// This worker may take it from then on.
     Free(Instant),
     Held {
-        sighting: Sighting,
+        seen: SeenHeartbeat,
         is_mine: bool,
         /// Whether its holder has shown a sign of life since this worker ran out of work.
         is_alive: bool,
@@ -152,7 +152,8 @@ impl Queue {
         }
 
         let entry = self.entries.entry(ticket.clone()).or_default();
-        entry.standing = std::mem::take(&mut entry.standing).given(state.as_ref(), &self.worker);
+        entry.availability =
+            std::mem::take(&mut entry.availability).given(state.as_ref(), &self.worker);
         if entry.due_at().is_none_or(|due| due > Instant::now()) {
             entry.is_read = true;
             return Ok(None);
@@ -161,7 +162,7 @@ impl Queue {
         let order = unless_unreadable(self.hub.order(id).await)?;
         // A ticket may outlive its task, whose id another task may then take.
         let Some(order) = order.filter(|order| order.ticket() == ticket) else {
-            *entry = Entry { is_read: true, standing: Standing::Parked };
+            *entry = Entry { is_read: true, availability: Availability::Parked };
             return Ok(None);
         };
         let stop = self.shutdown.child_token();
@@ -171,19 +172,19 @@ impl Queue {
     }
 }
 
-impl Standing {
-    /// The standing that follows from this one and the task's present state.
+impl Availability {
+    /// The availability that follows from this one and the task's present state.
     fn given(self, state: Option<&State>, worker: &str) -> Self {
         let Some(state) = state.filter(|state| state.needs_worker()) else { return Self::Parked };
         let is_mine = state.worker.as_deref() == Some(worker);
         let was_released_here = is_mine && state.released.is_some();
         match (&state.holder, self) {
-            (Some(holder), Self::Held { mut sighting, is_alive, .. }) => {
-                let is_alive = sighting.see(&holder.beat) || is_alive;
-                Self::Held { sighting, is_mine, is_alive }
+            (Some(holder), Self::Held { mut seen, is_alive, .. }) => {
+                let is_alive = seen.see(&holder.beat) || is_alive;
+                Self::Held { seen, is_mine, is_alive }
             }
             (Some(holder), _) => {
-                Self::Held { sighting: Sighting::new(&holder.beat), is_mine, is_alive: false }
+                Self::Held { seen: SeenHeartbeat::new(&holder.beat), is_mine, is_alive: false }
             }
             (None, Self::Free(from)) if was_released_here => Self::Free(from),
             (None, _) if was_released_here => Self::Free(Instant::now() + AFTER_RELEASE),
@@ -194,10 +195,10 @@ impl Standing {
 
 impl Entry {
     fn due_at(&self) -> Option<Instant> {
-        match &self.standing {
-            Standing::Parked => None,
-            Standing::Free(from) => Some(*from),
-            Standing::Held { sighting, .. } => Some(sighting.expires),
+        match &self.availability {
+            Availability::Parked => None,
+            Availability::Free(from) => Some(*from),
+            Availability::Held { seen, .. } => Some(seen.expires),
         }
     }
 
@@ -206,15 +207,15 @@ impl Entry {
     }
 
     fn doubt_holder(&mut self) {
-        if let Standing::Held { is_alive, .. } = &mut self.standing {
+        if let Availability::Held { is_alive, .. } = &mut self.availability {
             *is_alive = false;
         }
     }
 
     fn is_left_to_others(&self) -> bool {
         matches!(
-            self.standing,
-            Standing::Parked | Standing::Held { is_mine: false, is_alive: true, .. }
+            self.availability,
+            Availability::Parked | Availability::Held { is_mine: false, is_alive: true, .. }
         )
     }
 }

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use super::links::Storage;
 use crate::app::plan_file::WorkTable;
 use crate::app::providers::with;
-use crate::app::team_file::{Assembly, McpListing, Reach, TeamTable, Toolbox};
+use crate::app::team_file::{Assembly, Connectivity, McpListing, TeamTable, Toolbox};
 use crate::app::{AppError, Config, Profile, TeamFile};
 
 /// The key under which a job is stored in a run's input.
@@ -29,13 +29,13 @@ pub(super) struct Job {
     /// A factory's plan, whose agents are then those of `file`.
     pub(super) work: Option<WorkTable>,
     pub(super) request: String,
-    pub(super) setting: Setting,
+    pub(super) context: RunContext,
 }
 
 /// What the run took from outside its file.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Setting {
+pub(super) struct RunContext {
     forced_model: Option<String>,
     default_model: String,
     profiles: BTreeMap<String, Profile>,
@@ -63,7 +63,7 @@ struct Stored {
     dir: String,
     request: String,
     #[serde(flatten)]
-    setting: Setting,
+    context: RunContext,
 }
 
 impl Job {
@@ -74,9 +74,9 @@ impl Job {
         request: String,
     ) -> Result<Self, AppError> {
         let workdir = std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned();
-        let setting =
-            Setting { default_model: config.default_model(), workdir, ..Setting::default() };
-        Self { file, work, request, setting }.with_profiles(config).await
+        let context =
+            RunContext { default_model: config.default_model(), workdir, ..RunContext::default() };
+        Self { file, work, request, context }.with_profiles(config).await
     }
 
     pub(super) fn recorded(started: &RunStarted) -> Result<Self, AppError> {
@@ -87,18 +87,18 @@ impl Job {
                 started.run_id
             )));
         };
-        let Stored { team, factory, dir, request, mut setting } = Stored::deserialize(stored)
+        let Stored { team, factory, dir, request, mut context } = Stored::deserialize(stored)
             .map_err(|error| {
                 AppError::BadInput(format!(
                     "cannot read the team in this trace ({error}); upgrade folkmoot"
                 ))
             })?;
-        setting.storage.get_or_insert_default();
+        context.storage.get_or_insert_default();
         Ok(Self {
             file: TeamFile::recorded(team, PathBuf::from(dir)),
             work: factory,
             request,
-            setting,
+            context,
         })
     }
 
@@ -127,12 +127,12 @@ impl Job {
     }
 
     pub(super) fn forcing(mut self, model: Option<String>) -> Self {
-        self.setting.forced_model = model.or(self.setting.forced_model);
+        self.context.forced_model = model.or(self.context.forced_model);
         self
     }
 
     pub(super) fn workdir(&self) -> &Path {
-        self.setting.workdir.as_ref()
+        self.context.workdir.as_ref()
     }
 
     pub(super) fn to_input(&self, assembly: &Assembly) -> Value {
@@ -141,7 +141,7 @@ impl Job {
             factory: self.work.clone(),
             dir: self.file.dir.to_string_lossy().into_owned(),
             request: self.request.clone(),
-            setting: Setting { mcp_tools: McpListing::new(), ..self.setting.clone() },
+            context: RunContext { mcp_tools: McpListing::new(), ..self.context.clone() },
         });
         let mut stored = assembly.runtime.redact_json(stored);
         drop_nulls(&mut stored);
@@ -153,18 +153,18 @@ impl Job {
         &self,
         (config, table): (&Config, &TeamTable),
         remote: Option<RemoteProvider>,
-        reach: Reach,
+        connectivity: Connectivity,
     ) -> Result<RuntimeBuilder, AppError> {
-        let (own, is_live) = (&table.providers, reach != Reach::Offline);
+        let (own, is_live) = (&table.providers, connectivity != Connectivity::Offline);
         if is_live {
             config.check_providers(own).map_err(|fault| self.file.locate(fault))?;
         }
         let runtime =
-            config.runtime_with(own, &self.file.dir).default_model(&self.setting.default_model);
+            config.runtime_with(own, &self.file.dir).default_model(&self.context.default_model);
         let runtime = with(runtime, remote, |runtime, remote| runtime.provider(PROVIDER, remote));
         let passed = table.secret_variables().filter_map(|name| config.env().get(name));
         let runtime = passed.map(Secret::new).fold(runtime, RuntimeBuilder::secret);
-        let mut profiles = self.setting.profiles.iter().filter(|_| is_live);
+        let mut profiles = self.context.profiles.iter().filter(|_| is_live);
         profiles.try_fold(runtime, |runtime, (name, profile)| {
             profile.install(name, config, own, self.workdir(), runtime)
         })
@@ -175,15 +175,17 @@ impl Job {
         &self,
         (config, table): (&Config, TeamTable),
         runtime: Runtime,
-        reach: Reach,
+        connectivity: Connectivity,
     ) -> Result<(Assembly, Vec<McpClient>), AppError> {
         let (folders, outside) =
             ((&*self.file.dir, self.workdir()), (config.env(), runtime.secrets()));
-        let filled = Toolbox::fill(&table, folders, outside, reach, &self.setting.mcp_tools).await;
+        let filled =
+            Toolbox::fill(&table, folders, outside, connectivity, &self.context.mcp_tools).await;
         let (toolbox, servers) = filled.map_err(|fault| {
             AppError::BadInput(runtime.redact(&self.file.locate(fault).to_string()).into_owned())
         })?;
-        let Setting { profiles, forced_model, default_model, history, .. } = self.setting.clone();
+        let RunContext { profiles, forced_model, default_model, history, .. } =
+            self.context.clone();
         let (dir, config, delegates) = (self.file.dir.clone(), config.clone(), Vec::new());
         let assembly = Assembly {
             table,
@@ -194,7 +196,7 @@ impl Job {
             default_model,
             runtime,
             toolbox,
-            reach,
+            connectivity,
             delegates,
             history,
         };

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::job::Job;
 use crate::app::providers::with;
-use crate::app::team_file::{Reach, TeamTable};
+use crate::app::team_file::{Connectivity, TeamTable};
 use crate::app::{AppError, Config};
 
 /// With its id, this names what a run has in the hub.
@@ -29,7 +29,7 @@ pub(super) enum Storage {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Links {
+pub(super) struct HubLinks {
     pub(super) hub: Option<Hub>,
     /// The hub's agents that the `delegate` tool can reach.
     pub(super) delegates: Vec<RemoteAgent>,
@@ -40,15 +40,15 @@ pub(super) struct Links {
     scope: String,
 }
 
-impl Links {
+impl HubLinks {
     /// A run that needs none of the hub does not open it.
     pub(super) async fn of(
         config: &Config,
         (job, table): (&Job, &TeamTable),
         run_id: &str,
-        reach: Reach,
+        connectivity: Connectivity,
     ) -> Result<Self, AppError> {
-        if reach == Reach::Offline {
+        if connectivity == Connectivity::Offline {
             return Ok(Self::default());
         }
         let delegates = job.delegates(config, table).await?;
@@ -59,9 +59,10 @@ impl Links {
         let has_remote_agents = !remote_profiles.is_empty() || !delegates.is_empty();
 
         let on_hub = if config.is_on_nats() { Storage::Nats } else { Storage::Files };
-        let wants_hub =
-            has_remote_agents || table.share.is_some() || (config.is_on_nats() && table.talks());
-        let storage = match job.setting.storage {
+        let wants_hub = has_remote_agents
+            || table.share.is_some()
+            || (config.is_on_nats() && table.uses_channel_or_store());
+        let storage = match job.context.storage {
             None if wants_hub => on_hub,
             None | Some(Storage::Memory) => Storage::Memory,
             Some(earlier) if earlier == on_hub => earlier,
@@ -73,7 +74,8 @@ impl Links {
             }
         };
         let needs_hub = has_remote_agents
-            || (reach == Reach::Live && (storage != Storage::Memory || job.work.is_some()));
+            || (connectivity == Connectivity::Live
+                && (storage != Storage::Memory || job.work.is_some()));
         let hub = if needs_hub { Some(config.hub().await?) } else { None };
         let own_name = format!("{RUN_PREFIX}{run_id}");
         let scope = table.share.clone().unwrap_or_else(|| own_name.clone());
@@ -90,7 +92,7 @@ impl Links {
     }
 
     /// `pool` as [`attach`](Self::attach) would make it, but leaving nothing in the hub.
-    pub(super) async fn rehearse(
+    pub(super) async fn dry_run(
         &self,
         pool: PoolBuilder,
         budget: Budget,

@@ -15,13 +15,13 @@ use tracing::instrument::WithSubscriber;
 use tracing::subscriber::NoSubscriber;
 
 use super::job::Job;
-use super::links::Links;
+use super::links::HubLinks;
 use super::run::Orchestrator;
 use super::{Launcher, Preview, Run};
 use crate::app::AppError;
 use crate::app::document::Fault;
 use crate::app::providers::with;
-use crate::app::team_file::{Assembly, Reach};
+use crate::app::team_file::{Assembly, Connectivity};
 
 /// What a run is opened on.
 pub(super) struct Start<'a> {
@@ -52,7 +52,7 @@ impl Start<'_> {
 pub(super) struct Prepared {
     assembly: Assembly,
     servers: Vec<McpClient>,
-    links: Links,
+    links: HubLinks,
     orchestrator: Orchestrator,
     pub(super) preview: Preview,
 }
@@ -76,35 +76,35 @@ impl Launcher {
         &'a self,
         job: &'a Job,
         start: &'a Start<'a>,
-        reach: Reach,
+        connectivity: Connectivity,
     ) -> BoxFuture<'a, Result<Prepared, AppError>> {
         Box::pin(async move {
             let (config, budget) = (&self.config, self.caps(start.budget));
             let table = job.table(config)?;
-            let links = Links::of(config, (job, &table), &start.run_id, reach).await?;
+            let links = HubLinks::of(config, (job, &table), &start.run_id, connectivity).await?;
             let runtime = job
-                .runtime((config, &table), links.remote(), reach)?
+                .runtime((config, &table), links.remote(), connectivity)?
                 .content_in_spans(self.content_in_spans);
             let (mut assembly, servers) =
-                job.assemble((config, table), runtime.build(), reach).await?;
+                job.assemble((config, table), runtime.build(), connectivity).await?;
             assembly.delegates.clone_from(&links.delegates);
             let (orchestrator, mut preview) = orchestrate(job, &assembly, &links, budget)
                 .map_err(|fault| job.file.locate(fault))?;
             preview.has_default_token_cap = budget.max_tokens() == Some(Team::DEFAULT_MAX_TOKENS)
                 && !(self.max_tokens.is_some()
-                    || job.setting.has_own_token_cap
+                    || job.context.has_own_token_cap
                     || job.file.table.budget.has_token_cap());
 
-            if reach != Reach::Offline {
-                // A rehearsal, so that a job that cannot run leaves no trace or span behind.
+            if connectivity != Connectivity::Offline {
+                // A dry run, so that a job that cannot run leaves no trace or span behind.
                 let pool = links
-                    .rehearse(
+                    .dry_run(
                         assembly.pool().budget(budget).tape(MemoryJournal::new().tape()),
                         budget,
                     )
                     .await?;
-                let rehearsal = async { orchestrator.check(&pool.open()?).await };
-                rehearsal.with_subscriber(NoSubscriber::new()).await?;
+                let dry_run = async { orchestrator.check(&pool.open()?).await };
+                dry_run.with_subscriber(NoSubscriber::new()).await?;
             }
             Ok(Prepared { assembly, servers, links, orchestrator, preview })
         })
@@ -117,9 +117,9 @@ impl Launcher {
     ) -> BoxFuture<'_, Result<Run, AppError>> {
         Box::pin(async move {
             let is_live = start.tape.mode != Mode::Replay;
-            let reach = if is_live { Reach::Live } else { Reach::Offline };
+            let connectivity = if is_live { Connectivity::Live } else { Connectivity::Offline };
             let Prepared { assembly, servers, links, orchestrator, preview } =
-                self.prepare(&job, &start, reach).await?;
+                self.prepare(&job, &start, connectivity).await?;
             let Start { run_id, spent, mut tape, source, .. } = start;
 
             if let Some(path) = &self.trace {
@@ -131,8 +131,8 @@ impl Launcher {
                 }
                 tape = tape.journal(Arc::new(FileJournal::create(path)?));
             }
-            job.setting.storage = Some(links.storage);
-            job.setting.has_own_token_cap |= self.max_tokens == Some(Team::DEFAULT_MAX_TOKENS);
+            job.context.storage = Some(links.storage);
+            job.context.has_own_token_cap |= self.max_tokens == Some(Team::DEFAULT_MAX_TOKENS);
             let pool = assembly.pool().run_id(run_id).name(&preview.name).budget(preview.budget);
             let pool =
                 pool.blank_backends(matches!(tape.mode, Mode::Fork(_)) && links.has_own_scope());
@@ -160,7 +160,7 @@ impl Launcher {
 fn orchestrate(
     job: &Job,
     assembly: &Assembly,
-    links: &Links,
+    links: &HubLinks,
     budget: Budget,
 ) -> Result<(Orchestrator, Preview), Fault> {
     let (name, seats) = (job.file.name().to_owned(), assembly.seats()?);

@@ -11,7 +11,7 @@ use folkmoot_patterns::{MemberRole, MostCalls, Pattern, Team};
 use folkmoot_runtime::{Outcome, Pool};
 
 use super::RunReport;
-use super::links::Links;
+use super::links::HubLinks;
 use crate::app::config::EMBEDDED_MODEL;
 
 /// What a run will be, known before anything is spent.
@@ -105,7 +105,7 @@ pub struct Run {
     pub(super) request: String,
     pub(super) trace: Option<PathBuf>,
     pub(super) servers: Vec<McpClient>,
-    pub(super) links: Links,
+    pub(super) links: HubLinks,
 }
 
 impl Run {

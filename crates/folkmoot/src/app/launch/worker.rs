@@ -1,8 +1,8 @@
 //! A process that does one profile's tasks.
 
-mod funds;
 mod journal;
-mod shift;
+mod refusals;
+mod task_run;
 
 use std::convert::Infallible;
 use std::fmt;
@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 
 use super::Launcher;
 use super::job::Job;
-use crate::app::team_file::{Assembly, Reach};
+use crate::app::team_file::{Assembly, Connectivity};
 use crate::app::{AppError, TeamFile};
 
 const LOOK_AT_WAITING_EVERY: Duration = Duration::from_secs(2);
@@ -78,15 +78,16 @@ impl Launcher {
         let file = TeamFile::solo(None, Some(profile.to_owned()));
         let job = Job::new(config, file, None, String::new()).await?.forcing(self.model.clone());
         let table = job.table(config)?;
-        let runtime = job.runtime((config, &table), Some(hub.remote()), Reach::Live)?;
+        let runtime = job.runtime((config, &table), Some(hub.remote()), Connectivity::Live)?;
         let runtime = runtime.content_in_spans(self.content_in_spans).build();
-        let (assembly, servers) = job.assemble((config, table), runtime, Reach::Live).await?;
+        let (assembly, servers) =
+            job.assemble((config, table), runtime, Connectivity::Live).await?;
 
         let caps = self.caps(Budget::unlimited());
         let model = assembly.seats()?.remove(0).model;
         if assembly.models().remote_profiles().is_empty() {
-            let rehearsal = assembly.pool().budget(caps).tape(MemoryJournal::new().tape());
-            rehearsal.open()?.add(assembly.standalone(0, None)?)?;
+            let dry_run = assembly.pool().budget(caps).tape(MemoryJournal::new().tape());
+            dry_run.open()?.add(assembly.standalone(0, None)?)?;
         }
         Ok(Worker {
             profile: profile.to_owned(),

@@ -12,7 +12,7 @@ use folkmoot_tasks::RemoteAgent;
 
 use super::agent_table::{AgentTable, Approvals, MemorySetting};
 use super::models::{Models, Source};
-use super::{HookTable, Reach, TeamTable, Toolbox};
+use super::{Connectivity, HookTable, TeamTable, Toolbox};
 use crate::app::document::Fault;
 use crate::app::providers::with;
 use crate::app::{Config, Profile, Seat};
@@ -29,7 +29,7 @@ pub(in crate::app) struct Assembly {
     pub(in crate::app) default_model: String,
     pub(in crate::app) runtime: Runtime,
     pub(in crate::app) toolbox: Toolbox,
-    pub(in crate::app) reach: Reach,
+    pub(in crate::app) connectivity: Connectivity,
     /// The hub's agents that the `delegate` tool can reach.
     pub(in crate::app) delegates: Vec<RemoteAgent>,
     /// The conversation that the agents start on.
@@ -146,7 +146,7 @@ impl Assembly {
     }
 
     fn existing(&self, model: &str) -> Result<String, String> {
-        if self.reach != Reach::Offline {
+        if self.connectivity != Connectivity::Offline {
             self.runtime.model(model).map_err(|error| error.to_string())?;
         }
         Ok(model.to_owned())
@@ -183,7 +183,7 @@ impl Assembly {
 
         agent = entry.tools.iter().fold(agent, |agent, name| self.toolbox.equip(agent, name, root));
         // Without its servers, `check` cannot know all the names.
-        let lacks_names = self.reach == Reach::Look
+        let lacks_names = self.connectivity == Connectivity::CheckOnly
             && entry.tools.iter().any(|name| self.table.mcp.contains_key(name));
         agent = entry.ask_before.iter().filter(|_| !lacks_names).fold(agent, Agent::ask_before);
         agent = self.with_cognition(agent, entry, is_remote).map_err(own)?;
@@ -207,7 +207,11 @@ impl Assembly {
         if !entry.knowledge.is_empty() {
             // A replay only describes the tool, and the files may be gone.
             let place = |path: &String| {
-                if self.reach == Reach::Offline { ".".into() } else { self.dir.join(path) }
+                if self.connectivity == Connectivity::Offline {
+                    ".".into()
+                } else {
+                    self.dir.join(path)
+                }
             };
             let knowledge = Knowledge::new(entry.knowledge.iter().map(place))
                 .map_err(|error| Fault::at("knowledge", error))?;
@@ -226,7 +230,7 @@ impl Assembly {
     fn with_hooks(&self, mut agent: Agent, entry: &AgentTable) -> Result<Agent, Fault> {
         let make = |name: &str, table: &HookTable, dir: &Path| {
             let hook = table.hook(name, dir, self.config.env())?;
-            if self.reach != Reach::Offline {
+            if self.connectivity != Connectivity::Offline {
                 hook.check_program().map_err(|error| Fault::at("command", error))?;
             }
             Ok(hook)

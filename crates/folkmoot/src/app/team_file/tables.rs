@@ -149,7 +149,7 @@ impl TeamTable {
     }
 
     /// Whether any agent has a tool that uses the channel or the store.
-    pub(in crate::app) fn talks(&self) -> bool {
+    pub(in crate::app) fn uses_channel_or_store(&self) -> bool {
         use PoolTool::{ReadMessages, SendMessage, SharedGet, SharedSet};
         [SendMessage, ReadMessages, SharedGet, SharedSet].iter().any(|tool| self.lists(tool.name()))
     }

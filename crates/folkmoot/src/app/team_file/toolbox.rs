@@ -19,11 +19,11 @@ pub(in crate::app) type McpListing = BTreeMap<String, Vec<ToolSpec>>;
 
 /// How much of the outside world a team is assembled with.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(in crate::app) enum Reach {
+pub(in crate::app) enum Connectivity {
     /// None, for a replay.
     Offline,
     /// Models and programs must be there, but nothing is started.
-    Look,
+    CheckOnly,
     /// MCP servers are started too.
     Live,
 }
@@ -50,13 +50,15 @@ impl Toolbox {
         table: &TeamTable,
         (dir, workdir): (&Path, &Path),
         (env, secrets): (&Env, &[Secret]),
-        reach: Reach,
+        connectivity: Connectivity,
         recorded: &McpListing,
     ) -> Result<(Self, Vec<McpClient>), Fault> {
         let is_listed = |name: &str| table.lists(name);
-        let check = |result: &dyn Fn() -> folkmoot_core::Result<()>, key: &str| match reach {
-            Reach::Offline => Ok(()),
-            Reach::Look | Reach::Live => result().map_err(|error| Fault::at(key, error)),
+        let check = |result: &dyn Fn() -> folkmoot_core::Result<()>, key: &str| match connectivity {
+            Connectivity::Offline => Ok(()),
+            Connectivity::CheckOnly | Connectivity::Live => {
+                result().map_err(|error| Fault::at(key, error))
+            }
         };
         let root = table.root.as_ref().map_or_else(|| workdir.to_owned(), |root| dir.join(root));
         let (by_name, listing) = Default::default();
@@ -86,13 +88,13 @@ impl Toolbox {
             let locate = |fault: Fault| fault.under(name).under("mcp");
             let server = entry.server(name, dir, env, secrets).map_err(locate)?;
             let unset = entry.headers_env.values().find(|variable| env.get(variable).is_none());
-            let tools = match (reach, unset) {
+            let tools = match (connectivity, unset) {
                 _ if !is_listed(name) => continue,
-                (Reach::Offline, _) => {
+                (Connectivity::Offline, _) => {
                     let specs = recorded.get(name).into_iter().flatten();
                     specs
                         .map(|spec| {
-                            Arc::new(Served { spec: spec.clone(), tool: None }) as Arc<dyn Tool>
+                            Arc::new(McpTool { spec: spec.clone(), tool: None }) as Arc<dyn Tool>
                         })
                         .collect()
                 }
@@ -102,15 +104,15 @@ impl Toolbox {
                         format!("the variable {variable} is not set; set it"),
                     )));
                 }
-                (Reach::Look, _) => {
+                (Connectivity::CheckOnly, _) => {
                     check(&|| server.check(), "command").map(|()| Vec::new()).map_err(locate)?
                 }
-                (Reach::Live, _) => {
+                (Connectivity::Live, _) => {
                     let key = if entry.url.is_some() { "url" } else { "command" };
                     let client =
                         server.connect().await.map_err(|error| locate(Fault::at(key, error)))?;
                     let tools = clients.push_mut(client).tools();
-                    tools.into_iter().map(|tool| Served::under(&entry.prefix, tool)).collect()
+                    tools.into_iter().map(|tool| McpTool::under(&entry.prefix, tool)).collect()
                 }
             };
             toolbox.listing.insert(name.clone(), tools.iter().map(|tool| tool.spec()).collect());
@@ -140,13 +142,13 @@ impl Toolbox {
 }
 
 /// A server's tool, as the model knows it.
-struct Served {
+struct McpTool {
     spec: ToolSpec,
     /// `None` in a replay, which only describes it.
     tool: Option<Arc<dyn Tool>>,
 }
 
-impl Served {
+impl McpTool {
     fn under(prefix: &str, tool: Arc<dyn Tool>) -> Arc<dyn Tool> {
         let mut spec = tool.spec();
         spec.name.insert_str(0, prefix);
@@ -155,7 +157,7 @@ impl Served {
 }
 
 #[async_trait]
-impl Tool for Served {
+impl Tool for McpTool {
     fn spec(&self) -> ToolSpec {
         self.spec.clone()
     }

@@ -4,7 +4,7 @@ mod reply;
 mod request;
 
 use super::{Call, Decoder, Dialect, Quirks, Route};
-use crate::http::settled::{Written, write_each};
+use crate::http::prefix_cache::{Written, write_each};
 
 pub(super) struct Gemini;
 

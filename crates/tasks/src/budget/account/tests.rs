@@ -54,7 +54,7 @@ impl World {
             }
             Move::Withdraw => process.claims.retain(|_, claim| !matches!(claim, Claim::Asking(_))),
             Move::Round | Move::UnheardRound => {
-                let beat = Beat::new(Duration::from_secs(15));
+                let beat = Heartbeat::new(Duration::from_secs(15));
                 let verdicts = self.account.reconcile(&process.id, &beat, &process.claims);
                 if matches!(next, Move::Round) {
                     process.hear(verdicts);

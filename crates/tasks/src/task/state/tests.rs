@@ -5,11 +5,11 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 
-fn beat() -> Beat {
-    Beat::new(Duration::from_secs(15))
+fn beat() -> Heartbeat {
+    Heartbeat::new(Duration::from_secs(15))
 }
 
-fn claim(expired: Option<Beat>) -> Step {
+fn claim(expired: Option<Heartbeat>) -> Step {
     Step::Claim { worker: "worker".to_owned(), beat: beat(), expired }
 }
 

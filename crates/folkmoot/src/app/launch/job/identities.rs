@@ -5,7 +5,7 @@ use folkmoot_core::text::suggest;
 use folkmoot_tasks::RemoteAgent;
 use tokio::sync::OnceCell;
 
-use super::{Job, Setting};
+use super::{Job, RunContext};
 use crate::app::document::Fault;
 use crate::app::plan_file::WorkTable;
 use crate::app::team_file::{Models, TeamTable};
@@ -16,7 +16,7 @@ impl Job {
     pub(super) async fn with_profiles(mut self, config: &Config) -> Result<Self, AppError> {
         let registry = OnceCell::new();
         for (position, name) in self.file.table.profiles() {
-            if self.setting.profiles.contains_key(name) {
+            if self.context.profiles.contains_key(name) {
                 continue;
             }
             let profile = match config.profiles().get(name) {
@@ -36,7 +36,7 @@ impl Job {
                     Profile::new().model(model_of(name))
                 }
             };
-            self.setting.profiles.insert(name.to_owned(), profile);
+            self.context.profiles.insert(name.to_owned(), profile);
         }
         Ok(self)
     }
@@ -69,7 +69,7 @@ impl Job {
     /// The file's tables, with what the agents' profiles add.
     pub(in crate::app::launch) fn table(&self, config: &Config) -> Result<TeamTable, AppError> {
         let mut table = self.file.table.clone();
-        for (name, profile) in &self.setting.profiles {
+        for (name, profile) in &self.context.profiles {
             profile.equip(name, &config.profiles().dir(name)?, &mut table);
         }
         for position in 0..table.agents.len() {
@@ -83,7 +83,7 @@ impl Job {
     }
 
     pub(in crate::app::launch) fn models<'a>(&'a self, table: &'a TeamTable) -> Models<'a> {
-        let Setting { forced_model, profiles, default_model, .. } = &self.setting;
+        let RunContext { forced_model, profiles, default_model, .. } = &self.context;
         Models { forced: forced_model.as_deref(), profiles, table, default: default_model }
     }
 
@@ -94,7 +94,7 @@ impl Job {
         config: &Config,
         table: &TeamTable,
     ) -> Result<Vec<RemoteAgent>, AppError> {
-        if !table.delegates() || self.setting.forced_model.is_some() {
+        if !table.delegates() || self.context.forced_model.is_some() {
             return Ok(Vec::new());
         }
         let mut agents = config.remote_agents().await?;

@@ -12,7 +12,7 @@ use crate::app::AppError;
 
 /// What earlier workers recorded of a task.
 #[derive(Default)]
-pub(super) struct Past {
+pub(super) struct EarlierAttempts {
     /// The id of the first run, which stays the same when a later one starts afresh.
     pub(super) first_run_id: Option<String>,
     /// The run that can be resumed.
@@ -21,7 +21,7 @@ pub(super) struct Past {
     pub(super) spent: Spend,
 }
 
-impl Past {
+impl EarlierAttempts {
     pub(super) fn of(records: Vec<Record>) -> Self {
         let mut past = Self::default();
         for record in records {
@@ -55,7 +55,9 @@ pub(super) fn tape(
     hub: Arc<dyn Journal>,
 ) -> Result<Tape, AppError> {
     if records.is_empty() {
-        return Ok(Tape::default().journal(Arc::new(Both { local: traces.start(run_id)?, hub })));
+        return Ok(
+            Tape::default().journal(Arc::new(HubAndFile { local: traces.start(run_id)?, hub }))
+        );
     }
     // A frozen worker on this machine still has its lock on the earlier file.
     if let Ok(earlier) = traces.find(run_id) {
@@ -65,7 +67,7 @@ pub(super) fn tape(
     records.iter().for_each(|record| copy.append(record));
     copy.close()?;
     let mut tape = Trace::open(copy.path().unwrap_or(Path::new("")))?.resume()?;
-    tape.journal = tape.journal.map(|local| Arc::new(Both { local, hub }) as _);
+    tape.journal = tape.journal.map(|local| Arc::new(HubAndFile { local, hub }) as _);
     Ok(tape)
 }
 
@@ -78,13 +80,13 @@ pub(super) fn copy(from: &Path, to: &Path) -> Result<(), AppError> {
     Ok(copy.close()?)
 }
 
-struct Both {
+struct HubAndFile {
     local: Arc<dyn Journal>,
     hub: Arc<dyn Journal>,
 }
 
 #[async_trait]
-impl Journal for Both {
+impl Journal for HubAndFile {
     fn append(&self, record: &Record) {
         self.local.append(record);
         self.hub.append(record);

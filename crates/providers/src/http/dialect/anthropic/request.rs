@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::http::dialect::Call;
 use crate::http::history::{self, Content, Turn};
-use crate::http::settled::Entries;
+use crate::http::prefix_cache::Entries;
 use crate::http::{schema, wire_name};
 
 #[derive(Serialize)]

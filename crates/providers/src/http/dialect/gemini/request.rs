@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use crate::http::dialect::Call;
 use crate::http::history::{self, Content as Said, Turn};
-use crate::http::settled::Entries;
+use crate::http::prefix_cache::Entries;
 use crate::http::{schema, wire_name};
 
 /// Google's stand-in for the signature of a call that another model made.

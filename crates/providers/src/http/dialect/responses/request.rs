@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use crate::http::dialect::Call;
 use crate::http::history::{self, Content, Joined, Turn};
-use crate::http::settled::Entries;
+use crate::http::prefix_cache::Entries;
 use crate::http::{schema, wire_name};
 
 #[derive(Serialize)]

@@ -6,7 +6,7 @@ use folkmoot_core::Result;
 use folkmoot_process::Command;
 use serde_json::json;
 
-use super::{Occasion, Site};
+use super::{OperationKey, Workspace};
 use crate::failure;
 use crate::text::both_ends;
 
@@ -14,11 +14,11 @@ const SHELL: &str = if cfg!(unix) { "/bin/sh" } else { "sh" };
 /// How much of a failed command's output its agent is shown.
 const MAX_SHOWN_BYTES: usize = 8 << 10;
 
-impl Site<'_> {
+impl Workspace<'_> {
     /// Runs `commands` on the files of `commit`, and tells of the first that fails.
     pub(crate) async fn verify(
         &self,
-        at: Occasion,
+        at: OperationKey,
         commit: &str,
         commands: &[String],
     ) -> Result<Option<String>> {
@@ -27,11 +27,11 @@ impl Site<'_> {
         }
         self.once("verify", json!({"at": at, "commit": commit, "commands": commands}), async {
             if self.is_git() {
-                self.lay_out(at.bench, commit).await?;
+                self.lay_out(at.worktree_id, commit).await?;
             }
             for command in commands {
-                if let Some(complaint) = self.complaint(command, &self.workdir(at.bench)).await? {
-                    return Ok(Some(complaint));
+                if let Some(problem) = self.problem(command, &self.workdir(at.worktree_id)).await? {
+                    return Ok(Some(problem));
                 }
             }
             Ok(None)
@@ -39,7 +39,7 @@ impl Site<'_> {
         .await
     }
 
-    async fn complaint(&self, command: &str, dir: &Path) -> Result<Option<String>> {
+    async fn problem(&self, command: &str, dir: &Path) -> Result<Option<String>> {
         let script = format!("exec 2>&1; {}", command.replace("\r\n", "\n").trim());
         let shell = Command::new(SHELL).args(["-c", &script]).dir(dir).vars(self.env.iter());
         let mut process = shell.spawn("").map_err(|error| failure(error.to_string()))?;
@@ -58,10 +58,10 @@ impl Site<'_> {
         {
             output = output.replace(&*real.to_string_lossy(), ".");
         }
-        let complaint = format!("`{}` failed ({ending})", self.redact(command.trim()));
+        let problem = format!("`{}` failed ({ending})", self.redact(command.trim()));
         Ok(Some(match output.as_str() {
-            "" => format!("{complaint}, with no output."),
-            output => format!("{complaint}:\n{}", both_ends(output, MAX_SHOWN_BYTES)),
+            "" => format!("{problem}, with no output."),
+            output => format!("{problem}:\n{}", both_ends(output, MAX_SHOWN_BYTES)),
         }))
     }
 }

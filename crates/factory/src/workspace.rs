@@ -1,11 +1,11 @@
 //! Where the work is done. Every method that touches the world is one recorded effect.
 //!
-//! Outside git there are no commits and no worktrees: a [`Commit`] is empty, every bench is the
+//! Outside git there are no commits and no worktrees: a [`Commit`] is empty, every worktree is the
 //! folder itself, and only verify commands have anything to do.
 
-mod freight;
 mod merge;
 mod origin;
+mod transfer;
 mod verify;
 
 use std::path::{Path, PathBuf};
@@ -29,17 +29,18 @@ pub(crate) type Commit = String;
 
 /// A worktree, by number. Each task has one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-pub(crate) struct Bench(pub(crate) usize);
+pub(crate) struct WorktreeId(pub(crate) usize);
 
-impl Bench {
+impl WorktreeId {
     /// Where a wave's merged result is verified and reviewed.
     pub(crate) const GATE: Self = Self(0);
 }
 
 /// Tells an operation from an earlier one that is otherwise the same.
 #[derive(Debug, Clone, Copy, Serialize)]
-pub(crate) struct Occasion {
-    pub(crate) bench: Bench,
+pub(crate) struct OperationKey {
+    #[serde(rename = "bench")]
+    pub(crate) worktree_id: WorktreeId,
     pub(crate) wave: usize,
     pub(crate) attempt: u32,
     /// A digest of what the plan asks for here, so that a mended plan does not reuse it.
@@ -48,13 +49,13 @@ pub(crate) struct Occasion {
 
 /// A wave as one commit.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Sealed {
+pub(crate) struct WaveCommit {
     pub(crate) commit: Commit,
     /// The files that the run has changed so far, as git sums them up.
     pub(crate) changes: String,
 }
 
-pub(crate) struct Site<'a> {
+pub(crate) struct Workspace<'a> {
     pool: &'a Pool,
     factory: &'a Factory,
     /// Without keys.
@@ -68,9 +69,9 @@ pub(crate) struct Site<'a> {
     adding: Mutex<()>,
 }
 
-impl<'a> Site<'a> {
+impl<'a> Workspace<'a> {
     /// Looks at the folder, and changes nothing.
-    pub(crate) async fn survey(factory: &'a Factory, pool: &'a Pool) -> Result<Self> {
+    pub(crate) async fn inspect(factory: &'a Factory, pool: &'a Pool) -> Result<Self> {
         let env = git::unredirected(&factory.env.without_keys(&factory.secrets));
         let look = Origin::find(&env, &factory.dir, pool.run_id());
         let origin: Origin = pool.effect("factory.survey", json!({}), look).await?;
@@ -110,10 +111,12 @@ impl<'a> Site<'a> {
         self.origin.checkout.as_ref().map_or("", |checkout| &checkout.head)
     }
 
-    /// Where agents and commands work at `bench`: the same subfolder that the user named.
-    pub(crate) fn workdir(&self, bench: Bench) -> PathBuf {
+    /// Where agents and commands work at `worktree_id`: the same subfolder that the user named.
+    pub(crate) fn workdir(&self, worktree_id: WorktreeId) -> PathBuf {
         match self.is_git() {
-            true => self.home.join(self.name_of(bench)).join(self.prefix()).components().collect(),
+            true => {
+                self.home.join(self.name_of(worktree_id)).join(self.prefix()).components().collect()
+            }
             false => self.factory.dir.clone(),
         }
     }
@@ -130,24 +133,30 @@ impl<'a> Site<'a> {
         .await
     }
 
-    /// Puts the files of `commit` on the bench.
-    pub(crate) async fn check_out(&self, at: Occasion, commit: &str) -> Result<()> {
+    /// Puts the files of `commit` in the worktree.
+    pub(crate) async fn check_out(&self, at: OperationKey, commit: &str) -> Result<()> {
         if !self.is_git() {
             return Ok(());
         }
         let input = json!({"at": at, "commit": commit});
-        self.once("checkout", input, async { self.lay_out(at.bench, commit).await.map(drop) }).await
+        self.once("checkout", input, async { self.lay_out(at.worktree_id, commit).await.map(drop) })
+            .await
     }
 
     /// Commits what an agent did on top of `parent`. Its `answer` tells this from the work of a
     /// turn that a resume took back and that then went differently.
-    pub(crate) async fn commit(&self, at: Occasion, parent: &str, answer: &str) -> Result<Commit> {
+    pub(crate) async fn commit(
+        &self,
+        at: OperationKey,
+        parent: &str,
+        answer: &str,
+    ) -> Result<Commit> {
         if !self.is_git() {
             return Ok(Commit::new());
         }
         let input = json!({"at": at, "parent": parent, "answer": digest(answer)});
         self.once("commit", input, async {
-            let worktree = self.worktree(at.bench).await?;
+            let worktree = self.worktree(at.worktree_id).await?;
             if !is_there(&worktree).await {
                 return Err(failure(format!(
                     "the worktree `{}` is gone, with the work in it; start a new run",
@@ -175,8 +184,13 @@ impl<'a> Site<'a> {
 
     /// Puts the files of `merged` on the branch as one commit after `tip`, so that no attempt that
     /// failed is in the branch's history.
-    pub(crate) async fn advance(&self, tip: &str, merged: &str, message: &str) -> Result<Sealed> {
-        let Some(branch) = self.branch() else { return Ok(Sealed::default()) };
+    pub(crate) async fn advance(
+        &self,
+        tip: &str,
+        merged: &str,
+        message: &str,
+    ) -> Result<WaveCommit> {
+        let Some(branch) = self.branch() else { return Ok(WaveCommit::default()) };
         let git = self.repository();
         let seal = async {
             let tree = format!("{merged}^{{tree}}");
@@ -186,9 +200,10 @@ impl<'a> Site<'a> {
                 _ => git.commit(&tree, &[tip], &self.redact(message)).await?,
             };
             let args = ["diff-tree", "-r", "--stat=100,70,50", self.start(), &commit, "--"];
-            Ok(Sealed { changes: git.run(&args).await?, commit })
+            Ok(WaveCommit { changes: git.run(&args).await?, commit })
         };
-        let sealed: Sealed = self.once("seal", json!({"tip": tip, "merged": merged}), seal).await?;
+        let sealed: WaveCommit =
+            self.once("seal", json!({"tip": tip, "merged": merged}), seal).await?;
 
         self.once("advance", json!({"from": tip, "to": sealed.commit}), async {
             match self.tip(&branch).await? {
@@ -216,9 +231,9 @@ impl<'a> Site<'a> {
     /// Removes all that the run kept but its branch.
     pub(crate) async fn clear(&self, benches: usize) -> Result<()> {
         let clear = async {
-            for bench in (0..=benches).map(Bench).filter(|_| self.is_git()) {
-                remove_folder(&self.worktree(bench).await?.git_dir).await?;
-                shipment::withdraw(&self.factory.hub, &self.name_of(bench)).await?;
+            for worktree_id in (0..=benches).map(WorktreeId).filter(|_| self.is_git()) {
+                remove_folder(&self.worktree(worktree_id).await?.git_dir).await?;
+                shipment::withdraw(&self.factory.hub, &self.name_of(worktree_id)).await?;
             }
             remove_folder(&self.home).await
         };
@@ -238,8 +253,8 @@ impl<'a> Site<'a> {
         self.pool.effect(format!("factory.{name}"), input, Box::pin(work)).await
     }
 
-    async fn lay_out(&self, bench: Bench, commit: &str) -> Result<Worktree> {
-        let worktree = self.worktree(bench).await?;
+    async fn lay_out(&self, worktree_id: WorktreeId, commit: &str) -> Result<Worktree> {
+        let worktree = self.worktree(worktree_id).await?;
         if !is_there(&worktree).await {
             let _turn = self.adding.lock().await;
             make_folder(&self.home).await?;
@@ -250,17 +265,17 @@ impl<'a> Site<'a> {
             self.repository().run(&args).await?;
         }
         worktree.reset(commit).await?;
-        make_folder(&self.workdir(bench)).await?;
+        make_folder(&self.workdir(worktree_id)).await?;
         Ok(worktree)
     }
 
-    async fn worktree(&self, bench: Bench) -> Result<Worktree> {
+    async fn worktree(&self, worktree_id: WorktreeId) -> Result<Worktree> {
         let find = async || {
             let dir = self.repository().run(&["rev-parse", "--git-common-dir"]).await?;
             let dir = self.factory.dir.join(dir);
             std::path::absolute(&dir).map_err(disk_failure(&dir))
         };
-        let name = self.name_of(bench);
+        let name = self.name_of(worktree_id);
         let git_dir = self.common_dir.get_or_try_init(find).await?.join("worktrees").join(&name);
         Ok(Worktree::new(&self.env, git_dir, self.home.join(name)))
     }
@@ -283,8 +298,8 @@ impl<'a> Site<'a> {
     }
 
     /// Unique among all runs, since git names a worktree's own folder after it.
-    fn name_of(&self, bench: Bench) -> String {
-        format!("{}-{}", self.run(), bench.0)
+    fn name_of(&self, worktree_id: WorktreeId) -> String {
+        format!("{}-{}", self.run(), worktree_id.0)
     }
 
     fn prefix(&self) -> &str {

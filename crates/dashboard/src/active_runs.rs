@@ -13,14 +13,14 @@ use tokio_util::task::TaskTracker;
 
 /// One run's approver: it holds each question until the page responds.
 #[derive(Default)]
-pub(crate) struct Desk {
+pub(crate) struct PageApprover {
     asked: Mutex<Vec<(Question, oneshot::Sender<Response>)>>,
     /// The response that a resume brings, by the id of its question.
     brought: Option<(String, Response)>,
 }
 
-impl Desk {
-    pub(crate) fn bringing(question: String, response: Response) -> Self {
+impl PageApprover {
+    pub(crate) fn with_response(question: String, response: Response) -> Self {
         Self { brought: Some((question, response)), ..Self::default() }
     }
 
@@ -38,7 +38,7 @@ impl Desk {
 }
 
 #[async_trait]
-impl Approver for Desk {
+impl Approver for PageApprover {
     async fn ask(&self, question: &Question) -> Option<Response> {
         if let Some((_, response)) = self.brought.as_ref().filter(|(id, _)| *id == question.id) {
             return Some(response.clone());
@@ -50,32 +50,32 @@ impl Approver for Desk {
 }
 
 #[derive(Default)]
-pub(crate) struct Launchpad {
-    desks: Arc<Mutex<HashMap<String, Arc<Desk>>>>,
+pub(crate) struct ActiveRuns {
+    desks: Arc<Mutex<HashMap<String, Arc<PageApprover>>>>,
     tasks: TaskTracker,
     stopping: CancellationToken,
 }
 
-impl Launchpad {
+impl ActiveRuns {
     /// Cancelled when the server stops, which cancels every run here.
     pub(crate) fn stopping(&self) -> &CancellationToken {
         &self.stopping
     }
 
     /// The approver of the run `id`, if it runs here.
-    pub(crate) fn desk(&self, id: &str) -> Option<Arc<Desk>> {
+    pub(crate) fn approver(&self, id: &str) -> Option<Arc<PageApprover>> {
         self.desks.lock().get(id).cloned()
     }
 
     /// Carries `run` out in the background. How it ends is in its trace.
-    pub(crate) fn launch(&self, run: Run, desk: Arc<Desk>) {
+    pub(crate) fn launch(&self, run: Run, approver: Arc<PageApprover>) {
         let (id, desks) = (run.id().to_owned(), Arc::clone(&self.desks));
-        desks.lock().insert(id, Arc::clone(&desk));
+        desks.lock().insert(id, Arc::clone(&approver));
         let stop = self.stopping.clone().cancelled_owned();
         self.tasks.spawn(async move {
             run.complete_or(stop).await;
             // A resume may have taken its place while its MCP servers were closing.
-            desks.lock().retain(|_, other| !Arc::ptr_eq(other, &desk));
+            desks.lock().retain(|_, other| !Arc::ptr_eq(other, &approver));
         });
     }
 

@@ -7,32 +7,32 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::account::Account;
-use crate::beat::Sighting;
+use crate::heartbeat::SeenHeartbeat;
 
 /// How long a member is remembered after its lease has run out.
 const MEMORY: Duration = Duration::from_hours(1);
 
-/// The latest beat of every other process. The hub keeps these, because a worker may open a
+/// The latest heartbeat of every other process. The hub keeps these, because a worker may open a
 /// budget anew for each task, and never keep it for as long as a lease.
 #[derive(Default)]
-pub(crate) struct Members(Mutex<HashMap<String, Sighting>>);
+pub(crate) struct Liveness(Mutex<HashMap<String, SeenHeartbeat>>);
 
-impl Members {
+impl Liveness {
     /// Expires the members whose lease has run out, and says when the next one will.
-    pub(super) fn expire_the_silent(&self, account: &mut Account, me: &str) -> Option<Instant> {
-        let mut sightings = self.0.lock();
+    pub(super) fn expire_silent_members(&self, account: &mut Account, me: &str) -> Option<Instant> {
+        let mut seen_heartbeats = self.0.lock();
         let (mut silent, mut expiries) = (Vec::new(), Vec::new());
         for (id, member) in account.members.iter().filter(|(id, _)| *id != me) {
-            if !sightings.contains_key(id) {
-                sightings.retain(|_, sighting| sighting.expires.elapsed() < MEMORY);
+            if !seen_heartbeats.contains_key(id) {
+                seen_heartbeats.retain(|_, seen| seen.expires.elapsed() < MEMORY);
             }
-            let first = || Sighting::new(&member.beat);
-            let sighting = sightings.entry(id.clone()).or_insert_with(first);
-            sighting.see(&member.beat);
-            if sighting.has_expired() {
+            let first = || SeenHeartbeat::new(&member.beat);
+            let seen = seen_heartbeats.entry(id.clone()).or_insert_with(first);
+            seen.see(&member.beat);
+            if seen.has_expired() {
                 silent.push(id.clone());
             } else {
-                expiries.push(sighting.expires);
+                expiries.push(seen.expires);
             }
         }
         silent.iter().for_each(|id| account.expire(id));

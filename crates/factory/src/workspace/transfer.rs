@@ -3,23 +3,23 @@
 use folkmoot_core::Result;
 use serde_json::{Value, json};
 
-use super::{Bench, Commit, Occasion, Site, digest};
-use crate::shipment::{self, Cargo};
+use super::{Commit, OperationKey, Workspace, WorktreeId, digest};
+use crate::shipment::{self, InputFiles};
 use crate::{Shipment, failure};
 
 /// Private to its worktree, so the user's repository gains no ref.
 const SNAPSHOT_REF: &str = "refs/worktree/shipment";
 
-impl Site<'_> {
-    /// What tells a remote agent's worker where the files of `bench` are.
-    pub(crate) fn waybill(&self, bench: Bench) -> Value {
-        shipment::waybill(&self.name_of(bench))
+impl Workspace<'_> {
+    /// What tells a remote agent's worker where the files of `worktree_id` are.
+    pub(crate) fn pointer(&self, worktree_id: WorktreeId) -> Value {
+        shipment::pointer(&self.name_of(worktree_id))
     }
 
     /// Puts the files of `commit` in the hub, without their history.
-    pub(crate) async fn ship(&self, at: Occasion, commit: &str) -> Result<()> {
+    pub(crate) async fn ship(&self, at: OperationKey, commit: &str) -> Result<()> {
         self.once("ship", json!({"at": at, "commit": commit}), async {
-            let git = self.lay_out(at.bench, commit).await?.git;
+            let git = self.lay_out(at.worktree_id, commit).await?.git;
             let snapshot = git.commit(&format!("{commit}^{{tree}}"), &[], "Snapshot").await?;
             git.run(&["update-ref", SNAPSHOT_REF, &snapshot]).await?;
             let args = ["bundle", "create", "-", SNAPSHOT_REF];
@@ -29,8 +29,8 @@ impl Site<'_> {
                      to a remote agent; give the task to a local one",
                 ));
             };
-            let cargo = Cargo::new(at.attempt, snapshot, self.prefix(), &bundle);
-            cargo.dispatch(&self.factory.hub, &self.name_of(at.bench)).await
+            let input = InputFiles::new(at.attempt, snapshot, self.prefix(), &bundle);
+            input.dispatch(&self.factory.hub, &self.name_of(at.worktree_id)).await
         })
         .await
     }
@@ -38,17 +38,17 @@ impl Site<'_> {
     /// Commits the patch that came back on top of `parent`, or says why it cannot be used.
     pub(crate) async fn collect(
         &self,
-        at: Occasion,
+        at: OperationKey,
         parent: &str,
         answer: &str,
     ) -> Result<Result<Commit, String>> {
         let input = json!({"at": at, "parent": parent, "answer": digest(answer)});
         self.once("collect", input, async {
-            let name = self.name_of(at.bench);
+            let name = self.name_of(at.worktree_id);
             let Some(patch) = shipment::patch(&self.factory.hub, &name, at.attempt).await? else {
                 return Ok(Err("The worker sent no files back.".to_owned()));
             };
-            let git = self.lay_out(at.bench, parent).await?.git;
+            let git = self.lay_out(at.worktree_id, parent).await?.git;
             // It goes to the index alone, which takes no path that leaves the tree or enters `.git`.
             let args = ["apply", "--cached", "--whitespace=nowarn"];
             if !patch.is_empty() {

@@ -14,10 +14,10 @@ use super::account::{Account, Claim, Claims, Verdict};
 use super::no_such_budget;
 use crate::Hub;
 use crate::background::{Background, Pending};
-use crate::beat::{Beat, new_id};
 use crate::error::Result;
 use crate::feeds::Listener;
 use crate::folders::BUDGETS;
+use crate::heartbeat::{Heartbeat, new_id};
 
 /// The pause after a round that the back end failed.
 const AFTER_OUTAGE: Duration = Duration::from_secs(1);
@@ -25,19 +25,19 @@ const AFTER_OUTAGE: Duration = Duration::from_secs(1);
 /// What a hold is told: any number of `None`s while it waits, and then the outcome.
 type Answer = Option<std::result::Result<Grant, Error>>;
 
-pub(super) struct Clerk {
+pub(super) struct BudgetClient {
     hub: Hub,
     pub(super) name: String,
     member: String,
-    desk: Mutex<Desk>,
-    bell: Notify,
+    pending: Mutex<PendingHolds>,
+    wake_up: Notify,
     /// Locked for the length of a round.
     rounds: tokio::sync::Mutex<Rounds>,
     pub(super) writes: Background,
 }
 
 #[derive(Default)]
-struct Desk {
+struct PendingHolds {
     /// The row after the last round.
     account: Account,
     claims: Claims,
@@ -47,7 +47,7 @@ struct Desk {
     /// How many of those the row has.
     saved: u64,
     unsaved: Option<[Pending; 2]>,
-    is_staffed: bool,
+    is_running: bool,
 }
 
 struct Rounds {
@@ -63,14 +63,14 @@ struct Round {
     verdicts: Vec<(u64, Verdict)>,
 }
 
-impl Clerk {
+impl BudgetClient {
     pub(super) fn new(hub: &Hub, name: &str) -> Self {
         Self {
             hub: hub.clone(),
             name: name.to_owned(),
             member: new_id(),
-            desk: Mutex::default(),
-            bell: Notify::new(),
+            pending: Mutex::default(),
+            wake_up: Notify::new(),
             rounds: Rounds { next_expiry: None, renew_at: Instant::now() }.into(),
             writes: Background::default(),
         }
@@ -78,21 +78,21 @@ impl Clerk {
 
     /// The row as last seen, with what this process has settled since.
     pub(super) fn account(&self) -> Account {
-        let desk = self.desk.lock();
-        let mut account = desk.account.clone();
-        account.close(&self.member, &desk.claims);
+        let pending = self.pending.lock();
+        let mut account = pending.account.clone();
+        account.close(&self.member, &pending.claims);
         account
     }
 
     /// Makes a claim, which lasts until it is [closed](Self::close).
     pub(super) fn ask(self: &Arc<Self>, ask: Ask) -> (u64, watch::Receiver<Answer>) {
         let (asker, answer) = watch::channel(None);
-        let mut desk = self.desk.lock();
-        let number = desk.changes;
-        desk.claims.insert(number, Claim::Asking(ask));
-        desk.askers.insert(number, asker);
-        self.changed(&mut desk);
-        if !std::mem::replace(&mut desk.is_staffed, true) {
+        let mut pending = self.pending.lock();
+        let number = pending.changes;
+        pending.claims.insert(number, Claim::Asking(ask));
+        pending.askers.insert(number, asker);
+        self.changed(&mut pending);
+        if !std::mem::replace(&mut pending.is_running, true) {
             tokio::spawn(Arc::clone(self).serve());
         }
         (number, answer)
@@ -100,19 +100,19 @@ impl Clerk {
 
     /// Ends a claim with its charge, or withdraws it at no cost.
     pub(super) fn close(&self, number: u64, charge: Option<Spend>) {
-        let mut desk = self.desk.lock();
-        desk.askers.remove(&number);
-        if desk.claims.remove(&number).is_some() {
-            desk.claims.extend(charge.map(|charge| (number, Claim::Closed(charge))));
-            self.changed(&mut desk);
+        let mut pending = self.pending.lock();
+        pending.askers.remove(&number);
+        if pending.claims.remove(&number).is_some() {
+            pending.claims.extend(charge.map(|charge| (number, Claim::Closed(charge))));
+            self.changed(&mut pending);
         }
     }
 
-    fn changed(&self, desk: &mut Desk) {
-        desk.changes += 1;
-        let pending = || [self.writes.begin(), self.hub.shared.background.begin()];
-        desk.unsaved.get_or_insert_with(pending);
-        self.bell.notify_one();
+    fn changed(&self, pending: &mut PendingHolds) {
+        pending.changes += 1;
+        let begin = || [self.writes.begin(), self.hub.shared.background.begin()];
+        pending.unsaved.get_or_insert_with(begin);
+        self.wake_up.notify_one();
     }
 
     /// Runs rounds for as long as this process has claims.
@@ -120,7 +120,7 @@ impl Clerk {
         let mut row: Option<Listener> = None;
         loop {
             if let Err(error) = self.round().await {
-                self.desk.lock().turn_away(&error.into());
+                self.pending.lock().fail_waiting_claims(&error.into());
                 sleep(AFTER_OUTAGE).await;
                 continue;
             }
@@ -129,25 +129,25 @@ impl Clerk {
                 (rounds.renew_at, rounds.next_expiry)
             };
             let is_waiting = {
-                let mut desk = self.desk.lock();
-                if desk.saved != desk.changes {
+                let mut pending = self.pending.lock();
+                if pending.saved != pending.changes {
                     continue;
                 }
-                if desk.claims.is_empty() {
-                    desk.is_staffed = false;
+                if pending.claims.is_empty() {
+                    pending.is_running = false;
                     return;
                 }
-                !desk.askers.is_empty()
+                !pending.askers.is_empty()
             };
             match &row {
                 None if is_waiting => row = Some(self.hub.listen(BUDGETS, Some(&self.name))),
                 Some(row) if is_waiting => tokio::select! {
-                    () = self.bell.notified() => {}
+                    () = self.wake_up.notified() => {}
                     () = row.changed() => {}
                     () = sleep_until(expiry.map_or(renew_at, |expiry| expiry.min(renew_at))) => {}
                 },
                 _ => tokio::select! {
-                    () = self.bell.notified() => {}
+                    () = self.wake_up.notified() => {}
                     () = sleep_until(renew_at) => {}
                 },
             }
@@ -162,12 +162,13 @@ impl Clerk {
         let must_renew = rounds.renew_at <= started;
         let reconcile = |row: &mut Option<Account>| {
             let (claims, changes) = {
-                let desk = self.desk.lock();
-                (desk.claims.clone(), desk.changes)
+                let pending = self.pending.lock();
+                (pending.claims.clone(), pending.changes)
             };
             let Some(account) = row else { return Ok(Err((claims, changes))) };
-            rounds.next_expiry = self.hub.shared.members.expire_the_silent(account, &self.member);
-            let beat = Beat::new(self.hub.lease);
+            rounds.next_expiry =
+                self.hub.shared.members.expire_silent_members(account, &self.member);
+            let beat = Heartbeat::new(self.hub.lease);
             let verdicts = account.reconcile(&self.member, &beat, &claims);
             if must_renew && let Some(member) = account.members.get_mut(&self.member) {
                 member.beat = beat;
@@ -179,17 +180,17 @@ impl Clerk {
             rounds.renew_at = started + self.hub.renewal_interval();
         }
         let exists = round.is_ok();
-        let mut desk = self.desk.lock();
+        let mut pending = self.pending.lock();
         let round = round.unwrap_or_else(|(claims, changes)| {
-            desk.turn_away(&no_such_budget(&self.name, None).into());
-            Round { account: desk.account.clone(), claims, changes, verdicts: Vec::new() }
+            pending.fail_waiting_claims(&no_such_budget(&self.name, None).into());
+            Round { account: pending.account.clone(), claims, changes, verdicts: Vec::new() }
         });
-        desk.conclude(round);
+        pending.conclude(round);
         Ok(exists)
     }
 }
 
-impl Desk {
+impl PendingHolds {
     fn conclude(&mut self, round: Round) {
         for (number, claim) in round.claims {
             if matches!(claim, Claim::Closed(_)) {
@@ -213,7 +214,7 @@ impl Desk {
     }
 
     /// Fails every claim that asks. Nobody is kept waiting for the writes either.
-    fn turn_away(&mut self, error: &Error) {
+    fn fail_waiting_claims(&mut self, error: &Error) {
         for (number, asker) in self.askers.drain() {
             self.claims.remove(&number);
             asker.send_replace(Some(Err(error.clone())));

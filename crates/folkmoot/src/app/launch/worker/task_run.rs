@@ -11,14 +11,14 @@ use folkmoot_patterns::Team;
 use folkmoot_runtime::{Agent, Answer, Outcome, Pool, PoolBuilder, PoolTool, new_run_id};
 use folkmoot_tasks::{Lease, Task, Work};
 
-use super::funds::Refusals;
-use super::journal::{self, Past};
+use super::journal::{self, EarlierAttempts};
+use super::refusals::Refusals;
 use super::{Retirement, Worker};
 use crate::app::AppError;
 use crate::app::launch::job::Job;
 use crate::app::launch::links::RUN_PREFIX;
 use crate::app::providers::with;
-use crate::app::team_file::{Assembly, Reach, Texts};
+use crate::app::team_file::{Assembly, Connectivity, Texts};
 
 /// The scope of a task that names none.
 const DEFAULT_SCOPE: &str = "default";
@@ -27,19 +27,19 @@ const PAUSE: Duration = Duration::from_secs(1);
 const PATIENT_ATTEMPTS: u32 = 10;
 
 /// Why a task gave no answer.
-enum Trouble {
+enum TaskFailure {
     Task(Error),
     /// This machine cannot do any task.
     Machine(AppError),
 }
 
-impl<E: Into<Error>> From<E> for Trouble {
+impl<E: Into<Error>> From<E> for TaskFailure {
     fn from(error: E) -> Self {
         Self::Task(error.into())
     }
 }
 
-fn trouble(error: AppError) -> Trouble {
+fn task_failure(error: AppError) -> TaskFailure {
     match error {
         AppError::BadInput(problem) => Error::Invalid(problem).into(),
         other => folkmoot_core::BackendError::Failed(other.to_string()).into(),
@@ -61,20 +61,24 @@ impl Worker {
             (lease.task(), Tally { spend: lease.task().spend(), ..Tally::default() });
         let (work, words) = match self.answer(lease, &mut tally).await {
             Ok(answer) => completion(task, &answer),
-            Err(Trouble::Machine(error)) => self.retire(Retirement::System(error)),
-            Err(Trouble::Task(Error::Budget(refusal))) if tally.refusals.contains(&refusal) => {
+            Err(TaskFailure::Machine(error)) => self.retire(Retirement::System(error)),
+            Err(TaskFailure::Task(Error::Budget(refusal))) if tally.refusals.contains(&refusal) => {
                 self.retire(Retirement::Budget(refusal))
             }
-            Err(Trouble::Task(Error::Waiting(question))) => {
+            Err(TaskFailure::Task(Error::Waiting(question))) => {
                 self.waiting.lock().push(task.id().to_owned());
                 (Work::asks(*question.clone()), format!("input-required: {question}"))
             }
-            Err(Trouble::Task(_)) if lease.is_stopped() => (Work::released(), "stopped".to_owned()),
-            Err(Trouble::Task(Error::Backend(error))) if self.may_pass(lease).await => {
+            Err(TaskFailure::Task(_)) if lease.is_stopped() => {
+                (Work::released(), "stopped".to_owned())
+            }
+            Err(TaskFailure::Task(Error::Backend(error))) if self.may_pass(lease).await => {
                 tokio::time::sleep(PAUSE).await;
                 (Work::released(), format!("put back: {error}"))
             }
-            Err(Trouble::Task(error)) => (Work::failed(error.clone()), format!("failed: {error}")),
+            Err(TaskFailure::Task(error)) => {
+                (Work::failed(error.clone()), format!("failed: {error}"))
+            }
         };
         (
             with(work.spend(tally.spend), tally.run_id, Work::run_id),
@@ -93,12 +97,13 @@ impl Worker {
         (Work::retire(), "put back".to_owned())
     }
 
-    async fn answer(&self, lease: &Lease, tally: &mut Tally) -> Result<Answer, Trouble> {
-        let (config, mut past) = (&self.launcher.config, Past::of(lease.earlier_records().await?));
+    async fn answer(&self, lease: &Lease, tally: &mut Tally) -> Result<Answer, TaskFailure> {
+        let (config, mut past) =
+            (&self.launcher.config, EarlierAttempts::of(lease.earlier_records().await?));
         let first_run_id = past.first_run_id.clone().unwrap_or_else(new_run_id);
-        let bench = config.home().join("work").join(&first_run_id);
+        let scratch = config.home().join("work").join(&first_run_id);
         let shipment =
-            Shipment::receive(&self.hub, &lease.task().briefing().data, &bench, config.env())
+            Shipment::receive(&self.hub, &lease.task().briefing().data, &scratch, config.env())
                 .await?;
         if shipment.as_ref().is_some_and(Shipment::is_fresh) {
             // The files that the earlier run wrote are on its machine.
@@ -110,7 +115,7 @@ impl Worker {
         let answer = self.converse(lease, &past, new_id, workdir, tally).await;
         if let (Some(shipment), Ok(_)) = (&shipment, &answer) {
             shipment.send_back().await?;
-            let _ = tokio::fs::remove_dir_all(&bench).await;
+            let _ = tokio::fs::remove_dir_all(&scratch).await;
         }
         answer
     }
@@ -119,16 +124,18 @@ impl Worker {
     async fn converse(
         &self,
         lease: &Lease,
-        past: &Past,
+        past: &EarlierAttempts,
         new_id: String,
         workdir: Option<&Path>,
         tally: &mut Tally,
-    ) -> Result<Answer, Trouble> {
+    ) -> Result<Answer, TaskFailure> {
         let task = lease.task();
-        let (job, assembly) = self.assemble(task).await.map_err(trouble)?;
-        let agent = assembly.standalone(0, workdir).map_err(|fault| trouble(fault.into()))?;
-        let (pool, agent) = self.fund(task, past.spent, agent, &assembly, &tally.refusals).await?;
-        let scope = Some(task.scope().unwrap_or(DEFAULT_SCOPE)).filter(|_| assembly.table.talks());
+        let (job, assembly) = self.assemble(task).await.map_err(task_failure)?;
+        let agent = assembly.standalone(0, workdir).map_err(|fault| task_failure(fault.into()))?;
+        let (pool, agent) =
+            self.apply_budgets(task, past.spent, agent, &assembly, &tally.refusals).await?;
+        let scope = Some(task.scope().unwrap_or(DEFAULT_SCOPE))
+            .filter(|_| assembly.table.uses_channel_or_store());
         let pool = with(pool, scope, |pool, scope| {
             pool.channel(self.hub.channel(scope)).store(self.hub.store(scope))
         });
@@ -143,7 +150,7 @@ impl Worker {
         let tape =
             tokio::task::spawn_blocking(move || journal::tape(&traces, &id, &records, in_hub))
                 .await;
-        let tape = tape.map_err(|_| Error::Cancelled)?.map_err(Trouble::Machine)?;
+        let tape = tape.map_err(|_| Error::Cancelled)?.map_err(TaskFailure::Machine)?;
         let pool = pool.run_id(&run_id).name(format!("{}: task {}", self.profile, task.id()));
         let pool = self.launcher.attended(pool.input(job.to_input(&assembly)).tape(tape)).open()?;
 
@@ -168,10 +175,10 @@ impl Worker {
         let (config, briefing) = (&self.launcher.config, task.briefing());
         let (mut job, mut assembly) = (self.job.clone(), self.assembly.clone());
         job.request = task.description().to_owned();
-        (job.setting.task, job.setting.history) =
+        (job.context.task, job.context.history) =
             (Some(task.id().to_owned()), briefing.history.clone());
         let caller = task.budget().and_then(|name| name.strip_prefix(RUN_PREFIX));
-        job.setting.part_of = caller.filter(|_| briefing.agent.is_some()).map(str::to_owned);
+        job.context.part_of = caller.filter(|_| briefing.agent.is_some()).map(str::to_owned);
         let may_ask = briefing.agent.is_none()
             && assembly.models().takes_tools(0)
             && !assembly.lists_tools(0);
@@ -194,21 +201,22 @@ impl Worker {
         if assembly.has_remote_agents() {
             let remote =
                 self.hub.remote().scope(task.scope().unwrap_or(DEFAULT_SCOPE)).chain(task.chain());
-            let runtime = job.runtime((config, &assembly.table), Some(remote), Reach::Live)?;
+            let runtime =
+                job.runtime((config, &assembly.table), Some(remote), Connectivity::Live)?;
             assembly.runtime = runtime.content_in_spans(self.launcher.content_in_spans).build();
         }
         Ok((job, assembly))
     }
 
     /// Puts the task under its own caps, its shared budget, and the worker's.
-    async fn fund(
+    async fn apply_budgets(
         &self,
         task: &Task,
         spent: Spend,
         agent: Agent,
         assembly: &Assembly,
         refusals: &Refusals,
-    ) -> Result<(PoolBuilder, Agent), Trouble> {
+    ) -> Result<(PoolBuilder, Agent), TaskFailure> {
         let is_uncapped = task.budget().is_none() && task.caps() == Budget::unlimited();
         let caps = if is_uncapped { Budget::tokens(Team::DEFAULT_MAX_TOKENS) } else { task.caps() };
         let shared = match task.budget() {

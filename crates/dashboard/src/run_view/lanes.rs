@@ -58,7 +58,7 @@ impl Lanes {
         self.lanes.len()
     }
 
-    pub(super) fn take_in(&mut self, record: &Record, now: u64, entry: usize) {
+    pub(super) fn apply(&mut self, record: &Record, now: u64, entry: usize) {
         if let Event::Resumed(_) | Event::RunFinished(_) = record.event {
             for (lane, open) in &mut self.lanes {
                 open.drain().for_each(|(_, span)| lane.spans[span].end = Some(now));

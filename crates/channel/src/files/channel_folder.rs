@@ -30,21 +30,21 @@ pub(super) enum Delivery {
 
 /// The folder of one channel. Every method that returns an `io::Result` blocks.
 #[derive(Debug)]
-pub(super) struct Post {
+pub(super) struct ChannelFolder {
     pub(super) disk: Arc<Disk>,
     /// Below the disk's root, with a `/` at its end unless it is empty.
     place: String,
-    measured: Mutex<HashMap<String, Measure>>,
+    measured: Mutex<HashMap<String, InboxSize>>,
 }
 
 /// What an inbox held when the channel's count was `at`. It has grown by no more than the count.
 #[derive(Debug, Clone, Copy)]
-struct Measure {
+struct InboxSize {
     held: Count,
     at: Count,
 }
 
-impl Post {
+impl ChannelFolder {
     pub(super) fn new(disk: Arc<Disk>, place: String) -> Self {
         Self { disk, place, measured: Mutex::default() }
     }
@@ -146,12 +146,12 @@ impl Post {
         }
         let letters = Letter::all_in(&self.disk, &self.inbox(inbox))?;
         let held = letters.iter().fold(Count::default(), |held, it| held.and_one(it.bytes));
-        measured().insert(inbox.to_owned(), Measure { held, at: now });
+        measured().insert(inbox.to_owned(), InboxSize { held, at: now });
         Ok(fits(held))
     }
 }
 
-impl Measure {
+impl InboxSize {
     fn most_at(self, now: Count) -> Option<Count> {
         let grown = |held: u64, then: u64, now: u64| held.checked_add(now.checked_sub(then)?);
         Some(Count {

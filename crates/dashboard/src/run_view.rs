@@ -95,7 +95,7 @@ pub(crate) struct Summary {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Story {
+pub(crate) struct RunView {
     pub(crate) facts: Facts,
     is_cancelled: bool,
     pub(crate) decisions: Vec<Decision>,
@@ -106,15 +106,15 @@ pub(crate) struct Story {
     damage: Option<String>,
 }
 
-impl Story {
+impl RunView {
     /// Takes in the next record. One that no longer stands was still paid for.
-    fn take_in(&mut self, record: Record, revisions: &Revisions) {
+    fn apply(&mut self, record: Record, revisions: &Revisions) {
         self.facts.seq = record.seq;
         self.tally.apply(&record);
         let Some(record) = &revisions.standing(record) else { return };
         self.keep_facts(record);
-        let entry = self.feed.take_in(record);
-        self.lanes.take_in(record, self.facts.elapsed_ms, entry);
+        let entry = self.feed.apply(record);
+        self.lanes.apply(record, self.facts.elapsed_ms, entry);
         match &record.event {
             Event::Resumed(_) => self.is_cancelled = false,
             Event::RunFinished(finished) => {
@@ -127,7 +127,7 @@ impl Story {
                 decided: decided.clone(),
             }),
             Event::Note(note) if Factory::is_told_by(note) => {
-                self.factory.get_or_insert_default().take_in(note)
+                self.factory.get_or_insert_default().apply(note)
             }
             _ => {}
         }

@@ -16,21 +16,21 @@ static HOST: LazyLock<String> =
 
 /// One renewal of a lease. No two are equal.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Beat {
+pub(crate) struct Heartbeat {
     pub(crate) host: String,
     pub(crate) unix_ms: u64,
     lease_ms: u32,
     nonce: u32,
 }
 
-impl Beat {
+impl Heartbeat {
     pub(crate) fn new(lease: Duration) -> Self {
         let lease_ms = u32::try_from(lease.as_millis()).unwrap_or(u32::MAX);
         Self { host: HOST.clone(), unix_ms: unix_ms(), lease_ms, nonce: random() as u32 }
     }
 
     /// What is left of the lease, if this machine's clock agrees with the holder's.
-    pub(crate) fn left_by_the_clock(&self) -> Duration {
+    pub(crate) fn time_left_by_clock(&self) -> Duration {
         self.lease().saturating_sub(age(self.unix_ms))
     }
 
@@ -39,22 +39,22 @@ impl Beat {
     }
 }
 
-/// A beat of somebody else, and when it runs out unless another follows.
+/// A heartbeat of somebody else, and when it runs out unless another follows.
 #[derive(Debug)]
-pub(crate) struct Sighting {
-    pub(crate) beat: Beat,
+pub(crate) struct SeenHeartbeat {
+    pub(crate) beat: Heartbeat,
     pub(crate) expires: Instant,
 }
 
-impl Sighting {
+impl SeenHeartbeat {
     /// Another machine's clock may be wrong by any amount, so its lease is timed from now.
-    pub(crate) fn new(beat: &Beat) -> Self {
-        let left = if beat.host == *HOST { beat.left_by_the_clock() } else { beat.lease() };
+    pub(crate) fn new(beat: &Heartbeat) -> Self {
+        let left = if beat.host == *HOST { beat.time_left_by_clock() } else { beat.lease() };
         Self { beat: beat.clone(), expires: Instant::now() + left }
     }
 
-    /// Takes note of the latest beat, and says whether it is a new one.
-    pub(crate) fn see(&mut self, beat: &Beat) -> bool {
+    /// Takes note of the latest heartbeat, and says whether it is a new one.
+    pub(crate) fn see(&mut self, beat: &Heartbeat) -> bool {
         let is_new = self.beat != *beat;
         if is_new {
             *self = Self::new(beat);
@@ -89,13 +89,16 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn another_machines_clock_is_never_trusted() {
         for unix_ms in [0, u64::MAX] {
-            let beat = Beat { host: format!("not {}", *HOST), unix_ms, ..Beat::new(LEASE) };
-            assert_eq!(Sighting::new(&beat).expires, Instant::now() + LEASE);
+            let beat =
+                Heartbeat { host: format!("not {}", *HOST), unix_ms, ..Heartbeat::new(LEASE) };
+            assert_eq!(SeenHeartbeat::new(&beat).expires, Instant::now() + LEASE);
         }
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_lease_of_this_machine_that_ran_out_long_ago_is_not_waited_for() {
-        assert!(Sighting::new(&Beat { unix_ms: 0, ..Beat::new(LEASE) }).has_expired());
+        assert!(
+            SeenHeartbeat::new(&Heartbeat { unix_ms: 0, ..Heartbeat::new(LEASE) }).has_expired()
+        );
     }
 }

@@ -15,7 +15,7 @@ pub(super) struct Refusals(Arc<Mutex<Vec<BudgetExhausted>>>);
 impl Refusals {
     /// `ledger`, with its refusals noted here.
     pub(super) fn of(&self, ledger: Arc<dyn Ledger>) -> Arc<dyn Ledger> {
-        Arc::new(Noted { ledger, refusals: self.clone() })
+        Arc::new(NotingLedger { ledger, refusals: self.clone() })
     }
 
     pub(super) fn contains(&self, refusal: &BudgetExhausted) -> bool {
@@ -23,13 +23,13 @@ impl Refusals {
     }
 }
 
-struct Noted {
+struct NotingLedger {
     ledger: Arc<dyn Ledger>,
     refusals: Refusals,
 }
 
 #[async_trait]
-impl Ledger for Noted {
+impl Ledger for NotingLedger {
     async fn hold(&self, ask: Ask, on_wait: &(dyn Fn() + Sync)) -> Result<Hold, Error> {
         let held = self.ledger.hold(ask, on_wait).await;
         self.refusals.0.lock().extend(match &held {

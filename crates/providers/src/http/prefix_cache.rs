@@ -15,7 +15,7 @@ const FEWEST_KEPT: usize = 16;
 pub(super) type Written = Vec<Box<RawValue>>;
 
 #[derive(Default)]
-pub(super) struct Settled {
+pub(super) struct PrefixCache {
     origin: String,
     /// What the entries were made from.
     messages: Vec<Message>,
@@ -36,7 +36,7 @@ fn opens_reply(messages: &[Message], at: usize) -> bool {
     is_reply(at) && at.checked_sub(1).is_none_or(|before| !is_reply(before))
 }
 
-impl Settled {
+impl PrefixCache {
     /// `call`, with its first `count` messages written already, and the bytes that those take.
     pub(super) fn cover<'a>(
         &'a mut self,
@@ -44,15 +44,15 @@ impl Settled {
         count: usize,
         dialect: &dyn Dialect,
     ) -> serde_json::Result<(Call<'a>, usize)> {
-        let (settled, recent) = call.recent.split_at(count);
+        let (prefix, recent) = call.recent.split_at(count);
         let is_current = self.origin == call.origin
             && self.messages.len() <= count
             && opens_reply(call.recent, self.messages.len())
-            && self.messages.iter().zip(settled).all(|(kept, now)| kept.is_clone_of(now));
+            && self.messages.iter().zip(prefix).all(|(kept, now)| kept.is_clone_of(now));
         if !is_current {
             *self = Self { origin: call.origin.to_owned(), ..Self::default() };
         }
-        let added = &settled[self.messages.len()..];
+        let added = &prefix[self.messages.len()..];
         let entries = dialect.entries(&Call { recent: added, ..call })?;
         self.bytes += entries.iter().map(|entry| entry.get().len() + 1).sum::<usize>();
         self.entries.extend(entries);
@@ -169,7 +169,7 @@ mod tests {
             steps in prop::collection::vec(step(), 40),
         ) {
             let quirks = Quirks { refuses_user_after_tool: true, ..Quirks::NONE };
-            let (mut settled, mut origin) = (Settled::default(), "one");
+            let (mut prefix_cache, mut origin) = (PrefixCache::default(), "one");
             let mut messages = vec![Message::user("start")];
             for (number, step) in std::iter::repeat_n(Step::Talk, 10).chain(steps).enumerate() {
                 apply(step, number, &mut messages, &mut origin);
@@ -184,11 +184,11 @@ mod tests {
                     stream: false,
                     prompt_caching: true,
                 };
-                let (covered, _) = settled.cover(call, count, dialect::of(api)).unwrap();
+                let (covered, _) = prefix_cache.cover(call, count, dialect::of(api)).unwrap();
                 prop_assert!(!covered.earlier.is_empty());
                 prop_assert_eq!(body(&covered, api), body(&call, api));
             }
-            prop_assert!(!settled.entries.is_empty());
+            prop_assert!(!prefix_cache.entries.is_empty());
         }
     }
 }

@@ -4,7 +4,7 @@ use folkmoot_core::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Commit, Occasion, Site};
+use super::{Commit, OperationKey, Workspace};
 use crate::git;
 use crate::text::both_ends;
 
@@ -26,10 +26,10 @@ pub(crate) struct Conflict {
     pub(crate) account: String,
 }
 
-impl Site<'_> {
-    pub(crate) async fn merge(&self, at: Occasion, own: &str, others: &str) -> Result<Merge> {
+impl Workspace<'_> {
+    pub(crate) async fn merge(&self, at: OperationKey, own: &str, others: &str) -> Result<Merge> {
         self.once("merge", json!({"at": at, "own": own, "others": others}), async {
-            let worktree = self.lay_out(at.bench, own).await?;
+            let worktree = self.lay_out(at.worktree_id, own).await?;
             let git = &worktree.git;
             let args = ["merge", "--no-commit", "--no-ff", "--no-verify-signatures", others];
             let merged = git.attempt(&args, "").await?;

@@ -1,9 +1,9 @@
-//! Keeping a story up to date with its trace file.
+//! Keeping a view up to date with its trace file.
 
 use folkmoot::journal::Revisions;
 use folkmoot::trace::{Records, Trace, TraceError};
 
-use super::Story;
+use super::RunView;
 
 #[derive(Debug)]
 pub(crate) struct Reader {
@@ -12,7 +12,7 @@ pub(crate) struct Reader {
     revisions: Revisions,
     /// The last record that `revisions` has taken in.
     revised_until: u64,
-    story: Story,
+    view: RunView,
 }
 
 impl Reader {
@@ -23,26 +23,26 @@ impl Reader {
             records,
             revisions: Revisions::default(),
             revised_until: 0,
-            story: Story::default(),
+            view: RunView::default(),
         })
     }
 
-    /// The story, with what the file has gained. A damaged line ends it, and is told in it.
-    pub(crate) fn catch_up(&mut self) -> Result<&Story, TraceError> {
+    /// The view, with what the file has gained. A damaged line ends it, and is told in it.
+    pub(crate) fn catch_up(&mut self) -> Result<&RunView, TraceError> {
         while self.read_on() {
-            (self.records, self.story) = (self.trace.records()?, Story::default());
+            (self.records, self.view) = (self.trace.records()?, RunView::default());
         }
-        Ok(&self.story)
+        Ok(&self.view)
     }
 
     /// Says whether a resume took back records that were already folded in.
     fn read_on(&mut self) -> bool {
         let known = self.revisions.clone();
-        while self.story.damage.is_none() {
+        while self.view.damage.is_none() {
             let record = match self.records.poll() {
                 Ok(Some(record)) => record,
                 Err(error) => {
-                    self.story.damage = Some(error.to_string());
+                    self.view.damage = Some(error.to_string());
                     break;
                 }
                 Ok(None) => break,
@@ -51,7 +51,7 @@ impl Reader {
                 self.revised_until = record.seq;
                 self.revisions.apply(&record);
             }
-            self.story.take_in(record, &self.revisions);
+            self.view.apply(record, &self.revisions);
         }
         self.revisions != known
     }

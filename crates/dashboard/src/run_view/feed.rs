@@ -70,7 +70,7 @@ impl Feed {
     }
 
     /// Gives the position of the entry that `record` belongs to, or else of the latest.
-    pub(super) fn take_in(&mut self, record: &Record) -> usize {
+    pub(super) fn apply(&mut self, record: &Record) -> usize {
         if let (Event::TurnStarted(started), Some(agent)) = (&record.event, &record.agent) {
             self.steps += u32::from(record.within.is_none());
             let step = record.within.is_none().then_some(self.steps);
@@ -150,12 +150,13 @@ fn items(event: &Event) -> Vec<Item> {
         Event::TurnStarted(it) => Some(Item::Input { text: cut(&it.input.text(), MAX_TEXT_CHARS) }),
         Event::ModelReplied(reply) => {
             let was_cut = reply.finish == Finish::Truncated;
-            let was_cut = was_cut.then(|| trouble("The output limit cut this reply short."));
+            let was_cut = was_cut.then(|| problem_item("The output limit cut this reply short."));
             return reply.message.parts().iter().filter_map(said).chain(was_cut).collect();
         }
         Event::AttemptFailed(failed) => {
             let partial = said(&Part::Text(failed.partial.clone()));
-            let error = failed.error.as_ref().map(|it| trouble(format!("An attempt failed: {it}")));
+            let error =
+                failed.error.as_ref().map(|it| problem_item(format!("An attempt failed: {it}")));
             return partial.into_iter().chain(error).collect();
         }
         Event::ToolStarted(started) => Some(Item::Tool {
@@ -178,7 +179,7 @@ fn items(event: &Event) -> Vec<Item> {
         Event::Note(note) if !Factory::is_told_by(note) => {
             Some(Item::Note { kind: note.kind.clone(), data: bounded(&note.data) })
         }
-        Event::TurnFinished(finished) => finished.ending.error().map(trouble),
+        Event::TurnFinished(finished) => finished.ending.error().map(problem_item),
         _ => remark(event)
             .map(|text| Item::Remark { text: cut(&text, MAX_TEXT_CHARS), is_trouble: false }),
     };
@@ -191,7 +192,7 @@ fn said(part: &Part) -> Option<Item> {
             Some(Item::Reply { markdown: Markdown(cut(text, MAX_ANSWER_CHARS)) })
         }
         Part::Reasoning(text) => Some(Item::Reasoning { text: cut(text, MAX_TEXT_CHARS) }),
-        Part::Refusal(text) => Some(trouble(format!("The model declined: {text}"))),
+        Part::Refusal(text) => Some(problem_item(format!("The model declined: {text}"))),
         _ => None,
     }
 }
@@ -223,7 +224,7 @@ fn remark(event: &Event) -> Option<String> {
     })
 }
 
-fn trouble(text: impl ToString) -> Item {
+fn problem_item(text: impl ToString) -> Item {
     Item::Remark { text: cut(&text.to_string(), MAX_TEXT_CHARS), is_trouble: true }
 }
 

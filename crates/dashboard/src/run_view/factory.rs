@@ -18,7 +18,7 @@ impl Factory {
         matches!(note.kind.as_str(), "factory_plan" | "factory_task" | "factory_gate")
     }
 
-    pub(super) fn take_in(&mut self, note: &Note) {
+    pub(super) fn apply(&mut self, note: &Note) {
         let (notes, identity): (_, &[&str]) = match note.kind.as_str() {
             "factory_task" => (&mut self.tasks, &["id"]),
             "factory_gate" => (&mut self.gates, &["wave", "attempt"]),

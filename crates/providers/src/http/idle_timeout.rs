@@ -8,14 +8,14 @@ use std::time::Duration;
 use tokio::time::{Instant, Sleep, sleep_until};
 
 /// A deadline that output pushes back. One timer serves a whole call, and is moved only when it
-/// rings, since a stream would otherwise set and clear one for every word.
-pub(super) struct Patience {
+/// fires, since a stream would otherwise set and clear one for every word.
+pub(super) struct IdleTimeout {
     idle: Duration,
     deadline: Instant,
     timer: Pin<Box<Sleep>>,
 }
 
-impl Patience {
+impl IdleTimeout {
     pub(super) fn new(idle: Duration) -> Self {
         let deadline = Instant::now() + idle;
         Self { idle, deadline, timer: Box::pin(sleep_until(deadline)) }
@@ -64,12 +64,12 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn silence_counts_from_the_last_output() {
         let (started, seconds) = (Instant::now(), Duration::from_secs);
-        let mut patience = Patience::new(seconds(10));
+        let mut idle_timeout = IdleTimeout::new(seconds(10));
         for _ in 0..3 {
-            assert_eq!(patience.wait(Box::pin(sleep(seconds(7)))).await, Some(()));
-            patience.renew();
+            assert_eq!(idle_timeout.wait(Box::pin(sleep(seconds(7)))).await, Some(()));
+            idle_timeout.renew();
         }
-        assert_eq!(patience.wait(pending::<()>()).await, None);
+        assert_eq!(idle_timeout.wait(pending::<()>()).await, None);
         assert_eq!(started.elapsed(), seconds(31));
     }
 }
