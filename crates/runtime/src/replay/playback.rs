@@ -70,8 +70,10 @@ impl Playback {
         let legacy_until = records.iter().find(names_release).map_or(u64::MAX, |record| record.seq);
         let (standing, set_aside) = Revisions::of(&records).split(records);
         let mut index = Index::new(standing, legacy_until);
-        let plan =
-            resumed.as_ref().map(|_| ResumePlan::new(&index, has_other_caps)).unwrap_or_default();
+        let plan = resumed
+            .as_ref()
+            .map(|_| ResumePlan::new(&index, root.budget(), has_other_caps))
+            .unwrap_or_default();
         let withdrawn = plan.withdrawn.iter().map(|at| index.record(*at).seq).collect();
         if !plan.withdrawn.is_empty() {
             let entries = std::mem::take(&mut index).entries.into_iter().enumerate();

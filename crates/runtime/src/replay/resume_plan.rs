@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use folkmoot_core::clock::unix_ms;
 use folkmoot_core::event::{Cognition, Ending, RunFinished};
-use folkmoot_core::{Error, Event, Record, Status};
+use folkmoot_core::{Budget, Error, Event, Record, Status};
 
 use super::index::{Entry, Index};
 
@@ -19,7 +19,7 @@ pub(super) struct ResumePlan {
 impl ResumePlan {
     /// A refusal, a cancellation and a wait always stop a run. A failure or a dropped send does only
     /// if the run got no further after it: otherwise trying it again would change all that followed.
-    pub(super) fn new(index: &Index, has_other_caps: bool) -> Self {
+    pub(super) fn new(index: &Index, caps: Budget, has_other_caps: bool) -> Self {
         let endings =
             index.entries.iter().enumerate().filter_map(|(at, entry)| match &entry.record.event {
                 Event::RunFinished(finished) => Some((at, finished)),
@@ -31,7 +31,7 @@ impl ResumePlan {
         if end.is_some_and(|end| end.status == Status::Completed) {
             return plan;
         }
-        // Under the same caps a killed run could only get less than the cut answer that it has.
+        // Under the same cap a run could only get less than the cut answer that it has.
         let redoes_cuts =
             has_other_caps || end.is_some_and(|it| it.status == Status::BudgetExhausted);
         let failure = end.filter(|end| end.status == Status::Failed);
@@ -47,8 +47,9 @@ impl ResumePlan {
         for (number, operation) in index.operations.iter().enumerate() {
             let (ending, is_turn) = (index.ending(number), index.turn(number).is_some());
             let error = ending.as_ref().and_then(Ending::error);
+            let cut_by = index.last_reply(number).and_then(|it| it.cut_by);
             let is_cut =
-                redoes_cuts && index.last_reply(number).is_some_and(|it| it.cut_by.is_some());
+                cut_by.is_some_and(|it| redoes_cuts && caps.limit(it.cap) != Some(it.limit));
             let is_stop =
                 ending.is_none() || is_cut || error.is_some_and(|it| stops_run(it, is_turn));
             let is_dropped = ending == Some(Ending::Abandoned);

@@ -19,7 +19,9 @@ fn an_answer_that_the_cap_cut_exhausts_the_budget_and_is_whole_after_a_resume() 
     let sandbox = with_team(&server, &solo(""));
     let cut = sandbox.json(&[RUN, &["--max-tokens", "1000"]].concat(), 3);
     assert_eq!([&cut["status"], &cut["output"]], ["budget_exhausted", "The wh"]);
-    assert_eq!(sandbox.json(&["replay", "run.jsonl"], 3), cut);
+    for command in ["replay", "resume"] {
+        assert_eq!(sandbox.json(&[command, "run.jsonl"], 3), cut);
+    }
     let whole = sandbox.json(&["resume", "run.jsonl", "--max-tokens", "20000"], 0);
     assert_eq!(whole["output"], "The whole answer.");
     assert_eq!(whole["usage"]["total_tokens"], server.bill().total_tokens());
