@@ -15,7 +15,7 @@ from importlib.metadata import distribution, version
 from typing import Any
 
 from genai_prices.data import providers
-from genai_prices.types import TieredPrices
+from genai_prices.types import StartDateConstraint, TieredPrices
 
 PROVIDERS = [
     "openai",
@@ -107,6 +107,34 @@ def from_genai_prices(now: datetime) -> Iterator[tuple[str, Row]]:
             yield f"{name}/{model.id}", row
 
 
+def rises(name: str, row: Row, now: datetime) -> Iterator[tuple[str, Row]]:
+    """A row for each rise that is announced. No rate falls, so that a cap holds."""
+    vendor, _, model_name = name.partition("/")
+    for provider in providers:
+        if provider.id != vendor.replace("gemini", "google"):
+            continue
+        model = provider.find_model(model_name)
+        for step in model.prices if model and isinstance(model.prices, list) else []:
+            start, price = step.constraint, step.prices
+            if not isinstance(start, StartDateConstraint):
+                continue
+            rates = [
+                price.input_mtok,
+                price.cache_read_mtok,
+                price.cache_write_mtok,
+                price.output_mtok,
+            ]
+            base = [r.base if isinstance(r, TieredPrices) else r for r in rates]
+            announced = [None, None, *base, None, *base]
+            raised = [
+                max(old, new) if old and new else old
+                for old, new in zip(row, announced)
+            ]
+            if start.start_date > now.date() and raised != row:
+                row = raised
+                yield f"{name}@{start.start_date}", row
+
+
 def cell(value: Decimal | int | None) -> str:
     return "-" if value is None else f"{round(Decimal(value), 9).normalize():f}"
 
@@ -132,9 +160,11 @@ def main() -> None:
     print(
         "# is over `above` tokens. A cache rate of `-` is the input rate; a limit is unknown."
     )
+    print("# A row for `MODEL@DATE` has the model's rates from that day on.")
     print("# " + COLUMNS.replace(" ", "\t"))
     for name, row in sorted(table.items()):
-        print(name, *map(cell, row), sep="\t")
+        for dated_name, rates in [(name, row), *rises(name, row, now)]:
+            print(dated_name, *map(cell, rates), sep="\t")
 
 
 if __name__ == "__main__":

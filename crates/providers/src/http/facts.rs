@@ -2,9 +2,16 @@
 
 use folkmoot_core::model::ModelInfo;
 use folkmoot_core::{Money, Price};
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
 
 /// Its head gives the columns, the sources and the date.
 const TABLE: &str = include_str!("../../data/models.tsv");
+
+/// A rise applies so long before its day starts in UTC, for a vendor in any time zone and a run that
+/// goes past midnight.
+const EARLY: SignedDuration = SignedDuration::from_hours(24);
 
 /// What is known of a model. What is left unset comes from its provider's settings, or else from
 /// the built-in table.
@@ -36,8 +43,16 @@ impl ModelFacts {
 
     /// The table's row for exactly this name. Similar names often differ in price.
     pub(super) fn listed(provider: &str, model: &str) -> Self {
-        let row = TABLE.lines().find_map(|line| {
-            line.strip_prefix(provider)?.strip_prefix('/')?.strip_prefix(model)?.strip_prefix('\t')
+        Self::in_table(TABLE, provider, model, Timestamp::now())
+    }
+
+    fn in_table(table: &str, provider: &str, model: &str, now: Timestamp) -> Self {
+        let today = TimeZone::UTC.to_datetime(now.saturating_add(EARLY).unwrap_or(now)).date();
+        let has_begun = |date: &str| date.parse::<Date>().is_ok_and(|date| date <= today);
+        let row = table.lines().rev().find_map(|line| {
+            let rest = line.strip_prefix(provider)?.strip_prefix('/')?.strip_prefix(model)?;
+            let (date, row) = rest.split_once('\t')?;
+            (date.is_empty() || date.strip_prefix('@').is_some_and(has_begun)).then_some(row)
         });
         row.and_then(parse).unwrap_or_default()
     }
@@ -111,6 +126,18 @@ mod tests {
         assert_eq!(cost(Usage::new(1_000, 10).cached(500).cache_written(100)), 600_000);
         assert_eq!(cost(Usage::new(2_000, 10).cache_written(1_000)), 4_600_000);
         assert_eq!((facts.context_window, facts.max_output_tokens), (Some(2_000), None));
+    }
+
+    #[test]
+    fn a_rise_applies_from_the_day_before_its_date() {
+        let table = "p/m\t-\t-\t1\t-\t-\t1\np/m@2027-01-01\t-\t-\t2\t-\t-\t2\np/m@2027-06-01\t-\t-\t3\t-\t-\t3";
+        let nanos_per_token = |now: &str| {
+            let facts = ModelFacts::in_table(table, "p", "m", now.parse().unwrap());
+            facts.price.unwrap().cost(&Usage::new(1, 0)).nanos()
+        };
+        let times =
+            ["2026-12-30T23:59Z", "2026-12-31T00:00Z", "2027-05-30T12:00Z", "2030-01-01T00:00Z"];
+        assert_eq!(times.map(nanos_per_token), [1_000, 2_000, 2_000, 3_000]);
     }
 
     #[test]

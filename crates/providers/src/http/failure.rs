@@ -5,6 +5,7 @@ use std::error::Error;
 use std::time::{Duration, SystemTime};
 
 use folkmoot_core::{ModelError, ModelErrorKind as Kind};
+use jiff::SignedDuration;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
@@ -21,7 +22,8 @@ pub(super) fn from_status(status: u16, headers: &HeaderMap, body: &[u8]) -> Mode
     };
     let in_milliseconds = header("retry-after-ms").and_then(seconds).map(|wait| wait / 1_000);
     let wait = in_milliseconds.or_else(|| retry_after(header("retry-after")?));
-    let wait = wait.or(error.retry_after());
+    let is_rate_limit = error.kind() == Kind::RateLimited;
+    let wait = wait.or(error.retry_after()).or_else(|| reset(header).filter(|_| is_rate_limit));
     error.with_transient(transient).with_retry_after(wait)
 }
 
@@ -42,6 +44,33 @@ fn retry_after(text: &str) -> Option<Duration> {
     seconds(text).or_else(|| {
         let date = httpdate::parse_http_date(text).ok()?;
         Some(date.duration_since(SystemTime::now()).unwrap_or_default())
+    })
+}
+
+/// A time such as `6m0s`, `20ms` or `30 seconds`.
+fn duration(text: &str) -> Option<Duration> {
+    text.parse::<SignedDuration>().ok()?.try_into().ok()
+}
+
+/// When the allowance that ran out is whole again. A later time is that of a daily allowance, which
+/// need not be the one at fault.
+fn reset<'a>(header: impl Fn(&str) -> Option<&'a str>) -> Option<Duration> {
+    let mut names = ["x-ratelimit-reset-tokens", "x-ratelimit-reset-requests"];
+    if header("x-ratelimit-remaining-requests") == Some("0") {
+        names.reverse();
+    }
+    let text = names.into_iter().find_map(header)?;
+    seconds(text).or_else(|| duration(text)).filter(|wait| wait.as_secs() <= 60)
+}
+
+/// The wait that a message such as "Please try again in 1.5s." asks for.
+fn wait_in(message: &str) -> Option<Duration> {
+    let message = message.to_ascii_lowercase();
+    let phrases = ["try again in ", "retry in ", "retry after "];
+    let (_, rest) = phrases.into_iter().find_map(|phrase| message.split_once(phrase))?;
+    let words: Vec<&str> = rest.split_whitespace().take(4).collect();
+    (1..=words.len()).rev().find_map(|count| {
+        duration(words[..count].join(" ").trim_end_matches(|it: char| it.is_ascii_punctuation()))
     })
 }
 
@@ -68,21 +97,23 @@ impl ErrorBody {
         }
         let details = items(&error["details"]);
         let quotas = details.iter().flat_map(|detail| items(&detail["violations"]));
-        let labels = [&error["code"], &error["type"], &error["status"]]
-            .into_iter()
-            .chain(details.iter().map(|detail| &detail["reason"]))
-            .chain(quotas.map(|quota| &quota["quotaId"]));
+        let labels =
+            [&error["code"], &error["type"], &error["status"], &error["details"]["error_code"]]
+                .into_iter()
+                .chain(details.iter().map(|detail| &detail["reason"]))
+                .chain(quotas.map(|quota| &quota["quotaId"]));
         let status = |field: &str| match &error[field] {
             Value::String(code) => code.parse().ok(),
             code => u16::try_from(code.as_u64()?).ok(),
         };
         let delay = details.iter().find_map(|detail| detail["retryDelay"].as_str());
+        let delay = delay.and_then(duration).or_else(|| wait_in(&message));
         Self {
             message,
             labels: labels.filter_map(Value::as_str).map(str::to_ascii_lowercase).collect(),
             status: (["status_code", "code"].into_iter().filter_map(status))
                 .find(|status| (400..600).contains(status)),
-            retry_after: delay.and_then(|delay| seconds(delay.trim_end_matches('s'))),
+            retry_after: delay,
         }
     }
 
@@ -112,8 +143,13 @@ impl ErrorBody {
             self.labels.iter().any(|label| words.iter().any(|word| label.contains(word)))
         };
         // Not the word "quota" alone: Gemini uses it for a limit per minute.
-        let is_exhausted = is(&["insufficient_quota", "billing", "perday", "daily"])
-            || says(&["credit balance is too low", "insufficient balance", "insufficient credits"]);
+        let is_exhausted = is(&["insufficient_quota", "billing", "perday", "daily", "spend_limit"])
+            || says(&[
+                "credit balance is too low",
+                "insufficient balance",
+                "insufficient credits",
+                "api usage limits",
+            ]);
         let overflows = is(&["context_length", "context_size", "context_window"])
             || says(&[
                 "context length",
@@ -121,8 +157,18 @@ impl ErrorBody {
                 "context window",
                 "context limit",
                 "prompt is too long",
+                "input is too long",
                 "exceeds the maximum number of tokens",
-            ]);
+                "maximum prompt length",
+                "maximum input length",
+                "too many input tokens",
+                "prompt has too many tokens",
+                "input tokens exceed",
+                "`inputs` tokens + `max_new_tokens`",
+                "reduce the length of the messages",
+            ])
+            // With this status Groq also refuses an output limit that is above a rate limit.
+            || (status == Some(413) && !is(&["rate_limit"]));
         match status {
             _ if is_exhausted => Kind::QuotaExhausted,
             Some(402) => Kind::QuotaExhausted,

@@ -75,7 +75,16 @@ impl HttpModel {
         let decoder = dialect::of(provider.api).decoder(&quirks);
         let mut draft = Draft::new(sink);
         let limits = reader::Limits::new(request.max_output_tokens);
-        reader::read(response, decoder, &mut draft, limits, idle_timeout).await?;
+        let read = reader::read(response, decoder, &mut draft, limits, idle_timeout).await;
+        read.map_err(|error| match error.kind() {
+            // Some servers send status 200 before they look at the account's limits.
+            ModelErrorKind::RateLimited | ModelErrorKind::QuotaExhausted
+                if draft.bytes() == 0 && error.bill().is_none() =>
+            {
+                error.unbilled()
+            }
+            _ => error,
+        })?;
         let is_at_limit = |usage: Usage| usage.output_tokens >= request.max_output_tokens;
         if quirks.hides_truncation && draft.usage.is_some_and(is_at_limit) {
             draft.finish = Some(Finish::Truncated);

@@ -13,6 +13,8 @@ pub(super) struct Quirks {
     pub limits_completion_tokens: bool,
     /// Requests may be grouped for the cache with `prompt_cache_key`.
     pub takes_cache_key: bool,
+    /// A request that names no `service_tier` gets the account's, which may cost double.
+    pub has_service_tiers: bool,
     pub answer_format: AnswerFormat,
     /// It reports a stream's usage unasked, and refuses to be asked.
     pub refuses_stream_options: bool,
@@ -46,6 +48,7 @@ impl Quirks {
     pub(super) const NONE: Self = Self {
         limits_completion_tokens: false,
         takes_cache_key: false,
+        has_service_tiers: false,
         answer_format: AnswerFormat::Schema,
         refuses_stream_options: false,
         nine_character_ids: false,
@@ -68,6 +71,7 @@ impl Quirks {
     /// Adds OpenAI's own ways, which its models keep behind any gateway.
     pub(super) fn for_model(mut self, host: &str, model: &str) -> Self {
         self.takes_cache_key = host == "api.openai.com";
+        self.has_service_tiers = self.takes_cache_key;
         let is_openai = self.takes_cache_key
             || host.ends_with(".openai.azure.com")
             || matches!(

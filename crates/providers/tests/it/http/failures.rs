@@ -41,6 +41,7 @@ async fn an_error_status_costs_nothing_and_says_whether_to_retry() {
 
 #[tokio::test]
 async fn the_body_can_overrule_the_status() {
+    let said = |message| json!({"error": {"message": message}});
     let quota = |id| json!({"error": {"message": "You exceeded your current quota", "details": [{"violations": [{"quotaId": id}]}]}});
     for (status, body, kind) in [
         (429, json!({"error": {"code": "insufficient_quota"}}), Kind::QuotaExhausted),
@@ -52,6 +53,20 @@ async fn the_body_can_overrule_the_status() {
             Kind::QuotaExhausted,
         ),
         (400, json!({"error": {"message": "prompt is too long: 9 > 8"}}), Kind::ContextOverflow),
+        (400, said("Input is too long for requested model."), Kind::ContextOverflow),
+        (
+            400,
+            said("This model's maximum prompt length is 8 but the request contains 9 tokens."),
+            Kind::ContextOverflow,
+        ),
+        (413, json!("Request Entity Too Large"), Kind::ContextOverflow),
+        (413, json!({"error": {"code": "rate_limit_exceeded"}}), Kind::InvalidRequest),
+        (
+            429,
+            json!({"error": {"details": {"error_code": "enforced_spend_limit_reached"}}}),
+            Kind::QuotaExhausted,
+        ),
+        (400, said("You have reached your specified API usage limits."), Kind::QuotaExhausted),
         (400, json!({"object": "error", "type": "invalid_model"}), Kind::NotFound),
         (422, json!({"detail": [{"msg": "extra field"}]}), Kind::InvalidRequest),
         (
@@ -90,6 +105,39 @@ async fn a_wait_is_read_in_every_form() {
     let body = r#"{"error":{"details":[{"retryDelay":"7s"}]}}"#;
     let error = refused(move || Answer::status(429).body(body)).await;
     assert_eq!(error.retry_after(), Some(Duration::from_secs(7)));
+
+    assert_eq!(wait("x-ratelimit-reset-tokens", "7.66s").await, Some(Duration::from_millis(7_660)));
+    assert_eq!(wait("x-ratelimit-reset-requests", "30").await, Some(Duration::from_secs(30)));
+    assert_eq!(wait("x-ratelimit-reset-requests", "2h59m").await, None);
+    for (message, millis) in [
+        ("Limit 9, Used 8. Please try again in 1.5s. Visit the limits page.", Some(1_500)),
+        ("Please try again in 1m20s", Some(80_000)),
+        ("Try again in 20ms.", Some(20)),
+        ("Please retry after 30 seconds. To raise your limit, ask.", Some(30_000)),
+        ("Try again in a while.", None),
+    ] {
+        let error = refused(move || Answer::status(429).body(message)).await;
+        assert_eq!(error.retry_after(), millis.map(Duration::from_millis), "{message}");
+    }
+}
+
+#[tokio::test]
+async fn a_rate_limit_in_a_stream_is_free_only_before_any_output() {
+    let limit = r#"{"type":"error","code":"rate_limit_exceeded","message":"Try again in 2s."}"#;
+    let error = decode(Api::OpenAiResponses, events(limit)).await.unwrap_err();
+    assert!(error.kind() == Kind::RateLimited && error.is_unbilled(), "{error}");
+    assert_eq!(error.retry_after(), Some(Duration::from_secs(2)));
+
+    let late = format!("{}\n{limit}", r#"{"type":"response.output_text.delta","delta":"Hi"}"#);
+    assert!(!decode(Api::OpenAiResponses, events(&late)).await.unwrap_err().is_unbilled());
+}
+
+#[tokio::test]
+async fn each_of_googles_filters_is_a_refusal() {
+    for reason in ["SAFETY", "ESCALATION", "MODEL_ARMOR", "PUP_LIMITED_DISABLED"] {
+        let body = json!({"candidates": [{"finishReason": reason}]}).to_string();
+        assert_eq!(decode(Api::Gemini, body).await.unwrap().finish, folkmoot_core::Finish::Refused);
+    }
 }
 
 #[tokio::test]

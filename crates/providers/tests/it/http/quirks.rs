@@ -114,3 +114,16 @@ async fn llama_cpp_gets_fresh_connections_and_its_hidden_truncation_is_seen() {
     }
     assert_eq!(server.connections(), 3);
 }
+
+#[tokio::test]
+async fn openai_alone_is_asked_for_the_tier_that_the_table_prices() {
+    let proxy = FakeServer::start(|_| Answer::text("ok"));
+    for api in [Api::OpenAiChat, Api::OpenAiResponses] {
+        for (host, tier) in [("api.openai.com", json!("default")), ("models.invalid", Value::Null)]
+        {
+            let builder = HttpProvider::builder("lab", api, format!("http://{host}/v1"));
+            greet(&*model(builder.proxy(proxy.url()))).await.unwrap();
+            assert_eq!(proxy.requests().pop().unwrap().json["service_tier"], tier, "{api} {host}");
+        }
+    }
+}

@@ -25,6 +25,8 @@ pub(super) struct Body<'a> {
     temperature: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     prompt_cache_key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    service_tier: Option<&'static str>,
     stream: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     stream_options: Option<StreamOptions>,
@@ -115,6 +117,7 @@ impl<'a> Body<'a> {
             },
             temperature: request.temperature,
             prompt_cache_key: call.cache_key(),
+            service_tier: call.quirks.has_service_tiers.then_some("default"),
             stream: call.stream,
             stream_options: asks_for_usage.then_some(StreamOptions { include_usage: true }),
         }

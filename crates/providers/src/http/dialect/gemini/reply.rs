@@ -95,7 +95,17 @@ impl Decoder for Reader {
 }
 
 fn is_filter(reason: &str) -> bool {
-    let filters = ["SAFETY", "RECITATION", "PROHIBITED", "BLOCKLIST", "SPII", "LANGUAGE"];
+    let filters = [
+        "SAFETY",
+        "RECITATION",
+        "PROHIBITED",
+        "BLOCKLIST",
+        "SPII",
+        "LANGUAGE",
+        "ESCALATION",
+        "MODEL_ARMOR",
+        "PUP_LIMITED",
+    ];
     filters.iter().any(|filter| reason.contains(filter))
 }
 

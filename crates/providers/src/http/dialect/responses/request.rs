@@ -25,6 +25,8 @@ pub(super) struct Body<'a> {
     temperature: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     prompt_cache_key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    service_tier: Option<&'static str>,
     store: bool,
     stream: bool,
 }
@@ -105,6 +107,7 @@ impl<'a> Body<'a> {
             max_output_tokens: request.max_output_tokens,
             temperature: request.temperature,
             prompt_cache_key: call.cache_key(),
+            service_tier: call.quirks.has_service_tiers.then_some("default"),
             store: false,
             stream: call.stream,
         }
