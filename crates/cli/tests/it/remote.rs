@@ -199,3 +199,19 @@ fn a_remote_member_that_cannot_work_is_refused_before_any_spend() {
         .exits(2)
         .says("team.toml:5:");
 }
+
+#[test]
+fn a_remote_answer_that_the_cap_cut_names_that_cap_and_is_whole_after_a_resume() {
+    let server = FakeServer::start(|request| match (&*request.model, request.max_output_tokens) {
+        ("b", Some(..3_000)) => Answer::text("The wh").truncated(),
+        _ => Answer::text("The whole answer."),
+    });
+    let sandbox = Sandbox::on(&server);
+    let _worker = worker(&sandbox, "b", &[]);
+    let near = "[[agents]]\nname = 'near'\nmax_output_tokens = 100\n[[agents]]";
+    sandbox.write("team.toml", SOLO.replace("[[agents]]", near));
+    let run = ["run", "team.toml", "Go", "--trace", "run.jsonl", "--max-tokens", "1500"];
+    sandbox.run(&run).exits(3).says("the budget of 1,500 tokens");
+    let resumed = sandbox.json(&["resume", "run.jsonl", "--max-tokens", "20000"], 0);
+    assert_eq!((&resumed["output"], server.bill().calls), (&json!("The whole answer."), 3));
+}

@@ -201,6 +201,18 @@ pub struct BudgetExhausted {
 }
 
 impl BudgetExhausted {
+    /// If this is a refusal by `part`, the same as one by `whole`, of which only that part was left.
+    /// The user set the whole, and would not know the part's figure.
+    #[doc(hidden)]
+    pub fn in_whole(&self, part: Budget, whole: Budget) -> Option<Self> {
+        let limit = whole.limit(self.cap).filter(|_| part.limit(self.cap) == Some(self.limit))?;
+        Some(Self {
+            limit,
+            spent: self.spent.saturating_add(limit.saturating_sub(self.limit)),
+            ..*self
+        })
+    }
+
     /// The cap and the next step, for a sentence about something that the cap did.
     #[doc(hidden)]
     pub fn limit_and_advice(&self) -> String {

@@ -1,6 +1,6 @@
 //! Setting part of the budget aside, so that a synthesizer still gets to speak.
 
-use folkmoot_core::{Budget, BudgetExhausted, Money};
+use folkmoot_core::{Budget, Money};
 use folkmoot_runtime::Account;
 
 /// Room for the synthesizer's instructions, some of the transcript and a short verdict.
@@ -12,20 +12,6 @@ pub(super) struct Reserve<'a> {
     pub(super) whole: Budget,
     /// What the other members may use.
     pub(super) share: Budget,
-}
-
-impl Reserve<'_> {
-    /// A refusal by the members' share as one by the whole cap, of which the reserve is not left.
-    pub(super) fn in_whole(&self, refusal: &BudgetExhausted) -> Option<BudgetExhausted> {
-        let share = self.share.limit(refusal.cap).filter(|share| *share == refusal.limit)?;
-        let whole = self.whole.limit(refusal.cap)?;
-        Some(BudgetExhausted::new(
-            refusal.cap,
-            whole,
-            refusal.spent + whole.saturating_sub(share),
-            refusal.needed,
-        ))
-    }
 }
 
 /// What the other members may use of what `pool` has left within the team's `own` caps: all but a

@@ -180,7 +180,7 @@ impl<'a> TeamRun<'a> {
         let reserve = self.reserve.as_ref().filter(|it| it.synthesizer != member.name());
         match (error, reserve) {
             (Error::Budget(refusal), Some(reserve))
-                if let Some(whole) = reserve.in_whole(refusal) =>
+                if let Some(whole) = refusal.in_whole(reserve.share, reserve.whole) =>
             {
                 let synthesizer = reserve.synthesizer;
                 (

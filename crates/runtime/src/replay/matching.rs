@@ -91,7 +91,7 @@ fn is_same_send(recorded: &TurnStarted, now: &TurnStarted, is_legacy: bool) -> b
         false => recorded.arguments.clone(),
     };
     (arguments.is_some() && (&recorded.key, &arguments) == (&now.key, &now.arguments))
-        || (recorded.key.is_none() && recorded.input == now.input)
+        || recorded.input == now.input
 }
 
 /// Whether `now` is the factory's effect `recorded`, whose input has gained fields since 0.1.0.

@@ -43,7 +43,10 @@ impl TurnContext<'_> {
         let joiner = Joiner { context: self, worker_path, call_id, state: Mutex::new(state) };
 
         self.run.journal.flush().await?;
-        let reply = remote.run(&errand, &joiner).await?;
+        let reply = remote.run(&errand, &joiner).await.map_err(|error| match error {
+            Error::Budget(it) => Error::Budget(it.in_whole(caps, ledger.budget()).unwrap_or(it)),
+            other => other,
+        })?;
         drop(joiner);
         if !call.is_quiet {
             self.show(&reply.message.text());
