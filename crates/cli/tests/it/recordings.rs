@@ -161,9 +161,9 @@ fn a_run_is_inspected_by_agent_and_turn() {
     sandbox.run(&["resume", "last"]).exits(2).says("line 5 is damaged");
 }
 
-/// These files are what users have on their disks. Never record them again: add one.
+/// These files are what users have on their disks. Never record them again.
 #[test]
-fn a_trace_of_each_format_version_opens_replays_and_resumes() {
+fn a_trace_of_the_first_format_is_shown_replayed_and_resumed() {
     let folder = format!("{}/tests/traces", env!("CARGO_MANIFEST_DIR"));
     for file in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
         let (sandbox, text) = (Sandbox::new(), fs::read_to_string(&file).unwrap());
