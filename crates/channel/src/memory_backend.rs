@@ -16,6 +16,10 @@ use crate::MemoryChannel;
 #[derive(Debug, Clone, Default)]
 pub struct MemoryBackend(Arc<Mutex<State>>);
 
+// The public API promises this, and parking_lot's locks do not imply it.
+impl std::panic::UnwindSafe for MemoryBackend {}
+impl std::panic::RefUnwindSafe for MemoryBackend {}
+
 #[derive(Debug, Default)]
 struct State {
     folders: HashMap<String, Folder>,

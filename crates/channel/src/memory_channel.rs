@@ -14,6 +14,9 @@ pub struct MemoryChannel {
     history_limit: Option<usize>,
 }
 
+// The public API promises this, and parking_lot's locks do not imply it.
+impl std::panic::RefUnwindSafe for MemoryChannel {}
+
 #[derive(Debug, Default)]
 struct State {
     inboxes: BTreeMap<String, Inbox>,

@@ -12,6 +12,9 @@ pub struct MemoryStore {
     values: Mutex<BTreeMap<String, Value>>,
 }
 
+// The public API promises this, and parking_lot's locks do not imply it.
+impl std::panic::RefUnwindSafe for MemoryStore {}
+
 impl MemoryStore {
     /// An empty store.
     pub fn new() -> Self {

@@ -12,6 +12,10 @@ const KEPT_BYTES: usize = 16 << 10;
 #[derive(Clone)]
 pub struct StderrTail(Arc<Mutex<Tail>>);
 
+// The public API promises this, and parking_lot's locks do not imply it.
+impl std::panic::UnwindSafe for StderrTail {}
+impl std::panic::RefUnwindSafe for StderrTail {}
+
 #[derive(Default)]
 struct Tail {
     bytes: Vec<u8>,

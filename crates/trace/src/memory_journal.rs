@@ -12,6 +12,10 @@ use crate::view::Snapshot;
 #[derive(Debug, Clone, Default)]
 pub struct MemoryJournal(Arc<Mutex<Vec<Record>>>);
 
+// The public API promises this, and parking_lot's locks do not imply it.
+impl std::panic::UnwindSafe for MemoryJournal {}
+impl std::panic::RefUnwindSafe for MemoryJournal {}
+
 impl MemoryJournal {
     /// An empty journal.
     pub fn new() -> Self {

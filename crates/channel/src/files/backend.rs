@@ -27,6 +27,10 @@ const MAX_DEPTH: usize = 120;
 #[derive(Debug, Clone)]
 pub struct FileBackend(Arc<Disk>);
 
+// The public API promises this, and parking_lot's locks do not imply it.
+impl std::panic::UnwindSafe for FileBackend {}
+impl std::panic::RefUnwindSafe for FileBackend {}
+
 impl FileBackend {
     /// The back end in `folder`, which is made if it is missing. This blocks for a few file
     /// operations.

@@ -60,6 +60,10 @@ pub struct FileChannel {
     unacknowledged: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Unacknowledged>>>>,
 }
 
+// The public API promises this, and parking_lot's locks do not imply it.
+impl std::panic::UnwindSafe for FileChannel {}
+impl std::panic::RefUnwindSafe for FileChannel {}
+
 impl FileChannel {
     /// The channel in `folder`, which is made if it is missing. This blocks for a few file
     /// operations.

@@ -21,6 +21,10 @@ pub struct MemoryLedger {
     deadline: Option<(Instant, BudgetExhausted)>,
 }
 
+// The public API promises this, and parking_lot's locks do not imply it.
+impl std::panic::UnwindSafe for MemoryLedger {}
+impl std::panic::RefUnwindSafe for MemoryLedger {}
+
 #[derive(Debug, Default)]
 struct State {
     book: Book,

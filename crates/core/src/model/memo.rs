@@ -10,6 +10,9 @@ use parking_lot::Mutex;
 #[derive(Default)]
 pub struct Memo(Mutex<Option<Box<dyn Any + Send>>>);
 
+// The public API promises this, and parking_lot's locks do not imply it.
+impl std::panic::RefUnwindSafe for Memo {}
+
 impl Memo {
     /// Lends the `T` that is kept here, or else a new one, which takes the place of anything else.
     pub fn with<T: Any + Default + Send, R>(&self, work: impl FnOnce(&mut T) -> R) -> R {

@@ -19,6 +19,10 @@ use tokio::time::Instant;
 #[derive(Debug, Clone, Default)]
 pub struct SharedLimits(Arc<parking_lot::Mutex<HashMap<LimitsKey, Arc<Limits>>>>);
 
+// The public API promises this, and parking_lot's locks do not imply it.
+impl std::panic::UnwindSafe for SharedLimits {}
+impl std::panic::RefUnwindSafe for SharedLimits {}
+
 /// A provider's name and address, and its three limits.
 pub(super) type LimitsKey = (String, String, [Option<NonZeroU32>; 3]);
 

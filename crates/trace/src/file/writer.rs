@@ -32,6 +32,10 @@ const KEPT_BYTES: usize = 64 << 10;
 #[derive(Debug)]
 pub struct FileJournal(Arc<Shared>);
 
+// The public API promises this, and parking_lot's locks do not imply it.
+impl std::panic::UnwindSafe for FileJournal {}
+impl std::panic::RefUnwindSafe for FileJournal {}
+
 #[derive(Debug)]
 struct Shared {
     path: PathBuf,
