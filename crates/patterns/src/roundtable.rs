@@ -11,6 +11,7 @@ use std::ops::RangeInclusive;
 
 use folkmoot_core::{Error, Result};
 use folkmoot_runtime::{Pool, Session};
+use serde_json::Value;
 
 pub use self::meeting::Meeting;
 pub(crate) use self::meeting::SUM_UP;
@@ -24,7 +25,6 @@ pub use self::trigger::Trigger;
 /// use folkmoot_patterns::Roundtable;
 /// use folkmoot_providers::mock::Mock;
 /// use folkmoot_runtime::{Agent, Runtime};
-use serde_json::Value;
 ///
 /// # #[tokio::main] async fn main() -> folkmoot_core::Result<()> {
 /// let mock = Mock::new().script("bo", ["Builds get slow.", "One repository.\nConsensus: 80%"]);
