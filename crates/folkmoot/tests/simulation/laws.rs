@@ -1,6 +1,6 @@
 //! What must hold, whatever was drawn.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use folkmoot::event::{SharedOp, SharedOutcome};
 use folkmoot::journal::{Mode, Tally};
@@ -95,6 +95,7 @@ pub(super) async fn after_each_attempt(
         spent.calls <= attempt.budget.max_calls().unwrap_or(u64::MAX),
         "the cap on calls is passed"
     );
+    assert_inputs_were_held(&records, journal);
     let Some(end) = &attempt.end else { return };
     assert_eq!(end.spend, spent, "{}", show(journal));
     if let Some(Stop::Drained { .. }) = attempt.stop {
@@ -117,6 +118,23 @@ pub(super) async fn after_each_attempt(
     let replayed = summary.map(|summary| End { spend: summary.spend(), ..replayed });
     assert_eq!(replayed.as_ref(), Ok(end), "the replay differs\n{attempt:#?}\n{}", show(journal));
     assert_eq!(*world.state(), billed, "the replay did something");
+}
+
+/// A hold that is too small passes a cap only when little is left, so it is looked for directly.
+fn assert_inputs_were_held(records: &[Record], journal: &Journal) {
+    let mut held = HashMap::new();
+    for record in records {
+        match &record.event {
+            Event::AttemptStarted(it) => _ = held.insert(record.effect_id(), it.hold.input_tokens),
+            Event::ModelReplied(it) => assert!(
+                it.charge.usage.input_tokens <= held.remove(&record.effect_id()).unwrap_or(0),
+                "the input of record {} is more than was held\n{}",
+                record.seq,
+                show(journal)
+            ),
+            _ => {}
+        }
+    }
 }
 
 /// Nothing is done more often than in `expected`, or than once if a stop brought it about.
