@@ -175,15 +175,7 @@ fn ctrl_c_gives_the_partial_result_ends_the_tools_and_can_be_resumed() {
         [&report["status"], &report["output"], &report["steps"][1]["status"]],
         ["cancelled", "first done []", "cancelled"]
     );
-    let state = || {
-        sandbox
-            .program("ps")
-            .args(["-o", "stat=", "-p", sandbox.read("pid").trim()])
-            .output()
-            .unwrap()
-            .stdout
-    };
-    wait_until(|| matches!(state().trim_ascii(), [] | [b'Z', ..]));
+    wait_until(|| sandbox.has_ended(&sandbox.read("pid")));
     assert_eq!(sandbox.json(&["replay", "last"], 130), report);
     sandbox.run(&["resume", "last"]).exits(0).prints("outcome is unknown");
     assert_eq!(server.requests().len(), 3);

@@ -96,6 +96,12 @@ impl Sandbox {
         Running { child: child.unwrap(), log }
     }
 
+    /// Whether the process `pid` is gone, or is a zombie.
+    pub(crate) fn has_ended(&self, pid: &str) -> bool {
+        let state = self.program("ps").args(["-o", "stat=", "-p", pid.trim()]).output().unwrap();
+        matches!(state.stdout.trim_ascii(), [] | [b'Z', ..])
+    }
+
     /// Checks that the parser takes `arguments`, which are written as for a shell.
     #[track_caller]
     pub(crate) fn assert_parses(&self, arguments: &str) {

@@ -11,7 +11,7 @@ fn with_profile(server: &FakeServer, flags: &[&str]) -> Sandbox {
     sandbox
 }
 
-fn delegate(sandbox: &Sandbox, description: &str, flags: &[&str]) -> String {
+pub(crate) fn delegate(sandbox: &Sandbox, description: &str, flags: &[&str]) -> String {
     let ran = sandbox
         .run(&[&["task", "delegate", "--from", "a", "--to", "b", description], flags].concat());
     ran.exits(0).stdout.trim().to_owned()

@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 
 use super::{RUN, solo, with_team};
 use crate::runs::{PIPELINE, echo};
-use crate::support::{Ran, Sandbox, obedient, wait_until};
+use crate::support::{Ran, obedient, wait_until};
 
 #[test]
 fn an_answer_that_the_cap_cut_exhausts_the_budget_and_is_whole_after_a_resume() {
@@ -166,11 +166,6 @@ fn a_run_that_waits_can_be_cancelled() {
     assert_eq!(sandbox.json(&["trace", "list"], 0)[0]["status"], "cancelled");
 }
 
-fn has_ended(sandbox: &Sandbox, pid: &str) -> bool {
-    let state = sandbox.program("ps").args(["-o", "stat=", "-p", pid.trim()]).output().unwrap();
-    matches!(state.stdout.trim_ascii(), [] | [b'Z', ..])
-}
-
 #[test]
 fn every_signal_that_asks_for_an_end_also_ends_the_tools() {
     let server = FakeServer::start(obedient);
@@ -192,6 +187,6 @@ fn every_signal_that_asks_for_an_end_also_ends_the_tools() {
             .status()
             .unwrap();
         Ran::from(run.wait_with_output().unwrap()).exits(130);
-        wait_until(|| has_ended(&sandbox, &sandbox.read("pid")));
+        wait_until(|| sandbox.has_ended(&sandbox.read("pid")));
     }
 }

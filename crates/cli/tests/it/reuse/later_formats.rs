@@ -46,8 +46,8 @@ fn unknown_parts_errors_and_operations_are_no_damage() {
 
 #[test]
 fn a_trace_names_its_release_and_leaves_out_the_keys_that_a_team_did_not_set() {
-    let sandbox = with_team(&echo(), "");
-    sandbox.write("team.toml", PIPELINE).run(&[RUN, &["--mock"]].concat()).exits(0);
+    let sandbox = with_team(&echo(), PIPELINE);
+    sandbox.run(&[RUN, &["--mock"]].concat()).exits(0);
     let started: Value =
         serde_json::from_str(sandbox.read("run.jsonl").lines().nth(1).unwrap()).unwrap();
     assert_eq!(started["release"], env!("CARGO_PKG_VERSION"));

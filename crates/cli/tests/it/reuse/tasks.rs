@@ -4,6 +4,7 @@ use folkmoot_testkit::{Answer, FakeServer};
 use serde_json::json;
 
 use crate::support::{Sandbox, obedient, wait_until};
+use crate::tasks::delegate;
 
 const PROFILE: &str = "home/profiles/b/profile.toml";
 
@@ -11,11 +12,6 @@ fn office(server: &FakeServer, profile: &str) -> Sandbox {
     let sandbox = Sandbox::on(server).var("FOLKMOOT_LEASE_SECONDS", "1");
     sandbox.write(PROFILE, format!("model = 'lab/m'\n{profile}\n"));
     sandbox
-}
-
-fn delegate(sandbox: &Sandbox, description: &str, flags: &[&str]) -> String {
-    let args = ["task", "delegate", "--from", "a", "--to", "b", description];
-    sandbox.json(&[&args, flags].concat(), 0)["id"].as_str().unwrap().to_owned()
 }
 
 fn edit_system(sandbox: &Sandbox) {
