@@ -7,6 +7,9 @@ use std::process::Command;
 /// `tls`. One that is not listed may name nothing more.
 const LAYERS: &[(&str, &[&str])] = &[
     ("runtime", &["channel", "cognition"]),
+    ("cognition", &["media"]),
+    ("mcp", &["media"]),
+    ("tools", &["media"]),
     ("tasks", &["channel"]),
     ("patterns", &["runtime"]),
     ("factory", &["channel", "patterns", "runtime", "tasks"]),

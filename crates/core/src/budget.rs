@@ -35,6 +35,12 @@ pub trait Ledger: Send + Sync + 'static {
     /// Safe to cancel: a hold that was not handed over costs nothing.
     async fn hold(&self, ask: Ask, on_wait: &(dyn Fn() + Sync)) -> Result<Hold, Error>;
 
+    /// Whether `ask` would be granted now, and in full. It is only a hint, since others hold too.
+    fn has_room_for(&self, ask: &Ask) -> bool {
+        let admitted = self.budget().admit(self.spent(), self.held(), ask);
+        matches!(admitted, Ok(Some(grant)) if grant.lowered_by.is_none())
+    }
+
     /// An account with caps of its own, whose holds and spend also count here.
     fn carve(&self, budget: Budget) -> Arc<dyn Ledger>;
 

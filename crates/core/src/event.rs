@@ -5,6 +5,7 @@
 
 mod cognition;
 mod effect;
+mod media;
 mod oversight;
 mod prompt;
 mod run;
@@ -17,6 +18,7 @@ pub use self::cognition::{Cognition, Compression, Pin, Summarised};
 pub use self::effect::{
     AttemptFailed, AttemptStarted, BudgetWaited, ModelFailed, ModelReplied, ModelRequested,
     SharedFinished, SharedOp, SharedOutcome, SharedRequested, ToolFinished, ToolStarted,
+    ToolsChanged,
 };
 pub use self::oversight::{Asked, Consequence, HookDecided, Responded};
 pub use self::prompt::Prompt;
@@ -143,6 +145,8 @@ pub enum Event {
     Note(Note),
     /// The pool was closed.
     RunFinished(RunFinished),
+    /// A toolset gave an agent other tools.
+    ToolsChanged(ToolsChanged),
     /// An event from a later version. Readers skip it.
     #[serde(other)]
     Unknown,

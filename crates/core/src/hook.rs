@@ -209,6 +209,9 @@ pub struct ToolUse<'a> {
     pub safe_to_repeat: bool,
     /// The result, in the phase after.
     pub result: Option<&'a ToolResult>,
+    /// Whether the tool is declared to change nothing outside its run.
+    #[new(default)]
+    pub read_only: bool,
 }
 
 /// What a hook says.

@@ -5,7 +5,7 @@
 //!
 //! | module | what it fixes |
 //! |---|---|
-//! | [`message`] | what a conversation is made of |
+//! | [`message`], [`media`] | what a conversation is made of |
 //! | [`model`] | one attempt at one model call |
 //! | [`tool`] | what an agent can do |
 //! | [`hook`], [`approval`] | checks around what an agent does |
@@ -26,6 +26,7 @@ mod error;
 pub mod event;
 pub mod hook;
 pub mod journal;
+pub mod media;
 pub mod message;
 pub mod model;
 mod money;
@@ -45,8 +46,9 @@ pub use error::{BackendError, Blocked, Divergence, Error, Malformed, Result, Ste
 pub use event::{Event, Record, Status};
 pub use hook::{Enforcement, Hook};
 pub use journal::{Journal, Observer, Tape};
+pub use media::Media;
 pub use message::{Message, Part, Role, ToolCall, ToolResult};
-pub use model::{Finish, Model, ModelError, ModelErrorKind, Provider, Reply, Request};
+pub use model::{Finish, Model, ModelError, ModelErrorKind, Provider, Reasoning, Reply, Request};
 pub use money::{InvalidMoney, Money, Price};
 pub use shared::{Channel, ChannelMessage, Draft, Store};
 pub use tool::{Tool, ToolContext, ToolError, ToolSpec};

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::Media;
+
 /// Who a [`Message`] is from. The system prompt is not a message: it belongs to the request.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -62,6 +64,56 @@ impl Message {
     pub fn with_parts(mut self, parts: impl IntoIterator<Item = Part>) -> Self {
         self.parts = parts.into_iter().collect();
         self
+    }
+
+    /// The same message with these images or PDFs after its other parts.
+    #[must_use]
+    pub fn with_media(self, media: impl IntoIterator<Item = Media>) -> Self {
+        let parts = Arc::clone(&self.parts);
+        self.with_parts(parts.iter().cloned().chain(media.into_iter().map(Part::Media)))
+    }
+
+    /// Its images and PDFs, those of its tool results too.
+    pub fn media(&self) -> impl Iterator<Item = &Media> {
+        self.parts.iter().flat_map(|part| match part {
+            Part::Media(media) => std::slice::from_ref(media),
+            Part::ToolResult(result) => &result.media,
+            _ => &[],
+        })
+    }
+
+    /// The same message, in which `replace` gives another file or some words for each of its
+    /// [`media`](Self::media).
+    #[doc(hidden)]
+    #[must_use]
+    pub fn replacing_media(
+        &self,
+        mut replace: impl FnMut(&Media) -> Result<Media, String>,
+    ) -> Self {
+        if self.media().next().is_none() {
+            return self.clone();
+        }
+        self.clone().with_parts(self.parts.iter().cloned().map(|part| match part {
+            Part::Media(media) => {
+                replace(&media).map_or_else(|words| Part::Text(format!("\n{words}")), Part::Media)
+            }
+            Part::ToolResult(mut result) => {
+                for media in std::mem::take(&mut result.media) {
+                    match replace(&media) {
+                        Ok(media) => result.media.push(media),
+                        Err(words) => result.content.extend(["\n", &words]),
+                    }
+                }
+                Part::ToolResult(result)
+            }
+            other => other,
+        }))
+    }
+
+    /// Its text, and after that a line for each of its images and PDFs.
+    #[doc(hidden)]
+    pub fn described(&self) -> String {
+        described(&self.text(), self.media())
     }
 
     /// Who it is from.
@@ -127,7 +179,8 @@ impl Message {
     }
 
     /// The UTF-8 bytes of all that a provider may be sent for this message. No tokenizer makes
-    /// more than a token of a byte, so this bounds its tokens, framing aside.
+    /// more than a token of a byte, so this bounds its tokens, framing and
+    /// [media](crate::Model::media_tokens) aside.
     pub fn byte_len(&self) -> usize {
         let kept = self.verbatim.as_ref().map_or(0, |kept| crate::text::json_len(&kept.data));
         kept + self.parts.iter().map(Part::byte_len).sum::<usize>()
@@ -152,6 +205,24 @@ impl From<&str> for Message {
     }
 }
 
+/// A user's message of these parts.
+impl From<Vec<Part>> for Message {
+    fn from(parts: Vec<Part>) -> Self {
+        Self::new(Role::User, parts)
+    }
+}
+
+/// A user's message of these parts.
+impl<const N: usize> From<[Part; N]> for Message {
+    fn from(parts: [Part; N]) -> Self {
+        Self::new(Role::User, parts)
+    }
+}
+
+fn described<'a>(text: &str, media: impl IntoIterator<Item = &'a Media>) -> String {
+    media.into_iter().fold(text.to_owned(), |text, media| format!("{text}\n[{media}]"))
+}
+
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 struct Verbatim {
     provider: String,
@@ -173,9 +244,29 @@ pub enum Part {
     ToolCall(ToolCall),
     /// What a tool gave.
     ToolResult(ToolResult),
+    /// An image or a PDF.
+    Media(Media),
     /// One of a later release, as it is stored.
     #[serde(untagged)]
     Unknown(Value),
+}
+
+impl From<&str> for Part {
+    fn from(text: &str) -> Self {
+        Self::Text(text.to_owned())
+    }
+}
+
+impl From<String> for Part {
+    fn from(text: String) -> Self {
+        Self::Text(text)
+    }
+}
+
+impl From<Media> for Part {
+    fn from(media: Media) -> Self {
+        Self::Media(media)
+    }
 }
 
 impl Part {
@@ -184,8 +275,10 @@ impl Part {
             Self::Text(text) | Self::Reasoning(text) | Self::Refusal(text) => text.len(),
             Self::ToolCall(call) => call.id.len() + call.name.len() + call.arguments.len(),
             Self::ToolResult(result) => {
-                result.call_id.len() + result.name.len() + result.content.len()
+                let names = result.media.iter().map(|media| media.name().len()).sum::<usize>();
+                result.call_id.len() + result.name.len() + result.content.len() + names
             }
+            Self::Media(media) => media.name().len(),
             Self::Unknown(stored) => crate::text::json_len(stored),
         }
     }
@@ -239,6 +332,9 @@ pub struct ToolResult {
     /// Whether `content` describes a failure.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_error: bool,
+    /// The images and PDFs that came with it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub media: Vec<Media>,
 }
 
 impl ToolResult {
@@ -249,12 +345,19 @@ impl ToolResult {
             name: call.name.clone(),
             content: content.into(),
             is_error: false,
+            media: Vec::new(),
         }
     }
 
     /// A failure of `call`, put so that the model can react to it.
     pub fn error(call: &ToolCall, content: impl Into<String>) -> Self {
         Self { is_error: true, ..Self::ok(call, content) }
+    }
+
+    /// Its content, and after that a line for each of its images and PDFs.
+    #[doc(hidden)]
+    pub fn described(&self) -> String {
+        described(&self.content, &self.media)
     }
 }
 

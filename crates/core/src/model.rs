@@ -5,8 +5,10 @@
 //! [admitted](Model::admit), take a hold, [`generate`](Model::generate), and settle.
 
 mod error;
+mod extra_body;
 mod info;
 mod memo;
+mod reasoning;
 mod request;
 
 use std::any::Any;
@@ -17,12 +19,14 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 pub use self::error::{ModelError, ModelErrorKind};
+pub use self::extra_body::ExtraBody;
 pub use self::info::{Measure, ModelInfo};
 #[doc(hidden)]
 pub use self::memo::Memo;
+pub use self::reasoning::Reasoning;
 pub use self::request::{MAX_REQUEST_BYTES, OutputSchema, Request};
 use crate::remote::Remote;
-use crate::{Message, Money, Secret, Usage};
+use crate::{Media, Message, Money, Secret, Usage};
 
 /// Something that answers a conversation.
 ///
@@ -57,6 +61,24 @@ pub trait Model: Send + Sync + 'static {
     async fn measure(&self, request: &Request<'_>) -> Result<Option<Measure>, ModelError> {
         let _ = request;
         Ok(None)
+    }
+
+    /// A bound on the input tokens of `request`, from a provider that counts them free of charge.
+    /// The runtime asks only when the bound by bytes does not fit the budget.
+    ///
+    /// Safe to cancel; it must spend nothing.
+    async fn count_tokens(&self, request: &Request<'_>) -> Option<u64> {
+        let _ = request;
+        None
+    }
+
+    /// The most input tokens that `media` can cost. A model is never sent one that it refuses here.
+    ///
+    /// # Errors
+    /// Why the model does not take it, as words that follow its name, such as `takes no PDFs`.
+    fn media_tokens(&self, media: &Media) -> Result<u64, String> {
+        let _ = media;
+        Err("takes no images or PDFs".to_owned())
     }
 
     /// Waits until the provider's limits allow a call of about `tokens`. The permit is kept until
@@ -110,6 +132,8 @@ pub enum Delta<'a> {
     Reasoning(&'a str),
     /// One line on what a command-line agent is doing.
     Activity(&'a str),
+    /// What has been passed on so far is void, and the reply starts again.
+    Restart,
 }
 
 /// A place within a provider's limits, given back on drop.

@@ -94,6 +94,8 @@ pub struct Price {
     base: Rates,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     long_context: Option<(u64, Rates)>,
+    #[serde(default, skip_serializing_if = "crate::usage::is_zero")]
+    surcharge_percent: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -111,7 +113,7 @@ impl Price {
     /// Rates per million tokens. Cache reads and writes cost as much as other input until set.
     pub const fn new(input: Money, output: Money) -> Self {
         let base = Rates { input, cached_input: input, cache_write: input, output };
-        Self { base, long_context: None }
+        Self { base, long_context: None, surcharge_percent: 0 }
     }
 
     /// Sets the rate for input that is read from the cache.
@@ -135,6 +137,23 @@ impl Price {
         self
     }
 
+    /// Allows for a surcharge that the provider may add to a call, as some do for a region. It
+    /// counts in the [worst case](Self::worst_case), and in a cost only once it is reported.
+    #[must_use]
+    pub const fn possible_surcharge(mut self, percent: u64) -> Self {
+        self.surcharge_percent = percent;
+        self
+    }
+
+    /// What one call with this usage costs if it bears the [surcharge](Self::possible_surcharge).
+    pub fn surcharged_cost(&self, usage: &Usage) -> Money {
+        self.surcharged(self.cost(usage))
+    }
+
+    fn surcharged(&self, cost: Money) -> Money {
+        cost + Money(cost.0.saturating_mul(self.surcharge_percent).div_ceil(100))
+    }
+
     /// What one call with this usage costs, rounded up.
     pub fn cost(&self, usage: &Usage) -> Money {
         let rates = self.long_context_rates(usage.input_tokens).unwrap_or(self.base);
@@ -154,7 +173,8 @@ impl Price {
             let input = rates.input.max(rates.cached_input).max(rates.cache_write);
             total(&[(input_tokens, input), (output_tokens, rates.output)])
         };
-        at(self.base).max(self.long_context_rates(input_tokens).map_or(Money::ZERO, at))
+        let long = self.long_context_rates(input_tokens).map_or(Money::ZERO, at);
+        self.surcharged(at(self.base).max(long))
     }
 
     fn long_context_rates(&self, input_tokens: u64) -> Option<Rates> {

@@ -13,14 +13,21 @@ use crate::Error;
 /// use folkmoot_core::text::nearest;
 /// assert_eq!(nearest("Critc", ["worker", "critic"]), Some("critic"));
 /// assert_eq!(nearest("zebra", ["worker", "critic"]), None);
+/// assert_eq!(nearest("team", ["temperature"]), None);
 /// ```
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = excerpt(typed, 200).to_lowercase();
     let closeness = |name: &str| strsim::jaro_winkler(&typed, &name.to_lowercase());
+    // A shared start alone scores high, as `team` does for `temperature`.
+    let is_near = |name: &str| {
+        strsim::normalized_damerau_levenshtein(&typed, name) >= 0.5
+            || name.starts_with(&typed)
+            || typed.starts_with(name)
+    };
     candidates
         .into_iter()
         .map(|name| (closeness(name), name))
-        .filter(|(score, _)| *score >= 0.75)
+        .filter(|(score, name)| *score >= 0.75 && is_near(&name.to_lowercase()))
         .reduce(|best, next| if next.0 > best.0 { next } else { best })
         .map(|(_, name)| name)
 }
@@ -86,6 +93,32 @@ pub fn both_ends(text: &str, max_bytes: usize, notice: impl FnOnce(String) -> St
     let end = &text[text.ceil_char_boundary(text.len() - max_bytes / 2)..];
     let left_out = grouped((text.len() - start.len() - end.len()) as u64);
     format!("{start}\n{}\n{end}", notice(left_out))
+}
+
+/// `json` with U+FFFD for each escape that is half of a character. JavaScript writes those when it
+/// cuts a text, and `serde_json` refuses them.
+///
+/// ```
+/// use folkmoot_core::text::whole_characters;
+/// assert_eq!(whole_characters(r#""\ud83d\ude00 \\ud83d \ud83d""#), r#""\ud83d\ude00 \\ud83d \ufffd""#);
+/// ```
+pub fn whole_characters(json: &str) -> Cow<'_, str> {
+    let unit = |at: usize| u16::from_str_radix(json.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
+    let (mut mended, mut next) = (Cow::Borrowed(json), 0);
+    for (at, _) in json.match_indices('\\') {
+        if at < next {
+            continue;
+        }
+        next = match unit(at) {
+            Some(0xd800..0xdc00) if matches!(unit(at + 6), Some(0xdc00..0xe000)) => at + 12,
+            Some(0xd800..0xe000) => {
+                mended.to_mut().replace_range(at..at + 6, "\\ufffd");
+                at + 6
+            }
+            _ => at + 2,
+        };
+    }
+    mended
 }
 
 /// A count with thousands separators, such as `300,000`.

@@ -1,8 +1,11 @@
 //! What an agent can do besides talk.
 
+mod quoting;
+mod written;
+
 use std::fmt;
 use std::marker::PhantomData;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -12,7 +15,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::Secret;
+#[doc(hidden)]
+pub use self::quoting::requoted;
+#[doc(hidden)]
+pub use self::written::{calls_in, written_calls};
+use crate::{Media, Secret};
 
 /// Something that a model can call. [`from_fn`] makes one from a typed async function.
 #[async_trait]
@@ -38,6 +45,28 @@ impl<T: Tool + ?Sized> Tool for Arc<T> {
     }
 }
 
+/// Tools that may change while an agent has them, as those of an MCP server do.
+#[async_trait]
+pub trait Toolset: Send + Sync + 'static {
+    /// Its tools, as the same `Arc` for as long as they stay the same. It must not block.
+    fn tools(&self) -> Arc<[Arc<dyn Tool>]>;
+
+    /// Brings [`tools`](Self::tools) up to date. It is called before each model call, so it must be
+    /// quick when nothing has changed. Safe to cancel.
+    async fn refresh(&self);
+}
+
+#[async_trait]
+impl<T: Toolset + ?Sized> Toolset for Arc<T> {
+    fn tools(&self) -> Arc<[Arc<dyn Tool>]> {
+        (**self).tools()
+    }
+
+    async fn refresh(&self) {
+        (**self).refresh().await;
+    }
+}
+
 /// The description of a [`Tool`].
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -51,6 +80,9 @@ pub struct ToolSpec {
     /// Whether running it twice does no harm. After a crash only such a tool is run again.
     #[serde(default)]
     pub safe_to_repeat: bool,
+    /// Whether it changes nothing outside its run. Hooks are told so.
+    #[serde(skip)]
+    pub read_only: bool,
     /// How long a call may take.
     #[serde(skip, default = "default_timeout")]
     pub timeout: Duration,
@@ -72,6 +104,7 @@ impl ToolSpec {
             description: description.into(),
             parameters,
             safe_to_repeat: false,
+            read_only: false,
             timeout: default_timeout(),
             is_built_in: false,
         }
@@ -81,6 +114,12 @@ impl ToolSpec {
     #[must_use]
     pub fn safe_to_repeat(self, safe_to_repeat: bool) -> Self {
         Self { safe_to_repeat, ..self }
+    }
+
+    /// Sets whether the tool changes nothing outside its run.
+    #[must_use]
+    pub fn read_only(self, read_only: bool) -> Self {
+        Self { read_only, ..self }
     }
 
     /// Sets the time-out.
@@ -102,12 +141,13 @@ impl ToolSpec {
 pub struct ToolContext {
     agent: Arc<str>,
     secrets: Arc<[Secret]>,
+    attached: Arc<Mutex<Vec<Media>>>,
 }
 
 impl ToolContext {
     /// A call by `agent`.
     pub fn new(agent: impl Into<Arc<str>>) -> Self {
-        Self { agent: agent.into(), secrets: Arc::default() }
+        Self { agent: agent.into(), ..Self::default() }
     }
 
     /// Sets the keys that the tool must not pass on.
@@ -125,6 +165,18 @@ impl ToolContext {
     /// process.
     pub fn secrets(&self) -> &[Secret] {
         &self.secrets
+    }
+
+    /// Adds an image or a PDF to the call's result. A model that cannot take it is told so in words.
+    pub fn attach(&self, media: Media) {
+        if let Ok(mut all) = self.attached.lock() {
+            all.push(media);
+        }
+    }
+
+    /// Takes what has been [attached](Self::attach).
+    pub fn take_attached(&self) -> Vec<Media> {
+        self.attached.lock().map(|mut all| std::mem::take(&mut *all)).unwrap_or_default()
     }
 }
 
@@ -205,6 +257,13 @@ impl<A, F> FnTool<A, F> {
         self
     }
 
+    /// Declares that the tool changes nothing, which also makes it safe to repeat.
+    #[must_use]
+    pub fn read_only(mut self) -> Self {
+        self.spec.read_only = true;
+        self.safe_to_repeat()
+    }
+
     /// Sets how long a call may take.
     #[must_use]
     pub fn timeout(mut self, timeout: Duration) -> Self {
@@ -240,13 +299,19 @@ where
     }
 
     async fn call(&self, arguments: Value, _: &ToolContext) -> Result<String, ToolError> {
-        let arguments = serde_json::from_value(arguments)
-            .map_err(|error| ToolError(format!("The arguments do not fit the schema: {error}.")))?;
+        let arguments = parse_arguments(arguments)?;
         Ok(match serde_json::to_value((self.function)(arguments).await?)? {
             Value::String(text) => text,
             other => other.to_string(),
         })
     }
+}
+
+/// `arguments` as an `A`, or an error that names the argument at fault.
+#[doc(hidden)]
+pub fn parse_arguments<A: DeserializeOwned>(arguments: Value) -> Result<A, ToolError> {
+    serde_path_to_error::deserialize(arguments)
+        .map_err(|error| ToolError(format!("The arguments do not fit the schema: {error}.")))
 }
 
 /// The schema of `T` with as few references and labels as it allows: models read that best.

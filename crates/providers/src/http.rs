@@ -24,16 +24,21 @@
 
 // Three things are kept apart: the `dialect` (a wire format), the `endpoint` (where requests go)
 // and the `quirks` (how one server departs from its dialect).
+mod abilities;
+mod adapt;
 mod api;
 mod builder;
 mod client;
+mod cut_prompt;
 mod dialect;
 mod draft;
+mod effort;
 mod endpoint;
 mod facts;
 mod failure;
 mod history;
 mod idle_timeout;
+mod key;
 mod limits;
 mod model;
 mod named;
@@ -48,6 +53,7 @@ mod wire_name;
 pub use self::api::Api;
 pub use self::builder::HttpProviderBuilder;
 pub use self::facts::ModelFacts;
+pub use self::key::KeySource;
 pub use self::limits::SharedLimits;
 pub use self::named::{NamedProvider, named_providers};
 pub use self::provider::HttpProvider;

@@ -29,8 +29,8 @@ use std::sync::Arc;
 use folkmoot_core::model::{ModelInfo, OutputSchema, Sink};
 use folkmoot_core::text::{excerpt, json_len};
 use folkmoot_core::{
-    Message, Model, ModelError, ModelErrorKind, Price, Provider, Reply, Request, Role, ToolSpec,
-    async_trait,
+    Media, Message, Model, ModelError, ModelErrorKind, Price, Provider, Reasoning, Reply, Request,
+    Role, ToolSpec, async_trait,
 };
 use parking_lot::{Mutex, MutexGuard};
 
@@ -53,6 +53,7 @@ pub struct Mock {
     info: ModelInfo,
     responder: Arc<Responder>,
     keeps_requests: bool,
+    takes_media: bool,
     state: Arc<Mutex<State>>,
 }
 
@@ -74,6 +75,7 @@ impl Mock {
             info: ModelInfo::new("mock/mock").price(Price::FREE),
             responder: Arc::new(respond),
             keeps_requests: true,
+            takes_media: true,
             state: Arc::default(),
         }
     }
@@ -107,6 +109,12 @@ impl Mock {
     #[must_use]
     pub fn context_window(self, tokens: u64) -> Self {
         Self { info: self.info.context_window(tokens), ..self }
+    }
+
+    /// Makes it refuse images and PDFs, which it otherwise takes.
+    #[must_use]
+    pub fn text_only(self) -> Self {
+        Self { takes_media: false, ..self }
     }
 
     /// Sets whether [`requests`](Self::requests) are kept. Turn it off for a long run, whose
@@ -160,6 +168,14 @@ impl Model for Mock {
         &self.info
     }
 
+    fn media_tokens(&self, media: &Media) -> Result<u64, String> {
+        if self.takes_media {
+            Ok(media.typical_tokens())
+        } else {
+            Err("takes no images or PDFs".to_owned())
+        }
+    }
+
     async fn generate(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError> {
         if self.keeps_requests {
             self.state().requests.push(MockRequest::copy_of(request));
@@ -203,6 +219,8 @@ pub struct MockRequest {
     pub max_output_tokens: u64,
     /// The sampling temperature.
     pub temperature: Option<f64>,
+    /// How much it was to reason.
+    pub reasoning: Option<Reasoning>,
 }
 
 impl MockRequest {
@@ -215,6 +233,7 @@ impl MockRequest {
             schema: request.schema.cloned(),
             max_output_tokens: request.max_output_tokens,
             temperature: request.temperature,
+            reasoning: request.reasoning,
         }
     }
 }
@@ -229,7 +248,8 @@ fn input_tokens(request: &Request<'_>) -> u64 {
     let tools: usize = tools
         .map(|tool| tool.name.len() + tool.description.len() + json_len(&tool.parameters))
         .sum();
-    tokens(request.system.len() + messages + tools)
+    let media = request.messages.iter().flat_map(Message::media).map(Media::typical_tokens);
+    tokens(request.system.len() + messages + tools) + media.sum::<u64>()
 }
 
 fn made_up_reply(request: &Request<'_>) -> MockReply {

@@ -51,6 +51,8 @@ pub(crate) struct AgentInstance {
     pub(crate) leader: Option<Arc<Self>>,
     /// Its agent's abilities, and those of its cognition.
     pub(crate) toolkit: Arc<Toolkit>,
+    /// What takes their place once a toolset has changed.
+    changed_toolkit: Mutex<Option<Arc<Toolkit>>>,
     pub(crate) hooks: Vec<BoundHook>,
     pub(crate) enforcement: Enforcement,
     pub(crate) account: Account,
@@ -98,6 +100,11 @@ impl ModelChain {
         &self.description.agent.models
     }
 
+    /// The model that is tried first, after its id; `None` in a replay.
+    pub(crate) fn first(&self) -> Option<(&str, &dyn Model)> {
+        Some((self.first_id(), &**self.models.first()?))
+    }
+
     pub(crate) fn first_id(&self) -> &str {
         self.ids().first().map_or("", String::as_str)
     }
@@ -113,6 +120,12 @@ fn capped_model(run: &RunState, id: &str, ledger: &dyn Ledger) -> Result<Arc<dyn
              `price = {{ input = …, output = … }}` (US dollars per million tokens) under \
              [providers.{provider}], or cap tokens instead"
         )));
+    }
+    if let (Some(_), Some(date)) = (caps.max_cost(), &model.info().stale_price_date) {
+        run.warn_once(format!(
+            "the dollar cap rests on a price of `{id}` from {date}, which may have risen; upgrade \
+             folkmoot, or give the model its `price`"
+        ));
     }
     if model.remote().is_some() && caps != Budget::unlimited() && ledger.shared_name().is_none() {
         return Err(Error::Invalid(format!(
@@ -186,6 +199,7 @@ impl AgentInstance {
             path,
             leader,
             toolkit,
+            changed_toolkit: Mutex::default(),
             hooks,
             account,
         }))
@@ -219,6 +233,19 @@ impl AgentInstance {
 
     pub(crate) fn chain(&self) -> Arc<ModelChain> {
         Arc::clone(&self.chain.lock())
+    }
+
+    /// What it can call now.
+    pub(crate) fn present_toolkit(&self) -> Arc<Toolkit> {
+        self.changed_toolkit.lock().clone().unwrap_or_else(|| Arc::clone(&self.toolkit))
+    }
+
+    /// Asks its toolsets for news, and gives its tools if they are not those that it joined with.
+    pub(crate) async fn changed_tools(&self) -> Option<Arc<[ToolSpec]>> {
+        let refreshed = self.present_toolkit().refreshed().await;
+        let mut changed = self.changed_toolkit.lock();
+        *changed = refreshed.or(changed.take());
+        changed.as_ref().map(|toolkit| Arc::clone(toolkit.specs()))
     }
 
     pub(crate) fn set_model(&self, model: String) -> Result<()> {

@@ -1,6 +1,6 @@
 //! What everything in one run needs: its journal, its recording, and the reasons to stop.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use folkmoot_core::approval::{Approver, Question, Response};
@@ -31,6 +31,7 @@ pub(crate) struct RunState {
     /// Replaced at the end of the run, so that the span closes though sessions live on.
     pub(crate) span: Mutex<Span>,
     pub(crate) activity: watch::Sender<Activity>,
+    pub(crate) warnings: Mutex<HashSet<String>>,
 }
 
 /// How the run's turns are going.
@@ -50,6 +51,13 @@ pub(crate) type GivenResponse = Option<(Response, Option<String>)>;
 impl RunState {
     pub(crate) fn origin(&self, agent: Option<&Arc<str>>) -> Origin {
         Origin::here(&self.id, agent)
+    }
+
+    /// Logs `warning`, unless this run has done so before.
+    pub(crate) fn warn_once(&self, warning: String) {
+        if self.warnings.lock().insert(warning.clone()) {
+            tracing::warn!("{warning}");
+        }
     }
 
     pub(crate) fn is_replay(&self) -> bool {

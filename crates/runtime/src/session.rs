@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use folkmoot_cognition::context::Include;
 use folkmoot_core::event::{Cognition, Note, Pin, TurnRejected};
 use folkmoot_core::model::OutputSchema;
-use folkmoot_core::{Enforcement, Error, Event, Message, Result};
+use folkmoot_core::{Enforcement, Error, Event, Media, Message, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -53,7 +53,8 @@ impl Session {
         Self { instance: Arc::clone(&self.instance), key: Some(Arc::new(key)) }
     }
 
-    /// Runs the tool loop on `input` to an answer.
+    /// Runs the tool loop on `input` to an answer. That is a text, a [`Message`], or a list of
+    /// [`Part`](folkmoot_core::Part)s with images and PDFs among them.
     pub fn send(&self, input: impl Into<Message>) -> Sending<Answer> {
         Sending(turn::take(Arc::clone(&self.instance), Input::new(input.into(), self.key.clone())))
     }
@@ -88,6 +89,15 @@ impl Session {
     ) -> Sending<T> {
         let input = Input::new(input.into(), self.key.clone());
         Sending(turn::take_typed(Arc::clone(&self.instance), input, schema, read))
+    }
+
+    /// Checks that its model takes `attachments`, as a send does. It spends nothing.
+    ///
+    /// # Errors
+    /// With the first file that the model does not take.
+    pub fn check_attachments(&self, attachments: &[Media]) -> Result<()> {
+        let check = |model| turn::check_attachments(attachments, model).map_err(Error::Invalid);
+        self.instance.chain().first().map_or(Ok(()), check)
     }
 
     /// Says that your code cannot go on from this agent's last answer or failure. If the run then

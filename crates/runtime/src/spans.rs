@@ -12,6 +12,7 @@ pub(crate) fn run(run_id: &str, name: Option<&str>) -> Span {
         otel.name = format!("invoke_workflow {}", name.unwrap_or_default()).trim_end(),
         gen_ai.operation.name = "invoke_workflow",
         gen_ai.agent.name = name,
+        gen_ai.workflow.name = name,
         folkmoot.run.id = run_id,
     )
 }
@@ -32,7 +33,11 @@ pub(crate) fn turn(parent: &Span, run_id: &str, agent: &str, turn: u32) -> Span 
 
 pub(crate) fn attempt(model_id: &str, request: &Request<'_>, with_content: bool) -> Span {
     let (provider, model) = model_id.split_once('/').unwrap_or((model_id, model_id));
-    let provider = if provider == "gemini" { "gcp.gemini" } else { provider };
+    let provider = match provider {
+        "gemini" => "gcp.gemini",
+        "mistral" => "mistral_ai",
+        other => other,
+    };
     info_span!(
         "chat",
         otel.name = format!("chat {model}"),
@@ -48,6 +53,8 @@ pub(crate) fn attempt(model_id: &str, request: &Request<'_>, with_content: bool)
         gen_ai.usage.input_tokens = Empty,
         gen_ai.usage.output_tokens = Empty,
         gen_ai.usage.cache_read.input_tokens = Empty,
+        gen_ai.usage.cache_creation.input_tokens = Empty,
+        gen_ai.usage.reasoning.output_tokens = Empty,
         gen_ai.system_instructions =
             with_content.then(|| json!([{"type": "text", "content": request.system}]).to_string()),
         gen_ai.input.messages =
@@ -65,6 +72,8 @@ pub(crate) fn replied(span: &Span, replied: &ModelReplied, with_content: bool) {
     span.record("gen_ai.usage.input_tokens", integer(usage.input_tokens));
     span.record("gen_ai.usage.output_tokens", integer(usage.output_tokens));
     span.record("gen_ai.usage.cache_read.input_tokens", integer(usage.cached_input_tokens));
+    span.record("gen_ai.usage.cache_creation.input_tokens", integer(usage.cache_write_tokens));
+    span.record("gen_ai.usage.reasoning.output_tokens", integer(usage.reasoning_tokens));
     let finish = match replied.finish {
         Finish::Truncated => "length",
         Finish::Refused => "content_filter",
@@ -138,8 +147,9 @@ fn message(message: &Message) -> Value {
             json!({"type": "tool_call", "id": call.id, "name": call.name, "arguments": call.arguments}),
         ),
         Part::ToolResult(result) => Some(
-            json!({"type": "tool_call_response", "id": result.call_id, "response": result.content}),
+            json!({"type": "tool_call_response", "id": result.call_id, "response": result.described()}),
         ),
+        Part::Media(media) => Some(json!({"type": "text", "content": format!("[{media}]")})),
         _ => None,
     });
     json!({"role": role, "parts": Value::from_iter(parts)})

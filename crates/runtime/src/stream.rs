@@ -25,7 +25,7 @@ pub enum StreamEvent {
     Reasoning(String),
     /// One line on what a command-line agent is doing.
     Activity(String),
-    /// The attempt failed midway and another follows: discard its text and reasoning.
+    /// The reply starts again, as after a failed attempt: discard its text and reasoning so far.
     Restart,
     /// The call waits for room in the budget.
     Waiting,

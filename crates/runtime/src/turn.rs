@@ -6,11 +6,13 @@
 mod approval;
 mod context;
 mod hooks;
+mod media;
 mod model;
 mod next_step;
 mod pool_tools;
 mod recorded;
 mod remote;
+mod reply;
 mod run;
 mod sizing;
 mod tools;
@@ -28,6 +30,7 @@ use tokio::sync::MutexGuard;
 use tracing::{Instrument, Span};
 
 use self::context::TurnContext;
+pub(crate) use self::media::check_attachments;
 use crate::answer::Answer;
 use crate::instance::{AgentInstance, History};
 use crate::journal::Origin;
@@ -109,6 +112,10 @@ async fn take_as(instance: &Arc<AgentInstance>, origin: Origin, input: Input) ->
     let mut started = TurnStarted::new(0, admit(instance, &origin, message)?, None);
     (started.key, started.arguments) =
         key.map(|it| (it.name.clone(), it.arguments.clone())).unzip();
+    // A sub-agent's send has no arguments, since its place alone tells it from others.
+    if let Some(arguments) = started.arguments.as_mut().filter(|it| !it.is_empty()) {
+        arguments.extend(started.input.media().flat_map(|media| ["+", media.sha256()]));
+    }
     if let Some((schema, _)) = &output {
         started.arguments.get_or_insert_with(|| digest::of_json(&started.input));
         started.input = typed::with_schema(started.input, schema);
@@ -187,6 +194,9 @@ fn admit(instance: &AgentInstance, origin: &Origin, input: Message) -> Result<Me
             "the message for `{name}` is over the limit of {} MiB; send less at a time",
             MAX_REQUEST_BYTES >> 20
         )));
+    }
+    if let Some(model) = instance.chain().first() {
+        check_attachments(input.media(), model).map_err(Error::Invalid)?;
     }
     let has_key = |part: &Part| matches!(part, Part::Text(text) if matches!(run.runtime.redact(text), Cow::Owned(_)));
     if !input.has_verbatim() && !input.parts().iter().any(has_key) {

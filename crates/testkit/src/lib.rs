@@ -7,8 +7,9 @@
 pub mod conformance;
 mod nats;
 mod outside;
+pub mod samples;
 mod server;
 
 pub use nats::*;
 pub use outside::{require_env, require_shared};
-pub use server::{Answer, Bill, Dialect, Endless, FakeRequest, FakeServer};
+pub use server::{Answer, Bill, Dialect, Endless, FakeMedia, FakeRequest, FakeServer};

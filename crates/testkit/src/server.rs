@@ -2,9 +2,11 @@
 
 mod answer;
 mod connection;
+mod media;
 mod render;
 mod request;
 mod rules;
+mod vendors;
 
 use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -16,6 +18,7 @@ use tokio::net::TcpSocket;
 use tokio::sync::{oneshot, watch};
 
 pub use self::answer::{Answer, Endless};
+pub use self::media::FakeMedia;
 pub use self::request::{Dialect, FakeRequest};
 
 /// A stand-in for a provider. A closure decides each [`Answer`] from a [`FakeRequest`].
@@ -34,16 +37,20 @@ pub use self::request::{Dialect, FakeRequest};
 /// ```
 ///
 /// **Dialects.** The end of the path picks one: `/chat/completions`, `/responses`, `/messages`, or
-/// `:generateContent` and `:streamGenerateContent`. Any other path gets a 404.
+/// `:generateContent` and `:streamGenerateContent`. Vertex's `:rawPredict` routes are
+/// Anthropic's. A counting route answers only [where that is asked for](Self::count_tokens). Any
+/// other path gets a 404.
 ///
 /// **The bill.** A request costs a token for every byte of its prompt text
-/// ([`FakeRequest::prompt_bytes`]) and all the output that it allows, whatever the answer's
+/// ([`FakeRequest::prompt_bytes`]), the most that a vendor bills for its
+/// [media](FakeRequest::media), and all the output that it allows, whatever the answer's
 /// length, and the reply reports that as usage. It is billed as soon as the closure returns, so
 /// also when the client goes away or the answer fails midway. Only an error status costs nothing.
 ///
 /// **Strictness.** What a real API would refuse gets a 400 and never reaches the closure: roles
 /// out of order, blank messages, calls without results and the reverse, malformed names, ids and
-/// arguments, and schemas that the dialect does not take. See [`rejections`](Self::rejections).
+/// arguments, and schemas that the dialect does not take. A few real models, such as `gpt-5.6`
+/// and `claude-haiku-5-5`, also refuse here what they refuse at their vendors. See [`rejections`](Self::rejections).
 ///
 /// **Threads.** The server has a thread and a clock of its own, so it serves plain `#[test]`s and
 /// child processes too. The closure must not block: use [`Answer::delay`] or [`Answer::after`]. Do
@@ -77,6 +84,8 @@ struct State {
     handler: Box<dyn Fn(&FakeRequest) -> Answer + Send + Sync>,
     handler_panicked: AtomicBool,
     connections: AtomicUsize,
+    /// The bytes of a token; 0 where it has no counting routes, and bills each byte.
+    token_bytes: AtomicUsize,
     requests: Mutex<Vec<Arc<FakeRequest>>>,
     rejections: Mutex<Vec<String>>,
     tally: watch::Sender<Tally>,
@@ -100,6 +109,7 @@ impl FakeServer {
             handler: Box::new(handler),
             handler_panicked: AtomicBool::new(false),
             connections: AtomicUsize::new(0),
+            token_bytes: AtomicUsize::new(0),
             requests: Mutex::default(),
             rejections: Mutex::default(),
             tally: watch::Sender::default(),
@@ -118,6 +128,14 @@ impl FakeServer {
         });
         let address = address.recv().expect("the fake server did not start");
         Self { address, state, running: Some((stop, thread)) }
+    }
+
+    /// Bills a token for every `bytes` of text, as a tokenizer would, and says so on the counting
+    /// routes.
+    #[must_use]
+    pub fn count_tokens(self, bytes: usize) -> Self {
+        self.state.token_bytes.store(bytes, Ordering::Relaxed);
+        self
     }
 
     /// Its base address, such as `http://127.0.0.1:4242`.

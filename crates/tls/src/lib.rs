@@ -39,3 +39,18 @@ fn build(roots: Option<RootCertStore>) -> Result<ClientConfig, Error> {
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     Ok(config)
 }
+
+/// What to do about a handshake that failed for `cause`, which is the text of the error.
+pub fn advice(cause: &str) -> &'static str {
+    if cause.contains("CaUsedAsEndEntity") {
+        "The server presents an authority's certificate, which is what a plain `openssl req -x509` \
+         makes. It needs a server certificate: add `-addext basicConstraints=critical,CA:FALSE \
+         -addext subjectAltName=DNS:HOST`, with `IP:ADDRESS` for an address."
+    } else if cause.contains("not valid for") || cause.contains("NotValidForName") {
+        "The certificate must list this host under `subjectAltName`; a common name alone does not count."
+    } else if cause.contains("UnsupportedCertVersion") {
+        "The server needs a version 3 certificate, with this host under `subjectAltName`."
+    } else {
+        "Check that the server speaks https, and that the system trusts its certificate."
+    }
+}

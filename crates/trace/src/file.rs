@@ -1,5 +1,6 @@
 //! The trace file: writing it, reading it, and following a run through the files beside it.
 
+mod blobs;
 mod format;
 mod listing;
 mod live;

@@ -8,7 +8,7 @@ use folkmoot_core::clock::unix_ms;
 use folkmoot_core::event::{Parent, Prompt, RunFinished};
 use folkmoot_core::journal::{Mode, Revisions, StopRequest, Tally};
 use folkmoot_core::text::suggest;
-use folkmoot_core::{Error, Event, Journal, Record, Status, Tape};
+use folkmoot_core::{Error, Event, Journal, Media, Record, Status, Tape};
 
 use crate::error::TraceError;
 use crate::file::{FileJournal, Listing, LiveText, Records, RunState, request_stop};
@@ -97,13 +97,14 @@ impl Trace {
     fn reopen(&self) -> Result<(FileJournal, Vec<Record>), TraceError> {
         let journal = FileJournal::reopen(&self.path)?;
         let (records, intact_len) = self.records()?.read_all()?;
-        journal.keep(intact_len);
+        journal.keep(intact_len, &records);
         Ok((journal, records))
     }
 
     fn revisions(&self) -> Result<Revisions, TraceError> {
         let mut revisions = Revisions::default();
-        self.records()?.try_for_each(|record| record.map(|record| revisions.apply(&record)))?;
+        let mut records = self.records()?.without_media_data();
+        records.try_for_each(|record| record.map(|record| revisions.apply(&record)))?;
         Ok(revisions)
     }
 
@@ -111,19 +112,36 @@ impl Trace {
         TraceError::NotFound(format!("{} holds no run; start a new one", self.path.display()))
     }
 
-    /// The run as one unbroken story: the records that no resume has taken back.
+    /// The image or PDF with this SHA-256, with its data.
+    ///
+    /// # Errors
+    /// When the run has no such file.
+    pub fn media(&self, sha256: &str) -> Result<Media, TraceError> {
+        let mut records = self.records()?.without_media_data();
+        while let Some(record) = records.next().transpose()? {
+            if let Some(media) = record.event.media().find(|media| media.sha256() == sha256) {
+                return Ok(records.with_data(media));
+            }
+        }
+        Err(TraceError::NotFound("this run has no such image or PDF".to_owned()))
+    }
+
+    /// The run as one unbroken story: the records that no resume has taken back. Images and PDFs
+    /// come without their [data](Self::media).
     pub fn timeline(
         &self,
     ) -> Result<impl Iterator<Item = Result<Record, TraceError>> + use<>, TraceError> {
         let revisions = self.revisions()?;
         Ok(self
             .records()?
+            .without_media_data()
             .filter_map(move |record| record.map(|it| revisions.standing(it)).transpose()))
     }
 
     /// Who took part, what they did and what it cost.
     pub fn overview(&self) -> Result<Overview, TraceError> {
-        Overview::of(self.records()?, &self.revisions()?)?.ok_or_else(|| self.no_run())
+        Overview::of(self.records()?.without_media_data(), &self.revisions()?)?
+            .ok_or_else(|| self.no_run())
     }
 
     /// The run without what differs from one run to the next.

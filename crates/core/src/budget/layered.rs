@@ -58,6 +58,10 @@ impl Ledger for Layered {
         Ok(Hold::new(&ask, grant, move |charge| holds.for_each(|hold| hold.settle(charge))))
     }
 
+    fn has_room_for(&self, ask: &Ask) -> bool {
+        self.own.has_room_for(ask) && self.outer.has_room_for(ask)
+    }
+
     fn carve(&self, budget: Budget) -> Arc<dyn Ledger> {
         Arc::new(Self { own: self.own.carve(budget), ..self.clone() })
     }

@@ -150,6 +150,11 @@ impl Ledger for MemoryLedger {
         }
     }
 
+    fn has_room_for(&self, ask: &Ask) -> bool {
+        let state = self.state.lock();
+        matches!(state.book.decide(self.account, ask), Decision::Grant(it) if it.lowered_by.is_none())
+    }
+
     fn carve(&self, budget: Budget) -> Arc<dyn Ledger> {
         self.carve_joined(budget, Spend::default(), self)
     }

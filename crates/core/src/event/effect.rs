@@ -13,7 +13,7 @@ use crate::model::OutputSchema;
 use crate::shared::Draft;
 use crate::{
     BudgetExhausted, ChannelMessage, Error, Finish, Message, ModelError, Spend, ToolCall,
-    ToolResult, Usage,
+    ToolResult, ToolSpec, Usage,
 };
 
 /// See [`Event::ModelRequested`](super::Event::ModelRequested). It holds only what the request
@@ -166,6 +166,14 @@ pub struct ToolFinished {
     #[new(default)]
     #[serde(default, skip_serializing_if = "Not::not")]
     pub reused: bool,
+}
+
+/// See [`Event::ToolsChanged`](super::Event::ToolsChanged).
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, new)]
+#[non_exhaustive]
+pub struct ToolsChanged {
+    /// All that the agent is offered from now on; `None` for the tools that it joined with.
+    pub tools: Option<Arc<[ToolSpec]>>,
 }
 
 /// See [`Event::SharedRequested`](super::Event::SharedRequested).

@@ -31,6 +31,9 @@ pub struct Prompt {
     pub messages: Vec<Message>,
     /// The shape that the answer is constrained to.
     pub schema: Option<OutputSchema>,
+    /// The tools that the agent joined with, while a toolset has given it others.
+    #[serde(skip)]
+    own_tools: Option<Arc<[ToolSpec]>>,
 }
 
 impl Prompt {
@@ -65,8 +68,11 @@ impl Prompt {
             Event::AgentAdded(agent) => {
                 let (messages, pins) =
                     (std::mem::take(&mut self.messages), std::mem::take(&mut self.pins));
+                let changed = self.own_tools.is_some().then(|| Arc::clone(&self.tools));
                 *self = Self { messages, pins, ..Self::of(agent) };
+                self.offer(changed);
             }
+            Event::ToolsChanged(changed) => self.offer(changed.tools.clone()),
             Event::ModelRequested(request) if !request.is_summary() => {
                 request.pins.iter().for_each(|pins| self.pins.clone_from(pins));
                 self.model.clone_from(&request.model);
@@ -76,6 +82,12 @@ impl Prompt {
             }
             _ => {}
         }
+    }
+
+    fn offer(&mut self, tools: Option<Arc<[ToolSpec]>>) {
+        let own = self.own_tools.take().unwrap_or_else(|| Arc::clone(&self.tools));
+        self.own_tools = tools.is_some().then(|| Arc::clone(&own));
+        self.tools = tools.unwrap_or(own);
     }
 }
 
@@ -105,7 +117,10 @@ impl fmt::Display for Prompt {
                     Part::ToolCall(call) => writeln!(f, "[call {}] {}", call.name, call.arguments)?,
                     Part::ToolResult(result) => {
                         let label = if result.is_error { "error" } else { "result" };
-                        writeln!(f, "[{label} {}]\n{}", result.name, result.content)?;
+                        writeln!(f, "[{label} {}]\n{}", result.name, result.described())?;
+                    }
+                    Part::Media(media) => {
+                        writeln!(f, "[{speaker}] {media}, SHA-256 {}", media.sha256())?
                     }
                     Part::Unknown(stored) => {
                         writeln!(f, "[{speaker}, of a later release] {stored}")?

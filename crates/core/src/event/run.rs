@@ -9,7 +9,7 @@ use derive_new::new;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Budget, Error, Message, Spend, ToolSpec};
+use crate::{Budget, Error, Media, Message, Spend, ToolSpec};
 
 const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
@@ -35,6 +35,10 @@ pub struct RunStarted {
     #[new(value = "Some(RELEASE.to_owned())")]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub release: Option<String>,
+    /// The images and PDFs that belong to `input`.
+    #[new(default)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Media>,
 }
 
 impl RunStarted {

@@ -17,6 +17,16 @@ pub struct ModelInfo {
     /// Whether it reports what each call cost and obeys
     /// [`Request::max_cost`](super::Request::max_cost), so that a dollar cap needs no price.
     pub meters_own_cost: bool,
+    /// The output limit of an agent that sets none, where the usual one does not suit the model.
+    pub default_output_tokens: Option<u64>,
+    /// The lowest output limit that it accepts.
+    pub min_output_tokens: u64,
+    /// Whether it reasons unless it is told not to, and so needs more room to answer.
+    pub reasons_unasked: bool,
+    /// The most tokens that it adds to the input of every request.
+    pub added_input_tokens: u64,
+    /// The day on which its price was last checked, if that is too long ago to rely on.
+    pub stale_price_date: Option<String>,
 }
 
 impl ModelInfo {
@@ -28,6 +38,11 @@ impl ModelInfo {
             max_output_tokens: None,
             price: None,
             meters_own_cost: false,
+            default_output_tokens: None,
+            min_output_tokens: 1,
+            reasons_unasked: false,
+            added_input_tokens: 0,
+            stale_price_date: None,
         }
     }
 

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Memo;
+use super::{ExtraBody, Memo, Reasoning};
 use crate::{Message, Money, ToolSpec};
 
 /// The most bytes of prompt that one request may carry: 32 MiB.
@@ -39,6 +39,10 @@ pub struct Request<'a> {
     pub temperature: Option<f64>,
     /// Where the agent works, for a model that touches files itself. `None` leaves it to the model.
     pub workdir: Option<&'a Path>,
+    /// How much to reason. `None` leaves it to the model.
+    pub reasoning: Option<Reasoning>,
+    /// The agent's own fields for the request, for a model behind an HTTP API.
+    pub body: Option<&'a ExtraBody>,
     /// Where the model may keep something for this conversation's next request.
     #[doc(hidden)]
     pub memo: Option<&'a Memo>,
@@ -60,6 +64,8 @@ impl<'a> Request<'a> {
             max_cost: None,
             temperature: None,
             workdir: None,
+            reasoning: None,
+            body: None,
             memo: None,
         }
     }
@@ -104,6 +110,18 @@ impl<'a> Request<'a> {
     #[must_use]
     pub fn temperature(self, temperature: impl Into<Option<f64>>) -> Self {
         Self { temperature: temperature.into(), ..self }
+    }
+
+    /// Sets how much to reason.
+    #[must_use]
+    pub fn reasoning(self, reasoning: impl Into<Option<Reasoning>>) -> Self {
+        Self { reasoning: reasoning.into(), ..self }
+    }
+
+    /// Sets the agent's own fields for the request.
+    #[must_use]
+    pub fn body(self, body: impl Into<Option<&'a ExtraBody>>) -> Self {
+        Self { body: body.into(), ..self }
     }
 
     /// Sets where the agent works.

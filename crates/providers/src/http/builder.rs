@@ -5,16 +5,19 @@ use std::fmt;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
+use folkmoot_core::model::ExtraBody;
 use folkmoot_core::text::excerpt;
 use folkmoot_core::{Env, ModelError, Price, Secret};
 use folkmoot_tls::address::Proxy;
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, USER_AGENT};
+use reqwest::header::{
+    AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, USER_AGENT,
+};
 
 use super::client::LazyClient;
 use super::endpoint::{Endpoint, secrets_in};
+use super::key::{Key, KeyHeader, KeySource};
 use super::limits::SharedLimits;
-use super::provider::{Key, Settings};
-use super::quirks::Quirks;
+use super::provider::{ModelSettings, Settings};
 use super::{Api, HttpProvider, ModelFacts, NamedProvider, dialect};
 
 /// Longer time-outs are cut to this, which keeps deadlines from overflowing.
@@ -27,17 +30,20 @@ const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 pub struct HttpProviderBuilder {
     name: String,
     named: Option<&'static NamedProvider>,
-    api: Api,
+    /// `None` leaves it to the named provider and its address.
+    api: Option<Api>,
     base_url: String,
     base_url_is_from_variable: bool,
     key: Key,
+    key_header: Option<String>,
     headers: Vec<(String, HeaderText)>,
     proxy: Option<String>,
     env: Env,
     stream: bool,
     prompt_caching: bool,
     facts: ModelFacts,
-    models: BTreeMap<String, ModelFacts>,
+    body: Option<ExtraBody>,
+    models: BTreeMap<String, ModelSettings>,
     connect_timeout: Duration,
     idle_timeout: Duration,
     shared_limits: SharedLimits,
@@ -57,16 +63,18 @@ impl HttpProviderBuilder {
         Self {
             name,
             named: None,
-            api,
+            api: Some(api),
             base_url,
             base_url_is_from_variable: false,
             key: Key::default(),
+            key_header: None,
             headers: Vec::new(),
             proxy: None,
             env: Env::empty(),
             stream: true,
             prompt_caching: true,
             facts: ModelFacts::default(),
+            body: None,
             models: BTreeMap::new(),
             connect_timeout: Duration::from_secs(10),
             idle_timeout: Duration::from_secs(300),
@@ -84,6 +92,7 @@ impl HttpProviderBuilder {
         let variable = variables.iter().find(|name| env.get(name).is_some()).or(variables.first());
         Self {
             named: Some(named),
+            api: None,
             base_url_is_from_variable: moved.is_some(),
             key: variable.map(|variable| Key::from_env(variable, env)).unwrap_or_default(),
             env: env.clone(),
@@ -93,7 +102,7 @@ impl HttpProviderBuilder {
 
     /// Sets the wire format.
     pub fn api(self, api: Api) -> Self {
-        Self { api, ..self }
+        Self { api: Some(api), ..self }
     }
 
     /// Sets the address: with the API's version segment, a gateway's own path, or a bare host.
@@ -104,13 +113,24 @@ impl HttpProviderBuilder {
     /// Sets the key. Without one, none is sent.
     pub fn api_key(self, key: Secret) -> Self {
         let value = Some(key).filter(|key| !key.expose().is_empty());
-        Self { key: Key { value, variable: None }, ..self }
+        Self { key: Key { value, ..Key::default() }, ..self }
     }
 
     /// Takes the key from a variable. If that is unset the provider still builds, and asking it for
     /// a model fails.
     pub fn api_key_env(self, variable: impl AsRef<str>, env: &Env) -> Self {
         Self { key: Key::from_env(variable.as_ref().trim(), env), ..self }
+    }
+
+    /// Takes the key from `source`, for one that expires.
+    pub fn api_key_source(self, source: impl KeySource) -> Self {
+        Self { key: Key::from_source(source), ..self }
+    }
+
+    /// Sends the key in this header, in place of the dialect's own. In `Authorization` it goes as a
+    /// bearer token.
+    pub fn api_key_header(self, name: impl Into<String>) -> Self {
+        Self { key_header: Some(name.into()), ..self }
     }
 
     /// Sends a header with every request, in place of any other of that name.
@@ -153,8 +173,36 @@ impl HttpProviderBuilder {
 
     /// Sets facts of one model, which override those of the provider and the built-in table.
     pub fn model(mut self, name: impl Into<String>, facts: ModelFacts) -> Self {
-        let known = self.models.entry(name.into()).or_default();
+        let known = &mut self.models.entry(name.into()).or_default().facts;
         *known = facts.or(*known);
+        self
+    }
+
+    /// Sets facts of all its models.
+    pub fn facts(self, facts: ModelFacts) -> Self {
+        Self { facts: facts.or(self.facts), ..self }
+    }
+
+    /// Says that its model `name` is the `provider/model` of the built-in table, as a cloud's
+    /// deployment is. It then has that model's price, window and quirks.
+    pub fn model_like(mut self, name: impl Into<String>, original: impl AsRef<str>) -> Self {
+        self.models.entry(name.into()).or_default().like =
+            Some(original.as_ref().trim().to_owned());
+        self
+    }
+
+    /// Merges `body` into every request.
+    pub fn body(self, body: ExtraBody) -> Self {
+        Self {
+            body: Some(self.body.map_or_else(|| body.clone(), |known| known.and(&body))),
+            ..self
+        }
+    }
+
+    /// Merges `body` into every request to its model `name`, over the provider's own.
+    pub fn model_body(mut self, name: impl Into<String>, body: ExtraBody) -> Self {
+        let known = &mut self.models.entry(name.into()).or_default().body;
+        *known = Some(known.take().map_or_else(|| body.clone(), |known| known.and(&body)));
         self
     }
 
@@ -198,7 +246,8 @@ impl HttpProviderBuilder {
     /// Checks the settings. It sends nothing and reads no file.
     ///
     /// # Errors
-    /// When the name, an address or a header is malformed, or a limit or time-out is zero.
+    /// When the name, an address or a header is malformed, a limit or time-out is zero, or a model
+    /// is [like](Self::model_like) one that is not listed.
     pub fn build(self) -> Result<HttpProvider, ModelError> {
         let name = excerpt(&self.name, 80).escape_debug().to_string();
         let invalid = |problem| ModelError::setup(format!("provider `{name}`: {problem}"));
@@ -212,18 +261,27 @@ impl HttpProviderBuilder {
         if let Some(setting) = self.zero_setting() {
             return Err(format!("`{setting}` must be more than 0; leave it out for the default"));
         }
+        self.models.values().try_for_each(|model| model.original().map(drop))?;
+        let api = self.api.or(self.named.map(|named| named.api)).unwrap_or(Api::OpenAiChat);
         let endpoint = match self.named.filter(|_| self.base_url_is_from_variable) {
             Some(named) => Endpoint::parse_variable(&self.base_url, named).map_err(|problem| {
                 format!("in {}, the base URL {problem}", named.base_url_variable)
             }),
-            None => Endpoint::parse(&self.base_url, self.api)
+            None => Endpoint::parse(&self.base_url, api)
                 .map_err(|problem| format!("the base URL {problem}")),
         }?;
+        let api = if self.api.is_none() && api == Api::OpenAiChat && endpoint.is_openai() {
+            Api::OpenAiResponses
+        } else {
+            api
+        };
+        let key_header = self.key_header(api, &endpoint)?;
         let proxy = Proxy::choose(self.proxy.as_deref(), &self.env, endpoint.url())?;
         let vendor = endpoint.vendor().or(self.named);
         let at_least_one = |limit: Option<u32>| limit.and_then(NonZeroU32::new);
         Ok(Settings {
-            headers: self.header_map()?,
+            headers: self.header_map(api, &key_header)?,
+            key_header,
             secrets: self.secrets(&endpoint, proxy.as_ref()),
             client: LazyClient::new(&endpoint, proxy, self.connect_timeout),
             limits: self.shared_limits.of((
@@ -232,16 +290,16 @@ impl HttpProviderBuilder {
                 [self.max_concurrency, self.requests_per_minute, self.tokens_per_minute]
                     .map(at_least_one),
             )),
-            quirks: vendor.map_or(Quirks::NONE, |vendor| vendor.quirks),
             vendor,
             endpoint,
             name: self.name,
-            api: self.api,
+            api,
             key: self.key,
             stream: self.stream,
             prompt_caching: self.prompt_caching,
             idle_timeout: self.idle_timeout,
             facts: self.facts,
+            body: self.body,
             models: self.models,
         })
     }
@@ -255,11 +313,29 @@ impl HttpProviderBuilder {
             ("tokens_per_minute", self.tokens_per_minute == Some(0)),
         ];
         let own = own.into_iter().find_map(|(name, is_zero)| is_zero.then_some(name));
-        own.or_else(|| self.models.values().chain([&self.facts]).find_map(ModelFacts::zero_setting))
+        let facts = self.models.values().map(|model| &model.facts);
+        own.or_else(|| facts.chain([&self.facts]).find_map(ModelFacts::zero_setting))
     }
 
-    fn header_map(&self) -> Result<HeaderMap, String> {
-        let dialect = dialect::of(self.api);
+    fn key_header(&self, api: Api, endpoint: &Endpoint) -> Result<KeyHeader, String> {
+        let is_access_token = self.key.expiring.is_some()
+            || self.key.value.as_ref().is_some_and(|key| key.expose().starts_with("ya29."));
+        let name = match &self.key_header {
+            Some(name) => name.trim(),
+            None if endpoint.is_vertex() && (is_access_token || api == Api::Anthropic) => {
+                "authorization"
+            }
+            None => dialect::of(api).key_header(),
+        };
+        let name = HeaderName::try_from(name).map_err(|_| {
+            "`api_key_header` is no header's name; use one such as `api-key`".to_owned()
+        })?;
+        let prefix = if name == AUTHORIZATION { "Bearer " } else { "" };
+        Ok(KeyHeader(name, prefix))
+    }
+
+    fn header_map(&self, api: Api, key_header: &KeyHeader) -> Result<HeaderMap, String> {
+        let dialect = dialect::of(api);
         let mut map = HeaderMap::new();
         map.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         let agent = concat!("folkmoot/", env!("CARGO_PKG_VERSION"));
@@ -267,13 +343,10 @@ impl HttpProviderBuilder {
         for &(name, value) in dialect.headers() {
             map.insert(name, HeaderValue::from_static(value));
         }
-        // A key that cannot be sent is reported with a missing one, by `Provider::model`.
-        let (name, prefix) = dialect.key_header();
-        let key = self.key.value.as_ref().map(|key| format!("{prefix}{}", key.expose()));
-        if let Some(Ok(mut value)) = key.map(HeaderValue::try_from) {
-            value.set_sensitive(true);
-            map.insert(name, value);
+        if let Some(value) = self.key.value.as_ref().and_then(|key| key_header.value(key)) {
+            map.insert(&key_header.0, value);
         }
+
         for (name, text) in &self.headers {
             // Only up to a colon: a whole header line may have been given as the name.
             let shown = name.split(':').next().unwrap_or_default().escape_debug();

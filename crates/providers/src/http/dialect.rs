@@ -5,11 +5,14 @@ mod chat;
 mod gemini;
 mod responses;
 
-use folkmoot_core::{Message, ModelError, ModelErrorKind, Request};
-use serde_json::Value;
+use folkmoot_core::{Media, Message, ModelError, ModelErrorKind, Request};
+use reqwest::header::HeaderMap;
+use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
+use serde_json::{Map, Value};
 
 use super::draft::Draft;
+use super::effort::Effort;
 use super::endpoint::Route;
 use super::history::{self, Turn};
 use super::prefix_cache::Written;
@@ -26,17 +29,25 @@ pub(super) fn of(api: Api) -> &'static dyn Dialect {
 }
 
 pub(super) trait Dialect: Sync {
-    fn route(&self, model: &str, stream: bool) -> Route;
+    fn route(&self, model: &str, stream: bool, quirks: &Quirks) -> Route;
 
-    /// The header that carries the key, and what comes before the key in it.
-    fn key_header(&self) -> (&'static str, &'static str) {
-        ("authorization", "Bearer ")
+    /// The route and the body that count the tokens of a request with this `body`.
+    fn count(&self, _model: &str, _body: Map<String, Value>, _: &Quirks) -> Option<(Route, Value)> {
+        None
+    }
+
+    /// The header that carries the key.
+    fn key_header(&self) -> &'static str {
+        "authorization"
     }
 
     /// Other headers that every request needs.
     fn headers(&self) -> &'static [(&'static str, &'static str)] {
         &[]
     }
+
+    /// Adds the headers that `quirks` call for.
+    fn add_headers(&self, _: &Quirks, _: &mut HeaderMap) {}
 
     fn encode(&self, call: &Call<'_>, body: &mut Vec<u8>) -> serde_json::Result<()>;
 
@@ -50,6 +61,8 @@ pub(super) trait Dialect: Sync {
 #[derive(Clone, Copy)]
 pub(super) struct Call<'a> {
     pub request: &'a Request<'a>,
+    /// What the request's reasoning comes to on this model.
+    pub effort: Option<Effort>,
     /// The request's messages: those that are written already, and the rest.
     pub earlier: &'a [Box<RawValue>],
     pub recent: &'a [Message],
@@ -70,11 +83,41 @@ impl<'a> Call<'a> {
         Some(self.request.system).filter(|system| !system.trim().is_empty())
     }
 
+    fn service_tier(&self) -> Option<&'static str> {
+        self.quirks.has_service_tiers.then_some("default")
+    }
+
     /// Groups one agent's requests, since they share their start.
     fn cache_key(&self) -> Option<String> {
         let is_wanted = self.prompt_caching && self.quirks.takes_cache_key;
         is_wanted.then(|| super::wire_name::digest(self.request.agent))
     }
+}
+
+/// A file as a `data:` address, written without a copy.
+pub(super) struct DataUrl<'a>(&'a Media);
+
+impl Serialize for DataUrl<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self(media) = self;
+        let data = media.base64().unwrap_or_default();
+        serializer.collect_str(&format_args!("data:{};base64,{data}", media.media_type()))
+    }
+}
+
+/// OpenAI bills up to twelve times as much at `auto`, and `low` is no smaller on some models.
+const IMAGE_DETAIL: &str = "high";
+
+/// The name under which OpenAI gets a PDF. It goes by the ending.
+fn pdf_name(media: &Media) -> String {
+    let name = media.name().rsplit(['/', '\\']).next().unwrap_or_default();
+    format!("{}.pdf", name.strip_suffix(".pdf").unwrap_or(name))
+}
+
+/// `body` with only these fields.
+fn only(mut body: Map<String, Value>, fields: &[&str]) -> Map<String, Value> {
+    body.retain(|name, _| fields.contains(&name.as_str()));
+    body
 }
 
 /// Reads one reply into a [`Draft`], which is complete once it has a finish.

@@ -7,7 +7,7 @@ use folkmoot_core::{
 use serde_json::{Map, Value};
 
 use super::history::{self, Note};
-use super::think::ThinkTags;
+use super::think::{self, ThinkTags};
 use super::{reader, wire_name};
 
 /// What a piece counts for beside its text, so that endless empty pieces reach the size limit.
@@ -22,6 +22,8 @@ pub(super) struct Draft<'a> {
     pub finish: Option<Finish>,
     pub usage: Option<Usage>,
     pub cost: Option<Money>,
+    /// Whether the provider says that it kept the call within a region.
+    pub is_regional: bool,
 }
 
 struct Output<'a> {
@@ -64,7 +66,16 @@ impl<'a> Draft<'a> {
             blocks: Vec::new(),
         };
         let (tags, kept) = Default::default();
-        Self { output, tags, bytes: 0, kept, finish: None, usage: None, cost: None }
+        Self {
+            output,
+            tags,
+            bytes: 0,
+            kept,
+            finish: None,
+            usage: None,
+            cost: None,
+            is_regional: false,
+        }
     }
 
     /// How much output has arrived.
@@ -185,6 +196,7 @@ impl<'a> Draft<'a> {
     ) -> Result<Reply, ModelError> {
         let finish = self.finish.ok_or_else(|| reader::interrupted("the stream just stops"))?;
         self.end_text();
+        self.output.split_unopened_thinking();
         let usage = self.credible_usage();
         let Output { reasoning, refusal, mut pieces, .. } = self.output;
         // A call that was cut before its arguments must not run as one that has none.
@@ -200,11 +212,10 @@ impl<'a> Draft<'a> {
         let (mut text_notes, mut call_notes) = (Vec::new(), Vec::new());
         for Piece { call, body, note } in pieces {
             if let Some(CallHead { id, name }) = call {
-                parts.push(Part::ToolCall(ToolCall::new(
-                    id,
-                    wire_name::original(name, tools),
-                    body,
-                )));
+                let name = wire_name::original(name, tools);
+                let arguments =
+                    wire_name::original_arguments(body, tools.iter().find(|it| it.name == name));
+                parts.push(Part::ToolCall(ToolCall::new(id, name, arguments)));
                 call_notes.push(note);
             } else {
                 parts.push(Part::Text(body));
@@ -234,6 +245,19 @@ impl Output<'_> {
             _ => return,
         }
         (self.sink)(delta);
+    }
+
+    /// Where the chat template wrote `<think>` itself, only the closing tag shows that the text so
+    /// far was reasoning.
+    fn split_unopened_thinking(&mut self) {
+        let first =
+            self.pieces.first_mut().filter(|it| it.call.is_none() && self.reasoning.is_empty());
+        let Some(Piece { body, .. }) = first else { return };
+        let Some((reasoning, answer)) = think::unopened(body) else { return };
+        [Delta::Restart, Delta::Reasoning(reasoning), Delta::Text(answer)]
+            .into_iter()
+            .for_each(&mut *self.sink);
+        (self.reasoning, *body) = (reasoning.to_owned(), answer.to_owned());
     }
 
     fn open_text(&mut self) {

@@ -9,6 +9,8 @@ use reqwest::Url;
 
 use super::{Api, NamedProvider, named_providers};
 
+const OPENAI_HOST: &str = "api.openai.com";
+
 /// A base address that ends in the API's version, or in a gateway's own path. It prints without
 /// its login and query, which may hold keys.
 #[derive(Clone)]
@@ -97,7 +99,32 @@ impl Endpoint {
     /// The hosted provider whose own server this is.
     pub(super) fn vendor(&self) -> Option<&'static NamedProvider> {
         let mut hosted = named_providers().iter().filter(|named| !named.is_self_hosted());
-        hosted.find(|named| named.base_url.split('/').nth(2) == Some(self.host()))
+        let host = if self.is_openai() { OPENAI_HOST } else { self.host() };
+        hosted.find(|named| named.base_url.split('/').nth(2) == Some(host))
+    }
+
+    pub(super) fn is_openai(&self) -> bool {
+        self.host()
+            .strip_suffix(OPENAI_HOST)
+            .is_some_and(|region| region.is_empty() || region.ends_with('.'))
+    }
+
+    pub(super) fn is_azure(&self) -> bool {
+        let domains =
+            [".openai.azure.com", ".services.ai.azure.com", ".cognitiveservices.azure.com"];
+        domains.iter().any(|domain| self.host().ends_with(domain))
+    }
+
+    /// It goes by the path, which a gateway in front of Vertex AI keeps.
+    pub(super) fn is_vertex(&self) -> bool {
+        self.0.path().contains("/publishers/")
+    }
+
+    /// Whether the address itself chooses a region, for which the vendor charges more.
+    pub(super) fn is_regional(&self) -> bool {
+        let path = self.0.path();
+        (self.is_openai() && self.host() != OPENAI_HOST)
+            || (path.ends_with("/publishers/anthropic") && !path.contains("/locations/global/"))
     }
 }
 

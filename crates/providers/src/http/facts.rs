@@ -13,6 +13,9 @@ const TABLE: &str = include_str!("../../data/models.tsv");
 /// goes past midnight.
 const EARLY: SignedDuration = SignedDuration::from_hours(24);
 
+/// Vendors change their prices several times a year.
+const STALE_AFTER: SignedDuration = SignedDuration::from_hours(90 * 24);
+
 /// What is known of a model. What is left unset comes from its provider's settings, or else from
 /// the built-in table.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -20,6 +23,8 @@ pub struct ModelFacts {
     price: Option<Price>,
     context_window: Option<u64>,
     max_output_tokens: Option<u64>,
+    pub(super) takes_images: Option<bool>,
+    pub(super) takes_pdfs: Option<bool>,
 }
 
 impl ModelFacts {
@@ -39,6 +44,35 @@ impl ModelFacts {
     #[must_use]
     pub fn max_output_tokens(self, tokens: u64) -> Self {
         Self { max_output_tokens: Some(tokens), ..self }
+    }
+
+    /// Sets whether the model takes images. One that is not known is assumed to.
+    #[must_use]
+    pub fn takes_images(self, takes_images: bool) -> Self {
+        Self { takes_images: Some(takes_images), ..self }
+    }
+
+    /// Sets whether the model takes PDFs. One that is not known is assumed to.
+    #[must_use]
+    pub fn takes_pdfs(self, takes_pdfs: bool) -> Self {
+        Self { takes_pdfs: Some(takes_pdfs), ..self }
+    }
+
+    pub(super) fn has_price(&self) -> bool {
+        self.price.is_some()
+    }
+
+    /// The models of the table, each as `provider/model`.
+    pub(super) fn listed_names() -> impl Iterator<Item = &'static str> {
+        let names = TABLE.lines().filter_map(|line| Some(line.split_once('\t')?.0));
+        names.filter(|name| !name.starts_with('#') && !name.contains('@'))
+    }
+
+    /// The day on which the table was made, if that is long before `now`.
+    pub(super) fn stale_date(now: Timestamp) -> Option<String> {
+        let made: Date = TABLE.split([' ', ',']).find_map(|word| word.parse().ok())?;
+        let age = TimeZone::UTC.to_datetime(now).date().duration_since(made);
+        (age > STALE_AFTER).then(|| made.to_string())
     }
 
     /// The table's row for exactly this name. Similar names often differ in price.
@@ -63,6 +97,8 @@ impl ModelFacts {
             price: self.price.or(other.price),
             context_window: self.context_window.or(other.context_window),
             max_output_tokens: self.max_output_tokens.or(other.max_output_tokens),
+            takes_images: self.takes_images.or(other.takes_images),
+            takes_pdfs: self.takes_pdfs.or(other.takes_pdfs),
         }
     }
 
@@ -94,6 +130,7 @@ fn parse(row: &str) -> Option<ModelFacts> {
         price: Some(price),
         context_window: window.parse().ok(),
         max_output_tokens: max_output.parse().ok(),
+        ..ModelFacts::default()
     })
 }
 
@@ -110,6 +147,16 @@ mod tests {
     use folkmoot_core::Usage;
 
     use super::*;
+
+    #[test]
+    fn the_table_is_stale_after_ninety_days() {
+        let made = ModelFacts::stale_date("2100-01-01T00:00Z".parse().unwrap()).unwrap();
+        let made: Timestamp = format!("{made}T12:00Z").parse().unwrap();
+        let is_stale = |days: i64| {
+            ModelFacts::stale_date(made + SignedDuration::from_hours(24 * days)).is_some()
+        };
+        assert_eq!([0, 90, 91].map(is_stale), [false, false, true]);
+    }
 
     #[test]
     fn every_row_has_a_price_and_no_zero_limit() {

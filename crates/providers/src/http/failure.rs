@@ -95,6 +95,9 @@ impl ErrorBody {
         if let Some(upstream) = error["metadata"]["raw"].as_str() {
             message = format!("{message}: {upstream}");
         }
+        if let Some(field) = error["param"].as_str().filter(|field| !message.contains(field)) {
+            message = format!("{message} ({field})");
+        }
         let details = items(&error["details"]);
         let quotas = details.iter().flat_map(|detail| items(&detail["violations"]));
         let labels =
@@ -166,12 +169,16 @@ impl ErrorBody {
                 "input tokens exceed",
                 "`inputs` tokens + `max_new_tokens`",
                 "reduce the length of the messages",
+                "too much media",
+                "too many images",
             ])
             // With this status Groq also refuses an output limit that is above a rate limit.
-            || (status == Some(413) && !is(&["rate_limit"]));
+            || (status == Some(413) && !is(&["rate_limit"]) && !says(&["per minute"]));
         match status {
             _ if is_exhausted => Kind::QuotaExhausted,
             Some(402) => Kind::QuotaExhausted,
+            // No wait makes room for a request that is above the whole allowance.
+            Some(429) if says(&["request too large"]) => Kind::InvalidRequest,
             Some(429) => Kind::RateLimited,
             Some(401 | 403) => Kind::Auth,
             _ if is(&["api_key_invalid", "invalid_api_key", "authentication", "permission"]) => {
@@ -180,7 +187,7 @@ impl ErrorBody {
             _ if overflows => Kind::ContextOverflow,
             _ if is(&["tool_use_failed", "json_validate_failed"]) => Kind::InvalidReply,
             // llama.cpp's status for these is 500, but no retry will change how it was started.
-            _ if says(&["--jinja"]) => Kind::InvalidRequest,
+            _ if says(&["--jinja", "mmproj"]) => Kind::InvalidRequest,
             Some(404 | 405) => Kind::NotFound,
             Some(501) => Kind::InvalidRequest,
             Some(408 | 409 | 500..) => Kind::Server,

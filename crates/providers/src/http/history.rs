@@ -6,7 +6,7 @@
 
 use std::borrow::Cow;
 
-use folkmoot_core::{Message, Part, Role, ToolCall, ToolResult};
+use folkmoot_core::{Media, Message, Part, Role, ToolCall, ToolResult};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
@@ -87,6 +87,7 @@ pub(super) enum Content<'a> {
     Text(&'a str),
     Call(&'a ToolCall),
     Result(&'a ToolResult),
+    Media(&'a Media),
 }
 
 impl<'a> Turn<'a> {
@@ -120,6 +121,8 @@ impl<'a> Turn<'a> {
                 Part::Refusal(text) => (Content::Text(text), None),
                 Part::ToolCall(call) => (Content::Call(call), calls.next()),
                 Part::ToolResult(result) => (Content::Result(result), None),
+                // No API takes a file from the model's side.
+                Part::Media(media) if !is_model(message) => (Content::Media(media), None),
                 _ => return None,
             };
             if matches!(content, Content::Text(text) if text.trim().is_empty()) {
@@ -152,27 +155,52 @@ pub(super) fn marked_output(result: &ToolResult) -> Cow<'_, str> {
     if result.is_error && !says_so { format!("Error: {text}").into() } else { text.into() }
 }
 
-/// Texts that serialise as one string, with an empty line between each two.
-#[derive(Default, serde::Serialize)]
-#[serde(transparent)]
-pub(super) struct Joined<'a>(Cow<'a, str>);
+/// The content of a message: one string while it is all text, and else a list of `P`s.
+#[derive(serde::Serialize)]
+#[serde(untagged)]
+pub(super) enum Joined<'a, P> {
+    /// Texts with an empty line between each two.
+    Text(Cow<'a, str>),
+    Parts(Vec<P>),
+}
 
-impl<'a> Joined<'a> {
+impl<'a, P: From<Cow<'a, str>> + From<&'a Media>> Joined<'a, P> {
     /// Adds a text that is not empty. A lone one is never copied.
     pub(super) fn push(&mut self, text: &'a str) {
-        match self.is_empty() {
-            true => self.0 = text.into(),
-            false => self.0.to_mut().extend(["\n\n", text]),
+        match self {
+            Self::Text(joined) if joined.is_empty() => *joined = text.into(),
+            Self::Text(joined) => joined.to_mut().extend(["\n\n", text]),
+            Self::Parts(parts) => parts.push(Cow::from(text).into()),
         }
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+    pub(super) fn push_media(&mut self, media: &'a Media) {
+        let mut parts = match std::mem::take(self) {
+            Self::Text(text) => {
+                Some(text).filter(|it| !it.is_empty()).map(P::from).into_iter().collect()
+            }
+            Self::Parts(parts) => parts,
+        };
+        parts.push(media.into());
+        *self = Self::Parts(parts);
+    }
+
+    /// `text`, and then `media`.
+    pub(super) fn of(text: Cow<'a, str>, media: &'a [Media]) -> Self {
+        let mut joined = Self::Text(text);
+        media.iter().for_each(|media| joined.push_media(media));
+        joined
     }
 }
 
-impl<'a> From<&'a str> for Joined<'a> {
-    fn from(text: &'a str) -> Self {
-        Self(text.into())
+impl<P> Joined<'_, P> {
+    pub(super) fn is_empty(&self) -> bool {
+        matches!(self, Self::Text(text) if text.is_empty())
+    }
+}
+
+impl<P> Default for Joined<'_, P> {
+    fn default() -> Self {
+        Self::Text(Cow::default())
     }
 }

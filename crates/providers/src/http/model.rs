@@ -1,77 +1,134 @@
-//! One attempt: send the request, read the reply, and say what went wrong.
+//! One attempt: send the request, and read the reply.
 
-use std::error::Error;
+mod explain;
+
+use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
-use folkmoot_core::model::{MAX_REQUEST_BYTES, ModelInfo, Permit, Sink};
-use folkmoot_core::text::{excerpt, grouped};
+use folkmoot_core::model::{ExtraBody, MAX_REQUEST_BYTES, ModelInfo, Permit, Sink};
+use folkmoot_core::text::grouped;
 use folkmoot_core::{
-    Finish, Message, Model, ModelError, ModelErrorKind, Reply, Request, Usage, async_trait,
+    Finish, Media, Message, Model, ModelError, ModelErrorKind, Reply, Request, Secret, Usage,
+    async_trait,
 };
-use reqwest::Response;
-use reqwest::header::LOCATION;
-use tokio::time::Instant;
+use parking_lot::Mutex;
+use reqwest::RequestBuilder;
+use serde_json::{Map, Value};
 
+use super::adapt::{self, Fitted, Lesson};
 use super::dialect::{self, Call};
 use super::draft::Draft;
-use super::endpoint::{Endpoint, without_secrets};
+use super::effort::Effort;
+use super::endpoint::Endpoint;
 use super::idle_timeout::IdleTimeout;
 use super::prefix_cache::{self, PrefixCache};
 use super::provider::Settings;
 use super::quirks::Quirks;
-use super::{Api, failure, reader};
+use super::{cut_prompt, reader};
+
+/// How many refusals one attempt learns from.
+const MOST_LESSONS: usize = 6;
+const COUNT_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) struct HttpModel {
     provider: Arc<Settings>,
     name: String,
     info: ModelInfo,
     address: Endpoint,
-    quirks: Quirks,
+    /// Those that are known, and those that its refusals have shown.
+    quirks: Mutex<Quirks>,
+    body: Option<ExtraBody>,
     /// Marks verbatim data. A signature holds for one model in one dialect, so it names both.
     origin: String,
+    warnings: Mutex<HashSet<&'static str>>,
 }
 
 impl HttpModel {
-    pub(super) fn new(provider: Arc<Settings>, name: &str, info: ModelInfo) -> Self {
+    pub(super) fn new(
+        provider: Arc<Settings>,
+        name: &str,
+        info: ModelInfo,
+        quirks: Quirks,
+        body: Option<ExtraBody>,
+    ) -> Self {
+        let route = dialect::of(provider.api).route(name, provider.stream, &quirks);
         Self {
             name: name.to_owned(),
-            address: provider
-                .endpoint
-                .join(&dialect::of(provider.api).route(name, provider.stream)),
-            quirks: provider.quirks.for_model(provider.endpoint.host(), name),
+            address: provider.endpoint.join(&route),
+            quirks: Mutex::new(quirks),
             origin: format!("{}:{}", provider.api, info.id),
+            warnings: Mutex::default(),
+            body,
             info,
             provider,
         }
     }
 
-    async fn attempt(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError> {
-        let provider = &*self.provider;
-        let call = Call {
-            request,
-            earlier: &[],
-            recent: request.messages,
-            model: &self.name,
-            origin: &self.origin,
-            quirks: &self.quirks,
-            stream: provider.stream,
-            prompt_caching: provider.prompt_caching,
-        };
-        let body = self.body(call)?;
-        let client = provider.client.get().await?;
+    /// Sends `request` until it is taken, or is refused for a reason that no other form mends.
+    async fn negotiate(
+        &self,
+        request: &Request<'_>,
+        key: &mut Option<Secret>,
+        sink: Sink<'_>,
+    ) -> Result<Reply, ModelError> {
+        let (api, mut lessons, mut has_renewed_key) = (self.provider.api, Vec::new(), false);
+        *key = self.expiring_key(None).await?;
+        loop {
+            let quirks = *self.quirks.lock();
+            let fitted = adapt::fit(request, api, &quirks);
+            fitted.warnings.iter().for_each(|warning| self.warn_once(warning, warning));
+            let error = match self.attempt(&fitted, &quirks, key.as_ref(), sink).await {
+                Ok(reply) => return Ok(reply),
+                Err(error) => error,
+            };
+            if error.status() == Some(401)
+                && key.is_some()
+                && !std::mem::replace(&mut has_renewed_key, true)
+            {
+                *key = self.expiring_key(key.as_ref()).await?;
+                continue;
+            }
+            let lesson = Lesson::of(&error, &fitted, api, &quirks);
+            let Some(lesson) =
+                lesson.filter(|it| !lessons.contains(it) && lessons.len() < MOST_LESSONS)
+            else {
+                return Err(error);
+            };
+            lessons.push_mut(lesson).apply(&mut self.quirks.lock());
+            // Only the caller can leave a file out.
+            if matches!(lesson, Lesson::NoImages | Lesson::NoPdfs) {
+                return Err(error.with_transient(true).with_retry_after(Duration::ZERO));
+            }
+        }
+    }
+
+    async fn attempt(
+        &self,
+        fitted: &Fitted<'_>,
+        quirks: &Quirks,
+        key: Option<&Secret>,
+        sink: Sink<'_>,
+    ) -> Result<Reply, ModelError> {
+        let (provider, request) = (&*self.provider, &fitted.request);
+        self.refuse_what_would_be_cut(request, quirks)?;
+        let body = self.body(self.call(fitted, quirks))?;
+        let sent_bytes = body.len() as u64;
+        let post = self.post(&self.address, quirks, key).await?;
+
         let mut idle_timeout = IdleTimeout::new(provider.idle_timeout);
-        let post = client.post(self.address.url().clone()).headers(provider.headers.clone());
-        let sending = post.body(body).send();
-        let response = (idle_timeout.wait(sending).await)
+        let response = (idle_timeout.wait(post.body(body).send()).await)
             .ok_or_else(|| reader::silence(provider.idle_timeout))?
             .map_err(|error| self.not_answered(&error.without_url()))?;
-        let quirks = self.quirks.for_server(provider.api, response.headers());
+
+        let quirks = quirks.for_server(provider.api, response.headers());
         if quirks.drops_connections {
             provider.client.stop_pooling();
         }
         if !response.status().is_success() {
             return Err(Box::pin(self.refusal(response, idle_timeout.deadline())).await);
         }
+
         let decoder = dialect::of(provider.api).decoder(&quirks);
         let mut draft = Draft::new(sink);
         let limits = reader::Limits::new(request.max_output_tokens);
@@ -89,18 +146,72 @@ impl HttpModel {
         if quirks.hides_truncation && draft.usage.is_some_and(is_at_limit) {
             draft.finish = Some(Finish::Truncated);
         }
-        draft.into_reply(request.tools, &self.origin)
+        if draft.is_regional || quirks.is_regional {
+            let surcharged =
+                self.info.price.zip(draft.usage).map(|(price, it)| price.surcharged_cost(&it));
+            draft.cost = draft.cost.or(surcharged);
+        }
+        let reply = draft.into_reply(request.tools, &self.origin)?;
+        // Counting words takes time, and a whole prompt has far fewer bytes for each token.
+        if let Some(usage) = reply.usage.filter(|it| it.input_tokens < sent_bytes / 4) {
+            self.warn_if_cut(request, usage.input_tokens);
+        }
+        Ok(reply)
+    }
+
+    fn call<'a>(&'a self, fitted: &'a Fitted<'a>, quirks: &'a Quirks) -> Call<'a> {
+        // Stale thinking can be dropped by the server only while thinking is on.
+        let sends_thinking = !(quirks.binds_thinking && fitted.effort == Some(Effort::None));
+        Call {
+            request: &fitted.request,
+            effort: fitted.effort,
+            earlier: &[],
+            recent: fitted.request.messages,
+            model: &self.name,
+            origin: if sends_thinking { &self.origin } else { "" },
+            quirks,
+            stream: self.provider.stream,
+            prompt_caching: self.provider.prompt_caching,
+        }
+    }
+
+    async fn expiring_key(&self, refused: Option<&Secret>) -> Result<Option<Secret>, ModelError> {
+        match &self.provider.key.expiring {
+            Some(key) => Box::pin(key.get(refused)).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    async fn post(
+        &self,
+        to: &Endpoint,
+        quirks: &Quirks,
+        key: Option<&Secret>,
+    ) -> Result<RequestBuilder, ModelError> {
+        let Settings { client, headers, key_header, api, .. } = &*self.provider;
+        let mut headers = headers.clone();
+        if let Some(value) = key.and_then(|key| key_header.value(key)) {
+            headers.insert(&key_header.0, value);
+        }
+        dialect::of(*api).add_headers(quirks, &mut headers);
+        Ok(client.get().await?.post(to.url().clone()).headers(headers))
     }
 
     fn body(&self, call: Call<'_>) -> Result<Vec<u8>, ModelError> {
-        let Some((memo, count)) = call.request.memo.zip(prefix_cache::count(call.recent)) else {
-            return self.encode(&call, 0);
-        };
-        memo.with(|prefix_cache: &mut PrefixCache| {
-            let covered = prefix_cache.cover(call, count, dialect::of(self.provider.api));
-            let (call, earlier_bytes) = covered.map_err(unwritable)?;
-            self.encode(&call, earlier_bytes)
-        })
+        let body = match call.request.memo.zip(prefix_cache::count(call.recent)) {
+            None => self.encode(&call, 0),
+            Some((memo, count)) => memo.with(|prefix_cache: &mut PrefixCache| {
+                let covered = prefix_cache.cover(call, count, dialect::of(self.provider.api));
+                let (call, earlier_bytes) = covered.map_err(unwritable)?;
+                self.encode(&call, earlier_bytes)
+            }),
+        }?;
+        if self.body.is_none() && call.request.body.is_none() {
+            return Ok(body);
+        }
+        let mut fields: Map<String, Value> = serde_json::from_slice(&body).map_err(unwritable)?;
+        self.body.iter().chain(call.request.body).for_each(|extra| extra.merge_into(&mut fields));
+        serde_json::to_vec(&fields).map_err(unwritable)
     }
 
     fn encode(&self, call: &Call<'_>, earlier_bytes: usize) -> Result<Vec<u8>, ModelError> {
@@ -114,107 +225,82 @@ impl HttpModel {
         };
         let (Request { system, tools, .. }, messages) = (call.request, call.recent);
         let text = system.len() + messages.iter().map(Message::byte_len).sum::<usize>();
-        check(earlier_bytes + text)?;
+        let media = messages.iter().flat_map(Message::media).filter_map(Media::base64);
+        let bytes = earlier_bytes + text + media.map(str::len).sum::<usize>();
+        check(bytes)?;
+
         let framing = 256 + 96 * messages.len() + 384 * tools.len();
-        let mut body = Vec::with_capacity(earlier_bytes + text + text / 16 + framing);
+        let mut body = Vec::with_capacity(bytes + text / 16 + framing);
         dialect::of(self.provider.api).encode(call, &mut body).map_err(unwritable)?;
         check(body.len())?;
         Ok(body)
     }
 
-    fn not_answered(&self, error: &reqwest::Error) -> ModelError {
-        let (address, cause) = (&self.address, failure::root_cause(error));
-        if error.is_builder() {
-            return ModelError::setup(format!(
-                "{address} is not usable ({cause}). Check the base URL."
-            ));
+    /// The provider's own count. `None` if it has no route for that, or the route fails.
+    async fn count(&self, request: &Request<'_>) -> Option<u64> {
+        let (provider, quirks) =
+            (&*self.provider, Some(*self.quirks.lock()).filter(|it| it.counts_tokens)?);
+        let fitted = adapt::fit(request, provider.api, &quirks);
+        let body = serde_json::from_slice(&self.body(self.call(&fitted, &quirks)).ok()?).ok()?;
+        let (route, body) = dialect::of(provider.api).count(&self.name, body, &quirks)?;
+
+        let key = self.expiring_key(None).await.ok()?;
+        let post = self.post(&provider.endpoint.join(&route), &quirks, key.as_ref()).await.ok()?;
+        let mut response = post.body(body.to_string()).send().await.ok()?;
+        if matches!(response.status().as_u16(), 404 | 405 | 501) {
+            self.quirks.lock().counts_tokens = false;
         }
-        if !error.is_connect() {
-            let message = format!(
-                "the connection to {address} ended before any reply ({cause}). If this lasts, \
-                 check the server's log, and whether it speaks http or https."
+        let is_success = response.status().is_success();
+        let answer =
+            reader::read_short_body(&mut response, tokio::time::Instant::now() + COUNT_TIMEOUT)
+                .await;
+        let answer: Value = serde_json::from_slice(&answer).ok().filter(|_| is_success)?;
+        // Servers that do not count say zero.
+        answer["input_tokens"]
+            .as_u64()
+            .or(answer["totalTokens"].as_u64())
+            .filter(|count| *count > 0)
+    }
+
+    fn refuse_what_would_be_cut(
+        &self,
+        request: &Request<'_>,
+        quirks: &Quirks,
+    ) -> Result<(), ModelError> {
+        let window = self.info.context_window.filter(|_| quirks.cuts_prompts);
+        match window.and_then(|window| Some((window, cut_prompt::fewest_tokens(request)?))) {
+            Some((window, fewest)) if fewest > window => {
+                let message = format!(
+                    "the prompt has at least {} tokens and the context window holds {}, so the server would cut it",
+                    grouped(fewest),
+                    grouped(window)
+                );
+                Err(ModelError::new(ModelErrorKind::ContextOverflow, message).unbilled())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn warn_if_cut(&self, request: &Request<'_>, counted: u64) {
+        if let Some(fewest) =
+            cut_prompt::fewest_tokens(request).filter(|fewest| counted < fewest / 10 * 9)
+        {
+            let warning = format!(
+                "counted {} tokens of a prompt that has at least {}, so its server seems to have cut \
+                 the prompt to its context window. Raise the window there (for Ollama with \
+                 OLLAMA_CONTEXT_LENGTH), and set `context_window` under [providers.{}] to match",
+                grouped(counted),
+                grouped(fewest),
+                self.provider.name
             );
-            return ModelError::new(ModelErrorKind::Interrupted, message);
+            self.warn_once("cut", &warning);
         }
-        let client = &self.provider.client;
-        let proxy = client.proxy.as_ref().map(|proxy| without_secrets(proxy.url()));
-        let proxy = proxy.map(|url| format!(", as is the proxy {url}")).unwrap_or_default();
-        let is_tls = is_tls_failure(error);
-        let message = if is_tls {
-            format!(
-                "no secure connection to {address} could be made ({cause}). Check that the server \
-                 speaks https, and that the system trusts its certificate."
-            )
-        } else {
-            let cause = match error.is_timeout() {
-                true => format!("no connection within {:?}", client.connect_timeout),
-                false => cause,
-            };
-            format!(
-                "cannot reach {address} ({cause}). Check that the server is running and that the \
-                 base URL is right{proxy}."
-            )
-        };
-        ModelError::new(ModelErrorKind::Unreachable, message).unbilled().with_transient(!is_tls)
     }
 
-    async fn refusal(&self, mut response: Response, deadline: Instant) -> ModelError {
-        let status = response.status();
-        if status.is_redirection() {
-            let location = response.headers().get(LOCATION).and_then(|value| value.to_str().ok());
-            let target = location.and_then(|location| self.address.url().join(location).ok());
-            let message = format!(
-                "{} redirects to {}. Redirects are not followed, so that the key goes nowhere \
-                 else: set the base URL to the final address.",
-                self.address,
-                target.as_ref().map_or("another address".to_owned(), without_secrets),
-            );
-            return ModelError::new(ModelErrorKind::Setup, message).with_status(status.as_u16());
+    fn warn_once(&self, topic: &'static str, warning: &str) {
+        if self.warnings.lock().insert(topic) {
+            tracing::warn!("`{}` {warning}", self.info.id);
         }
-        let body = reader::read_error_body(&mut response, deadline).await;
-        failure::from_status(status.as_u16(), response.headers(), &body)
-    }
-
-    /// Names the model and the next step. Every error passes here, so this is where a server's
-    /// words lose any key and anything that could steer a terminal.
-    fn explain(&self, error: ModelError) -> ModelError {
-        let cause = folkmoot_core::Secret::redact_all(error.message(), &self.provider.secrets);
-        let words = cause.split(|c: char| c.is_whitespace() || c.is_control());
-        let cause = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
-        let mut message = format!("`{}`: {}", self.info.id, excerpt(&cause, 700));
-        if let Some(advice) = self.advice(&error) {
-            message += if message.ends_with(['.', '!', '?', '…']) { " " } else { ". " };
-            message += &advice;
-        }
-        error.with_message(message)
-    }
-
-    fn advice(&self, error: &ModelError) -> Option<String> {
-        let Settings { name, api, key, .. } = &*self.provider;
-        if *api == Api::OpenAiChat && error.message().contains("v1/responses") {
-            return Some(format!("Set `api = \"openai-responses\"` under [providers.{name}]."));
-        }
-        Some(match error.kind() {
-            ModelErrorKind::Auth => key.advice(),
-            ModelErrorKind::NotFound => {
-                format!("Check the model's name, and that {} is the right address.", self.address)
-            }
-            ModelErrorKind::ContextOverflow => {
-                "Send less, or set the provider's `context_window` to the server's.".to_owned()
-            }
-            ModelErrorKind::QuotaExhausted => {
-                "Check the account's credit and limits, or use another provider.".to_owned()
-            }
-            ModelErrorKind::RateLimited => {
-                "If this lasts, set the provider's `requests_per_minute` or `tokens_per_minute`."
-                    .to_owned()
-            }
-            ModelErrorKind::Server => "Try again later, or give the agent a fallback.".to_owned(),
-            ModelErrorKind::InvalidReply if !error.is_transient() => {
-                format!("Check that {} speaks `{api}`.", self.address)
-            }
-            _ => return None,
-        })
     }
 }
 
@@ -224,12 +310,27 @@ impl Model for HttpModel {
         &self.info
     }
 
+    async fn count_tokens(&self, request: &Request<'_>) -> Option<u64> {
+        let patience = COUNT_TIMEOUT.min(self.provider.idle_timeout);
+        let count = tokio::time::timeout(patience, self.count(request)).await.ok()??;
+        // The vendors call their counts estimates.
+        Some(count.saturating_add(count / 20 + 320))
+    }
+
+    fn media_tokens(&self, media: &Media) -> Result<u64, String> {
+        self.quirks.lock().model.media_tokens(media)
+    }
+
     async fn admit(&self, tokens: u64) -> Result<Permit, ModelError> {
+        // A call that is cancelled while its key is fetched then costs nothing.
+        self.expiring_key(None).await.map_err(|error| self.explain(error, None, None))?;
         Ok(self.provider.limits.admit(tokens).await)
     }
 
     async fn generate(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError> {
-        self.attempt(request, sink).await.map_err(|error| self.explain(error))
+        let mut key = None;
+        let reply = self.negotiate(request, &mut key, sink).await;
+        reply.map_err(|error| self.explain(error, Some(request), key.as_ref()))
     }
 }
 
@@ -239,13 +340,4 @@ fn invalid(message: String) -> ModelError {
 
 fn unwritable(error: serde_json::Error) -> ModelError {
     invalid(format!("the request cannot be written as JSON: {error}"))
-}
-
-fn is_tls_failure(error: &(dyn Error + 'static)) -> bool {
-    // An I/O error hides what it wraps from `source`.
-    let inner = match error.downcast_ref::<std::io::Error>() {
-        Some(io) => io.get_ref().map(|inner| inner as &(dyn Error + 'static)),
-        None => error.source(),
-    };
-    error.is::<folkmoot_tls::Error>() || inner.is_some_and(is_tls_failure)
 }

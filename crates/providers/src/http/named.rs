@@ -53,8 +53,8 @@ static NAMED: [NamedProvider; 8] = [
     NamedProvider {
         name: "openai",
         key_variables: &["OPENAI_API_KEY"],
-        // Later models take tools only through the Responses API.
         default_model: "gpt-5.4-mini",
+        // At OpenAI's own host it is Responses, through which alone current models take tools.
         api: Api::OpenAiChat,
         base_url: "https://api.openai.com/v1",
         base_url_variable: "OPENAI_BASE_URL",
@@ -89,6 +89,7 @@ static NAMED: [NamedProvider; 8] = [
         quirks: Quirks {
             answer_format: AnswerFormat::AnyObject,
             requires_reasoning: true,
+            takes_pdfs: false,
             ..Quirks::NONE
         },
     },
@@ -99,8 +100,14 @@ static NAMED: [NamedProvider; 8] = [
         api: Api::OpenAiChat,
         base_url: "https://api.groq.com/openai/v1",
         base_url_variable: "GROQ_BASE_URL",
-        // Only some of its models take a schema, and the others refuse the request.
-        quirks: Quirks { answer_format: AnswerFormat::AnyObject, ..Quirks::NONE },
+        quirks: Quirks {
+            // Only some of its models take a schema, and the others refuse the request.
+            answer_format: AnswerFormat::AnyObject,
+            // Its free plan counts the output limit against 8,000 tokens a minute.
+            default_output_tokens: Some(4_096),
+            takes_pdfs: false,
+            ..Quirks::NONE
+        },
     },
     NamedProvider {
         name: "mistral",
@@ -113,6 +120,7 @@ static NAMED: [NamedProvider; 8] = [
             refuses_stream_options: true,
             nine_character_ids: true,
             refuses_user_after_tool: true,
+            takes_pdfs: false,
             ..Quirks::NONE
         },
     },
@@ -132,6 +140,6 @@ static NAMED: [NamedProvider; 8] = [
         api: Api::OpenAiChat,
         base_url: "http://localhost:11434/v1",
         base_url_variable: "OLLAMA_HOST",
-        quirks: Quirks::NONE,
+        quirks: Quirks { cuts_prompts: true, takes_pdfs: false, ..Quirks::NONE },
     },
 ];

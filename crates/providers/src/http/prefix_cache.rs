@@ -176,6 +176,7 @@ mod tests {
                 let Some(count) = count(&messages) else { continue };
                 let call = Call {
                     request: &Request::new(&messages).system("rules"),
+                    effort: None,
                     earlier: &[],
                     recent: &messages,
                     model: "m",

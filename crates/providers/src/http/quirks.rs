@@ -3,11 +3,16 @@
 use reqwest::header::{HeaderMap, SERVER};
 
 use super::Api;
+use super::abilities::{Abilities, Note};
+use super::effort::Effort;
+use super::endpoint::Endpoint;
 
 /// What one server needs done differently. [`NONE`](Self::NONE) is what most compatible servers
 /// accept.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Quirks {
+    /// What the model itself takes, at any server.
+    pub model: Abilities,
     /// The limit is `max_completion_tokens`. Other servers may ignore that name, and then the
     /// budget would not hold.
     pub limits_completion_tokens: bool,
@@ -31,9 +36,26 @@ pub(super) struct Quirks {
     pub drops_connections: bool,
     /// It calls a reply complete that the output limit cut short.
     pub hides_truncation: bool,
+    /// It cuts a prompt that does not fit its window, and says nothing.
+    pub cuts_prompts: bool,
+    pub takes_pdfs: bool,
+    /// It has not turned out to lack the dialect's route for counting tokens.
+    pub counts_tokens: bool,
+    /// It refuses a higher output limit.
+    pub output_limit: u64,
+    /// The output limit of an agent that sets none.
+    pub default_output_tokens: Option<u64>,
+    /// It refuses thinking that was made under another prompt, unless it is told to drop that.
+    pub binds_thinking: bool,
+    /// It has refused tools beside reasoning.
+    pub tools_need_no_reasoning: bool,
+    /// Every call bears the surcharge for a region.
+    pub is_regional: bool,
+    /// It is Google's Vertex AI, which has routes of its own.
+    pub is_vertex: bool,
 }
 
-/// How far a Chat Completions server can constrain an answer.
+/// How far a server can constrain an answer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum AnswerFormat {
     /// To a schema, while tools can still be called.
@@ -42,10 +64,13 @@ pub(super) enum AnswerFormat {
     Schema,
     /// To JSON of any shape, which shuts out tool calls.
     AnyObject,
+    /// Not at all, in any dialect.
+    Unconstrained,
 }
 
 impl Quirks {
     pub(super) const NONE: Self = Self {
+        model: Abilities::UNKNOWN,
         limits_completion_tokens: false,
         takes_cache_key: false,
         has_service_tiers: false,
@@ -57,6 +82,15 @@ impl Quirks {
         reports_cost: false,
         drops_connections: false,
         hides_truncation: false,
+        cuts_prompts: false,
+        takes_pdfs: true,
+        counts_tokens: true,
+        output_limit: u64::MAX,
+        default_output_tokens: None,
+        binds_thinking: false,
+        tools_need_no_reasoning: false,
+        is_regional: false,
+        is_vertex: false,
     };
 
     /// Adds the ways of a server that shows what it is only in its replies.
@@ -68,19 +102,24 @@ impl Quirks {
         self
     }
 
-    /// Adds OpenAI's own ways, which its models keep behind any gateway.
-    pub(super) fn for_model(mut self, host: &str, model: &str) -> Self {
-        self.takes_cache_key = host == "api.openai.com";
-        self.has_service_tiers = self.takes_cache_key;
-        let is_openai = self.takes_cache_key
-            || host.ends_with(".openai.azure.com")
-            || matches!(
-                model.as_bytes(),
-                [b'g', b'p', b't', b'-', b'0'..=b'9', ..] | [b'o', b'0'..=b'9', ..]
-            );
-        if is_openai {
+    /// Adds the ways of the host at `endpoint`, and those that `model` keeps behind any gateway.
+    pub(super) fn for_model(mut self, api: Api, endpoint: &Endpoint, model: &str) -> Self {
+        self.model = Abilities::of(model);
+        self.takes_cache_key = endpoint.is_openai();
+        self.has_service_tiers = endpoint.is_openai();
+        (self.is_regional, self.is_vertex) = (endpoint.is_regional(), endpoint.is_vertex());
+        if endpoint.is_openai() || endpoint.is_azure() || self.model.has(Note::OpenAi) {
             self.limits_completion_tokens = true;
             self.answer_format = AnswerFormat::SchemaWithTools;
+        }
+        if self.model.has(Note::NoSchema) {
+            self.answer_format = AnswerFormat::Unconstrained;
+        }
+        if !self.takes_pdfs || (endpoint.is_azure() && api == Api::OpenAiChat) {
+            self.model.max_pages = 0;
+        }
+        if api == Api::Gemini && !self.model.has(Note::ThinkingBudget) {
+            self.model.efforts = self.model.efforts.without(Effort::None);
         }
         self
     }

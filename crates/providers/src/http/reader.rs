@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::pin::pin;
 use std::time::Duration;
 
-use folkmoot_core::text::grouped;
+use folkmoot_core::text::{grouped, whole_characters};
 use folkmoot_core::{ModelError, ModelErrorKind};
 use reqwest::Response;
 use sse_core::{SseDecoder, SseEvent};
@@ -22,6 +22,8 @@ const MAX_ERROR_BYTES: usize = 64 << 10;
 const ERROR_BODY_WAIT: Duration = Duration::from_secs(5);
 /// How long to wait for the end of a body after its last event, to reuse the connection.
 const DRAIN_WAIT: Duration = Duration::from_millis(100);
+/// A model that thinks in secret sends only pings. They count as output for so many idle time-outs.
+const PINGED_TIMEOUTS: u32 = 11;
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 /// How long a stream may be. An event carries as little as one token, so that grows with the
@@ -46,7 +48,7 @@ pub(super) async fn read(
     limits: Limits,
     mut idle_timeout: IdleTimeout,
 ) -> Result<(), ModelError> {
-    let mut body = Body::new(decoder, limits);
+    let (mut body, mut last_output) = (Body::new(decoder, limits), idle_timeout.deadline());
     loop {
         let chunk = match idle_timeout.wait(pin!(response.chunk())).await {
             Some(Ok(Some(chunk))) => chunk,
@@ -63,12 +65,17 @@ pub(super) async fn read(
         }
         if draft.bytes() > before {
             idle_timeout.renew();
+            last_output = idle_timeout.deadline();
+        } else if std::mem::take(&mut body.was_pinged)
+            && idle_timeout.deadline() < last_output + idle_timeout.idle() * PINGED_TIMEOUTS
+        {
+            idle_timeout.renew();
         }
     }
 }
 
-/// The start of the body of an error status, as far as it comes soon. Safe to cancel.
-pub(super) async fn read_error_body(response: &mut Response, deadline: Instant) -> Vec<u8> {
+/// The start of a short body, such as that of an error status, as far as it comes soon. Safe to cancel.
+pub(super) async fn read_short_body(response: &mut Response, deadline: Instant) -> Vec<u8> {
     let deadline = deadline.min(Instant::now() + ERROR_BODY_WAIT);
     let mut body = Vec::new();
     while body.len() < MAX_ERROR_BYTES
@@ -89,6 +96,7 @@ struct Body {
     kept: Vec<u8>,
     bytes: u64,
     lines: u64,
+    was_pinged: bool,
 }
 
 enum Form {
@@ -99,7 +107,15 @@ enum Form {
 
 impl Body {
     fn new(decoder: Box<dyn Decoder>, limits: Limits) -> Self {
-        Self { decoder, limits, form: Form::Unknown, kept: Vec::new(), bytes: 0, lines: 0 }
+        Self {
+            decoder,
+            limits,
+            form: Form::Unknown,
+            kept: Vec::new(),
+            bytes: 0,
+            lines: 0,
+            was_pinged: false,
+        }
     }
 
     fn feed(&mut self, mut chunk: &[u8], draft: &mut Draft<'_>) -> Result<Flow, ModelError> {
@@ -139,9 +155,13 @@ impl Body {
             let data = event.data.trim();
             let flow = match (&*event.event, data) {
                 ("error", _) => Err(Fault::reported_in(data)),
-                (_, "") | ("ping" | "keepalive", _) => continue,
+                ("ping" | "keepalive", _) => {
+                    self.was_pinged = true;
+                    continue;
+                }
+                (_, "") => continue,
                 (_, "[DONE]") => self.decoder.done(draft).map(|()| Flow::Done),
-                _ => self.decoder.event(data, draft),
+                _ => self.decoder.event(&whole_characters(data), draft),
             };
             if flow.map_err(|fault| fault.into_error(data))? == Flow::Done {
                 return Ok(Flow::Done);
@@ -161,10 +181,12 @@ impl Body {
             // The strict check is many times quicker than the lossy one.
             let text = String::from_utf8(self.kept)
                 .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
-            return self.decoder.whole(&text, draft).map_err(|fault| match fault {
-                Fault::Json(error) if error.is_eof() => interrupted("its JSON is cut short"),
-                fault => fault.into_error(&text),
-            });
+            return self.decoder.whole(&whole_characters(&text), draft).map_err(
+                |fault| match fault {
+                    Fault::Json(error) if error.is_eof() => interrupted("its JSON is cut short"),
+                    fault => fault.into_error(&text),
+                },
+            );
         }
         // Some servers leave out the empty line after their last event. If that event is
         // unreadable, it was cut short.

@@ -3,6 +3,8 @@
 //! References are kept and never inlined. A schema so stays about as large as the one that the
 //! budget measured, and a recursive one needs no special care to end.
 
+mod mend;
+
 use std::borrow::Cow;
 use std::collections::HashSet;
 
@@ -12,13 +14,18 @@ type Object = Map<String, Value>;
 
 const UNIONS: [&str; 3] = ["anyOf", "oneOf", "allOf"];
 
-/// A tool's parameters with a plain object at the top, which every API demands.
+/// A tool's parameters as every API takes them.
 pub(super) fn parameters(schema: &Value) -> Cow<'_, Value> {
+    let plain = with_plain_top(schema);
+    mend::mended(&plain).map_or(plain, Cow::Owned)
+}
+
+fn with_plain_top(schema: &Value) -> Cow<'_, Value> {
     if is_plain_object(schema) {
         return Cow::Borrowed(schema);
     }
     let mut top = schema.as_object().cloned().unwrap_or_default();
-    top.retain(|keyword, _| keyword != "$ref" && !UNIONS.contains(&keyword.as_str()));
+    top.retain(|keyword, _| !is_refused_at_top(keyword));
     let (mut properties, mut required) = (Object::new(), Vec::new());
     // Each schema that describes the top, and whether it always applies.
     let (mut queue, mut followed) = (vec![(schema, true)], HashSet::new());
@@ -55,11 +62,15 @@ fn is_plain_object(schema: &Value) -> bool {
         match keyword.as_str() {
             "type" => is_object = value == "object",
             "properties" => has_properties = value.is_object(),
-            other if other == "$ref" || UNIONS.contains(&other) => return false,
+            other if is_refused_at_top(other) => return false,
             _ => {}
         }
     }
     is_object && has_properties
+}
+
+fn is_refused_at_top(keyword: &str) -> bool {
+    matches!(keyword, "$ref" | "enum" | "const" | "not") || UNIONS.contains(&keyword)
 }
 
 fn either(mut known: Value, other: &Value) -> Value {
@@ -90,6 +101,20 @@ pub(super) fn strict(schema: &Value) -> Option<Value> {
 pub(super) fn closed(schema: &Value) -> Option<Value> {
     let closed = rewrite(schema, &mut |node, _| close(node, &[]))?;
     recursive_references(&closed).is_empty().then_some(closed)
+}
+
+/// Whether a [`closed`] schema is within what most of Anthropic's models compile: 24 optional
+/// properties, and 16 that have a union type.
+pub(super) fn is_small(schema: &Value) -> bool {
+    let (mut optional, mut unions) = (0, 0);
+    rewrite(schema, &mut |_, node| {
+        for (name, property) in node["properties"].as_object().into_iter().flatten() {
+            optional += usize::from(!items(&node["required"]).iter().any(|it| it == name));
+            unions += usize::from(property["type"].is_array() || property.get("anyOf").is_some());
+        }
+        Some(())
+    });
+    optional <= 24 && unions <= 16
 }
 
 /// Leaves what constrained decoding supports, or fails where that would shut out real answers.

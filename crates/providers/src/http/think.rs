@@ -73,8 +73,37 @@ impl ThinkTags {
     }
 }
 
+/// The reasoning and the answer of a text that closes a tag which it never opened. A tag that is
+/// quoted, in code or in the middle of a sentence is one that the answer speaks of.
+pub(super) fn unopened(text: &str) -> Option<(&str, &str)> {
+    let (reasoning, answer) = text.split_once(CLOSE)?;
+    let is_spoken_of = reasoning.contains(OPEN)
+        || reasoning.matches("```").count() % 2 == 1
+        || (reasoning.ends_with(['`', '"', '\'', ' ']) && !answer.starts_with(['\n', '\r']))
+        || answer.starts_with(['`', '"', '\''])
+        || serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
+    (!is_spoken_of).then(|| (reasoning.trim(), answer.trim_start()))
+}
+
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_closing_tag_alone_ends_reasoning_unless_it_is_spoken_of() {
+        for text in
+            ["Four? No.\n</think>\n\nFive", "Four? No.</think>Five", "Four? No. </think>\nFive"]
+        {
+            assert_eq!(super::unopened(text), Some(("Four? No.", "Five")));
+        }
+        for text in [
+            "End with </think> then.",
+            "Use `</think>`.",
+            "```\n</think>\n```",
+            r#"{"a":"b</think>c"}"#,
+        ] {
+            assert_eq!(super::unopened(text), None);
+        }
+    }
+
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 

@@ -5,6 +5,7 @@
 use std::borrow::Cow;
 
 use folkmoot_core::ToolSpec;
+use serde_json::{Map, Value};
 
 const MAX_NAME: usize = 64;
 const DIGEST_LEN: usize = 9;
@@ -34,6 +35,39 @@ pub(super) fn original(on_wire: String, tools: &[ToolSpec]) -> String {
         return on_wire;
     }
     tools.iter().find(|tool| name(&tool.name) == on_wire).map_or(on_wire, |tool| tool.name.clone())
+}
+
+/// A tool's `parameters`, with an adapted name for each argument whose own Anthropic refuses.
+pub(super) fn properties(mut parameters: Cow<'_, Value>) -> Cow<'_, Value> {
+    let is_taken = |key: &str| is_plain(&key.replace('.', "_"));
+    let adapted = |key: &str| if is_taken(key) { key.to_owned() } else { name(key).into_owned() };
+    let Some(properties) =
+        parameters["properties"].as_object().filter(|it| !it.keys().all(|key| is_taken(key)))
+    else {
+        return parameters;
+    };
+    let properties: Map<_, _> =
+        properties.iter().map(|(key, it)| (adapted(key), it.clone())).collect();
+    let schema = parameters.to_mut();
+    schema["properties"] = properties.into();
+    for key in schema.get_mut("required").and_then(Value::as_array_mut).into_iter().flatten() {
+        *key = adapted(key.as_str().unwrap_or_default()).into();
+    }
+    parameters
+}
+
+/// `arguments` under the names that [`properties`] adapted.
+pub(super) fn original_arguments(arguments: String, tool: Option<&ToolSpec>) -> String {
+    let restored = || {
+        let parameters =
+            super::schema::parameters(&tool.filter(|_| arguments.contains(MARK))?.parameters);
+        let keys = parameters["properties"].as_object()?.keys();
+        let original =
+            |given: String| keys.clone().find(|key| name(key) == given).cloned().unwrap_or(given);
+        let given: Map<String, Value> = serde_json::from_str(&arguments).ok()?;
+        Some(given.into_iter().map(|(key, it)| (original(key), it)).collect::<Value>().to_string())
+    };
+    restored().unwrap_or(arguments)
 }
 
 /// `id` if the API `accepts` it, or else a stand-in that every API does.

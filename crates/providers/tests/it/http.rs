@@ -4,6 +4,8 @@ mod conformance;
 mod failures;
 mod limits;
 mod llama;
+mod media;
+mod models;
 mod quirks;
 mod recorded;
 mod schemas;

@@ -76,7 +76,7 @@ impl PoolTool {
             }
             Self::Delegate => (
                 "delegate",
-                "Give another agent a task, and get its answer. It sees nothing but the task.",
+                "Give another agent a task, and get its answer. It sees nothing but the task and any files that came with your request.",
                 &["agent", "task"],
                 2,
             ),
@@ -113,6 +113,7 @@ impl Ability {
                     matches!(tool, PoolTool::SendMessage | PoolTool::ReadMessages);
                 ToolSpec::new(name, description, texts(parameters, required))
                     .safe_to_repeat(!takes_effect_once)
+                    .read_only(*tool != PoolTool::SharedSet)
                     .built_in()
             }
             Self::Subagent { name, description } => subagent(name, description),
@@ -120,11 +121,13 @@ impl Ability {
     }
 }
 
-/// It is safe to repeat because a resume goes on with its recorded turn.
+/// It is safe to repeat because a resume goes on with its recorded turn, and read-only because each
+/// of its own calls is judged by itself.
 fn subagent(name: &str, description: &str) -> ToolSpec {
-    let usage = "Give this agent a task, and get its answer. It sees nothing but the task. Several calls run at once.";
+    let usage = "Give this agent a task, and get its answer. It sees nothing but the task and any files that came with your request. Several calls run at once.";
     ToolSpec::new(name, format!("{description} {usage}").trim_start(), texts(&["task"], 1))
         .safe_to_repeat(true)
+        .read_only(true)
         .built_in()
 }
 

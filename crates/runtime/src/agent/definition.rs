@@ -6,7 +6,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use folkmoot_cognition::context::Primitive;
-use folkmoot_core::{Budget, Enforcement, Error, Hook, Message, Result, Tool};
+use folkmoot_core::model::ExtraBody;
+use folkmoot_core::tool::Toolset;
+use folkmoot_core::{Budget, Enforcement, Error, Hook, Message, Reasoning, Result, Tool};
 use serde_json::Value;
 
 use super::ability::{Ability, PoolTool};
@@ -33,6 +35,8 @@ pub struct Agent {
     pub(crate) ask_before: Vec<String>,
     pub(crate) asks_leader: bool,
     pub(crate) temperature: Option<f64>,
+    pub(crate) reasoning: Option<Reasoning>,
+    pub(crate) body: Option<ExtraBody>,
     pub(crate) max_output_tokens: Option<u64>,
     pub(crate) max_steps: u32,
     pub(crate) retries: Option<u32>,
@@ -64,6 +68,8 @@ impl Agent {
             ask_before: Vec::new(),
             asks_leader: false,
             temperature: None,
+            reasoning: None,
+            body: None,
             max_output_tokens: None,
             max_steps: 25,
             retries: None,
@@ -101,6 +107,13 @@ impl Agent {
         self
     }
 
+    /// Adds all tools of `toolset`. When they change, the agent is offered the new ones from its next
+    /// model call on.
+    pub fn toolset(mut self, toolset: impl Toolset) -> Self {
+        Toolkit::add_set(&mut self.toolkit, Arc::new(toolset));
+        self
+    }
+
     /// Adds a tool that works on the pool itself.
     pub fn pool_tool(mut self, tool: PoolTool) -> Self {
         Toolkit::add(&mut self.toolkit, Ability::Pool(tool));
@@ -108,7 +121,8 @@ impl Agent {
     }
 
     /// Adds `agent` as a tool under its name. Each call gives it a fresh transcript, its own tools
-    /// and no others, and this agent's budget and by default its model. Only its answer comes back.
+    /// and no others, the images and PDFs that this agent was last sent, and this agent's budget and by
+    /// default its model. Only its answer comes back.
     pub fn subagent(mut self, agent: Self) -> Self {
         let (name, description) = (agent.name.to_string(), agent.description.clone());
         self.subagents.push(Arc::new(agent));
@@ -179,6 +193,19 @@ impl Agent {
         self
     }
 
+    /// Sets how much its model reasons. The default is the model's own.
+    pub fn reasoning(mut self, reasoning: Reasoning) -> Self {
+        self.reasoning = Some(reasoning);
+        self.setting("reasoning", reasoning.name())
+    }
+
+    /// Merges `body` into each request that it makes over HTTP, over its provider's and its model's.
+    pub fn body(mut self, body: ExtraBody) -> Self {
+        let shown = body.to_string();
+        self.body = Some(body);
+        self.setting("body", shown)
+    }
+
     /// Sets the output limit of each call. The default is 8,192 tokens. Every call holds its
     /// whole limit, so a lower one lets more calls run at once under a small cap.
     pub fn max_output_tokens(mut self, tokens: u64) -> Self {
@@ -233,7 +260,8 @@ impl Agent {
         self
     }
 
-    /// Starts the agent on an earlier conversation. Only its text is kept, not its tool calls.
+    /// Starts the agent on an earlier conversation. Its text and attachments are kept, and not its
+    /// tool calls.
     pub fn history(mut self, messages: impl IntoIterator<Item = Message>) -> Self {
         self.history = messages.into_iter().collect();
         self

@@ -1,10 +1,11 @@
 //! All that one agent can call.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
-use folkmoot_core::ToolSpec;
 use folkmoot_core::text::json_len;
+use folkmoot_core::tool::Toolset;
+use folkmoot_core::{Tool, ToolSpec};
 use parking_lot::Mutex;
 
 use super::ability::Ability;
@@ -15,8 +16,12 @@ use crate::digest;
 #[derive(Clone, Default)]
 pub(crate) struct Toolkit {
     abilities: Vec<Ability>,
+    /// Each toolset, with the tools that it has among the abilities.
+    sets: Vec<(Arc<dyn Toolset>, Tools)>,
     description: OnceLock<Arc<Specs>>,
 }
+
+type Tools = Arc<[Arc<dyn Tool>]>;
 
 /// The descriptions in a pool, by their digests, so that agents that were defined apart share too.
 #[derive(Default)]
@@ -35,6 +40,40 @@ impl Toolkit {
         let toolkit = Arc::make_mut(toolkit);
         toolkit.abilities.push(ability);
         toolkit.description.take();
+    }
+
+    pub(crate) fn add_set(toolkit: &mut Arc<Self>, set: Arc<dyn Toolset>) {
+        let tools = set.tools();
+        tools.iter().for_each(|tool| Self::add(toolkit, Ability::Tool(Arc::clone(tool))));
+        Arc::make_mut(toolkit).sets.push((set, tools));
+    }
+
+    pub(crate) fn has_sets(&self) -> bool {
+        !self.sets.is_empty()
+    }
+
+    /// The same with the present tools of its toolsets, if those have changed. A new tool cannot
+    /// take the name of another.
+    pub(crate) async fn refreshed(&self) -> Option<Arc<Self>> {
+        let mut sets = Vec::new();
+        for (set, _) in &self.sets {
+            set.refresh().await;
+            sets.push((Arc::clone(set), set.tools()));
+        }
+        if sets.iter().zip(&self.sets).all(|(now, before)| Arc::ptr_eq(&now.1, &before.1)) {
+            return None;
+        }
+        let mut abilities = self.abilities.clone();
+        for old in self.sets.iter().flat_map(|(_, tools)| tools.iter()) {
+            abilities.retain(|it| !matches!(it, Ability::Tool(tool) if Arc::ptr_eq(tool, old)));
+        }
+        let mut names: HashSet<String> = abilities.iter().map(|it| it.spec().name).collect();
+        for tool in sets.iter().flat_map(|(_, tools)| tools.iter()) {
+            if names.insert(tool.spec().name) {
+                abilities.push(Ability::Tool(Arc::clone(tool)));
+            }
+        }
+        Some(Arc::new(Self { abilities, sets, description: OnceLock::new() }))
     }
 
     /// Asks the tools for their specs, unless that has been done.

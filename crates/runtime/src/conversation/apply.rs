@@ -5,9 +5,11 @@ use std::sync::Arc;
 use folkmoot_cognition::context::bound_of;
 use folkmoot_core::event::{Cognition, ModelReplied, ModelRequested, Pin};
 use folkmoot_core::text::json_len;
-use folkmoot_core::{Error, Event, Message, ModelErrorKind, Part, Role, ToolResult};
+use folkmoot_core::{
+    Error, Event, Finish, Message, ModelErrorKind, Part, Role, ToolCall, ToolResult, ToolSpec,
+};
 
-use super::description::{Description, is_same_agent};
+use super::description::{Description, is_same_agent, tool_bound};
 use super::state::{Anchor, CallState, Conversation, NO_REPLY, OpenRequest, OpenTurn};
 
 /// After each, the summariser is given half as much.
@@ -24,8 +26,15 @@ impl Conversation {
         }
         match event {
             Event::AgentAdded(agent) => {
-                let tool_bytes = agent.tools.iter().map(|tool| json_len(tool) as u64).sum();
+                let tool_bytes = json_bytes(&agent.tools);
                 self.describe(&Arc::new(Description::new(agent.clone(), tool_bytes, 0)));
+            }
+            Event::ToolsChanged(changed) => {
+                let with_bound =
+                    |it: &Arc<[ToolSpec]>| (Arc::clone(it), tool_bound(it, json_bytes(it)));
+                self.changed_tools = changed.tools.as_ref().map(with_bound);
+                self.window.set_fixed(self.fixed_bound());
+                self.forget_usage();
             }
             Event::TurnStarted(started) => {
                 self.end_turn();
@@ -34,6 +43,7 @@ impl Conversation {
                     Some(Box::new(OpenTurn { number: started.turn, ..OpenTurn::default() }));
                 self.window.begin_turn();
                 self.push_user(&started.input);
+                self.find_attachments();
             }
             Event::ModelRequested(request) if !request.is_summary() => self.apply_request(request),
             Event::ModelReplied(replied) => {
@@ -67,7 +77,7 @@ impl Conversation {
             (self.was_compressed, self.refused_tokens) = (false, None);
         }
         self.system = Pin::append_to(&now.system, self.pins.active()).into();
-        self.window.set_fixed(description.bound + (self.system.len() - now.system.len()) as u64);
+        self.window.set_fixed(self.fixed_bound());
         self.forget_usage();
     }
 
@@ -120,6 +130,13 @@ impl Conversation {
             }
             _ => {}
         }
+    }
+
+    fn find_attachments(&mut self) {
+        let Some(turn) = self.turn.as_mut().filter(|_| self.has_media) else { return };
+        let mut inputs = self.window.messages().iter().filter(|it| it.role() == Role::User);
+        let latest = inputs.rfind(|input| input.media().next().is_some());
+        turn.attachments = latest.into_iter().flat_map(Message::media).cloned().collect();
     }
 
     fn push_user(&mut self, message: &Message) {
@@ -246,10 +263,22 @@ impl OpenTurn {
             (_, None) => {
                 (self.reply, self.calls, self.failure) = (Some(replied.clone()), calls, None);
                 (self.overflows, self.summary_overflows, self.is_compressed) = (0, 0, false);
+                self.cut_calls = if has_cut_call(replied) { self.cut_calls + 1 } else { 0 };
                 self.questions.clear();
             }
         }
     }
+}
+
+/// Whether the output limit ended `reply` inside its last tool call. A call that is cut right after
+/// its name looks like one without arguments.
+fn has_cut_call(reply: &ModelReplied) -> bool {
+    let is_cut = |call: &ToolCall| call.arguments == "{}" || call.parsed_arguments().is_err();
+    reply.finish == Finish::Truncated && reply.message.tool_calls().last().is_some_and(is_cut)
+}
+
+fn json_bytes(tools: &[ToolSpec]) -> u64 {
+    tools.iter().map(|tool| json_len(tool) as u64).sum()
 }
 
 fn is_blank_text(part: &Part) -> bool {

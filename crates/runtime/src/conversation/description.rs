@@ -1,5 +1,6 @@
 //! What comes before an agent's messages in every request.
 
+use folkmoot_core::ToolSpec;
 use folkmoot_core::event::AgentAdded;
 
 use crate::digest;
@@ -13,6 +14,8 @@ const TOOL_PREAMBLE: u64 = 560;
 pub(crate) struct Description {
     pub(crate) agent: AgentAdded,
     pub(super) bound: u64,
+    /// The tools' share of that.
+    pub(super) tool_bound: u64,
     pub(super) digest: u64,
 }
 
@@ -20,15 +23,21 @@ impl Description {
     /// `tool_bytes` and `tool_digest` are those of all its tools as JSON.
     pub(crate) fn new(agent: AgentAdded, tool_bytes: u64, tool_digest: u64) -> Self {
         let sampling = format!("{:?} {:?}", agent.temperature, agent.max_output_tokens);
-        let tools = match agent.tools.len() as u64 {
-            0 => 0,
-            count => TOOL_PREAMBLE + count * PER_TOOL + tool_bytes,
-        };
+        let tool_bound = tool_bound(&agent.tools, tool_bytes);
         Self {
-            bound: PER_REQUEST + agent.system.len() as u64 + tools,
+            bound: PER_REQUEST + agent.system.len() as u64 + tool_bound,
+            tool_bound,
             digest: digest::mix(tool_digest, &[&sampling, &agent.system]),
             agent,
         }
+    }
+}
+
+/// The most tokens of `tools`, which have `bytes` as JSON.
+pub(super) fn tool_bound(tools: &[ToolSpec], bytes: u64) -> u64 {
+    match tools.len() as u64 {
+        0 => 0,
+        count => TOOL_PREAMBLE + count * PER_TOOL + bytes,
     }
 }
 

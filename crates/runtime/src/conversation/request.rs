@@ -11,6 +11,7 @@ use super::state::Conversation;
 use crate::digest;
 
 /// The size of a request, in the ways that the budget and the window need it.
+#[derive(Default)]
 pub(crate) struct Size {
     /// Its bytes, margins included.
     pub(crate) bytes: u64,
@@ -18,7 +19,10 @@ pub(crate) struct Size {
     pub(crate) anchored: Option<(Arc<str>, u64)>,
     /// The tokens of what has been measured, and the bytes of the rest.
     pub(crate) estimate: (u64, u64),
+    /// How many leading messages that model has reported on.
+    pub(crate) reported_messages: usize,
     pub(crate) has_unknown_part: bool,
+    pub(crate) has_media: bool,
 }
 
 impl Conversation {
@@ -26,7 +30,7 @@ impl Conversation {
         let agent = &self.description.agent;
         let mut request = Request::new(self.messages())
             .system(&self.system)
-            .tools(&agent.tools)
+            .tools(self.changed_tools().unwrap_or(&agent.tools))
             .max_output_tokens(self.output_limit())
             .temperature(agent.temperature);
         request.memo = Some(&self.memo);
@@ -53,12 +57,20 @@ impl Conversation {
     pub(crate) fn size(&self) -> Size {
         let bound = self.totals().1;
         Size {
-            bytes: self.description.bound + self.pinned_text().len() as u64 + bound,
+            bytes: self.fixed_bound() + bound,
             anchored: self.anchor.as_ref().map(|anchor| {
                 (Arc::clone(&anchor.model), anchor.tokens.saturating_add(bound - anchor.bound))
             }),
             estimate: self.window.size(),
+            reported_messages: self
+                .anchor
+                .as_ref()
+                .filter(|_| self.has_media)
+                .map_or(0, |anchor| {
+                    self.running.partition_point(|(_, bound)| *bound <= anchor.bound)
+                }),
             has_unknown_part: self.has_unknown_part,
+            has_media: self.has_media,
         }
     }
 

@@ -7,7 +7,7 @@ use folkmoot_cognition::context::{Include, Pins, Window, bound_of, transcript};
 use folkmoot_core::approval::Response;
 use folkmoot_core::event::{ModelReplied, Pin};
 use folkmoot_core::model::Memo;
-use folkmoot_core::{Error, Message, Part, Role, Spend, ToolResult};
+use folkmoot_core::{Error, Media, Message, Part, Role, Spend, ToolResult, ToolSpec};
 
 use super::description::Description;
 use crate::digest;
@@ -16,6 +16,8 @@ pub(super) const NO_REPLY: &str = "(interrupted before an answer)";
 
 pub(crate) struct Conversation {
     pub(super) description: Arc<Description>,
+    /// The tools that a toolset has put in the place of the description's, and their bound.
+    pub(super) changed_tools: Option<(Arc<[ToolSpec]>, u64)>,
     pub(super) window: Window,
     pub(super) pins: Pins,
     /// The system prompt with the pins.
@@ -27,6 +29,8 @@ pub(crate) struct Conversation {
     pub(super) anchor: Option<Anchor>,
     pub(super) was_compressed: bool,
     pub(super) has_unknown_part: bool,
+    /// Whether any message has or had an image or a PDF.
+    pub(super) has_media: bool,
     /// A size that the provider has refused as too long.
     pub(super) refused_tokens: Option<u64>,
     /// The messages of earlier turns, as they were before any compression.
@@ -52,10 +56,14 @@ pub(crate) struct OpenTurn {
     pub(crate) number: u32,
     /// Its messages, as they were before any compression.
     pub(crate) messages: Vec<Message>,
+    /// The images and PDFs of its input, or else of the latest input that had any.
+    pub(crate) attachments: Vec<Media>,
     /// The step of its latest model call; 0 before the first.
     pub(crate) step: u32,
     pub(crate) tool_steps: u32,
     pub(crate) repairs: u32,
+    /// How many replies in a row the output limit has cut in a tool call.
+    pub(crate) cut_calls: u32,
     pub(crate) spend: Spend,
     /// The model call that has no outcome yet.
     pub(crate) request: Option<OpenRequest>,
@@ -94,7 +102,7 @@ pub(crate) struct CallState {
 }
 
 impl Conversation {
-    /// A conversation that starts with the text of `history`, in the shape that every API accepts.
+    /// A conversation that starts with the text and media of `history`, in the shape that every API accepts.
     pub(crate) fn new(
         description: Arc<Description>,
         can_recall: bool,
@@ -104,12 +112,14 @@ impl Conversation {
             window: Window::new(description.bound, can_recall),
             system: Arc::clone(&description.agent.system),
             description,
+            changed_tools: None,
             pins: Pins::default(),
             running: Vec::new(),
             journaled: Default::default(),
             anchor: None,
             was_compressed: false,
             has_unknown_part: false,
+            has_media: false,
             refused_tokens: None,
             archive: BTreeMap::new(),
             turns: 0,
@@ -117,12 +127,14 @@ impl Conversation {
             turn: None,
             memo: Memo::default(),
         };
-        let said =
-            history.iter().filter(|it| it.role() != Role::Tool && !it.text().trim().is_empty());
+        let has_content =
+            |it: &Message| !it.text().trim().is_empty() || it.media().next().is_some();
+        let said = history.iter().filter(|it| it.role() != Role::Tool && has_content(it));
         let said: Vec<&Message> = said.skip_while(|it| it.role() != Role::User).collect();
         for run in said.chunk_by(|one, next| one.role() == next.role()) {
             let text = run.iter().map(|it| it.text()).collect::<Vec<_>>().join("\n\n");
-            conversation.push(Message::new(run[0].role(), [Part::Text(text)]));
+            let media = run.iter().flat_map(|it| it.media()).cloned();
+            conversation.push(Message::new(run[0].role(), [Part::Text(text)]).with_media(media));
         }
         if said.last().is_some_and(|last| last.role() == Role::User) {
             conversation.push(Message::assistant(NO_REPLY));
@@ -132,6 +144,18 @@ impl Conversation {
 
     pub(crate) fn messages(&self) -> &[Message] {
         self.window.messages()
+    }
+
+    /// The tools on offer, if they are not those that the agent joined with.
+    pub(crate) fn changed_tools(&self) -> Option<&Arc<[ToolSpec]>> {
+        self.changed_tools.as_ref().map(|(tools, _)| tools)
+    }
+
+    /// A bound on all that comes before the messages.
+    pub(super) fn fixed_bound(&self) -> u64 {
+        let Description { agent, bound, tool_bound, .. } = &*self.description;
+        let tools = self.changed_tools.as_ref().map_or(*tool_bound, |(_, bound)| *bound);
+        bound - tool_bound + tools + (self.system.len() - agent.system.len()) as u64
     }
 
     pub(crate) fn pins(&self) -> &Pins {
@@ -162,6 +186,7 @@ impl Conversation {
     pub(super) fn push(&mut self, message: Message) {
         self.has_unknown_part |=
             message.parts().iter().any(|part| matches!(part, Part::Unknown(_)));
+        self.has_media |= message.media().next().is_some();
         self.running.push(add_to_totals(self.totals(), &message));
         self.turn.iter_mut().for_each(|turn| turn.messages.push(message.clone()));
         self.window.push(self.turns, message);
@@ -192,5 +217,6 @@ fn add_to_totals((so_far, bound): (u64, u64), message: &Message) -> (u64, u64) {
         Part::ToolResult(result) => digest::mix(so_far, &[&result.call_id, &result.content]),
         _ => so_far,
     });
+    let digest = message.media().fold(digest, |so_far, it| digest::mix(so_far, &[it.sha256()]));
     (digest, bound + bound_of(message))
 }

@@ -12,7 +12,8 @@ use folkmoot_core::clock::unix_ms;
 use folkmoot_core::event::{Resumed, RunStarted};
 use folkmoot_core::journal::Mode;
 use folkmoot_core::{
-    Budget, Channel, Enforcement, Error, Event, Hook, Ledger, Observer, Record, Result, Store, Tape,
+    Budget, Channel, Enforcement, Error, Event, Hook, Ledger, Media, Observer, Record, Result,
+    Store, Tape,
 };
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -35,6 +36,7 @@ pub struct PoolBuilder {
     name: Option<String>,
     run_id: Option<String>,
     input: Value,
+    attachments: Vec<Media>,
     budget: Option<Budget>,
     parent: Option<Arc<dyn Ledger>>,
     outer: Vec<Arc<dyn Ledger>>,
@@ -66,6 +68,7 @@ impl Runtime {
             name: None,
             run_id: None,
             input: Value::Null,
+            attachments: Vec::new(),
             budget: None,
             parent: None,
             outer: Vec::new(),
@@ -91,6 +94,12 @@ impl PoolBuilder {
     /// Stores in the trace whatever your code needs to start this run again.
     pub fn input(self, input: Value) -> Self {
         Self { input, ..self }
+    }
+
+    /// Stores images and PDFs with a new run's [`input`](Self::input). A trace holds each file once,
+    /// however often it is sent.
+    pub fn attachments(self, media: impl IntoIterator<Item = Media>) -> Self {
+        Self { attachments: media.into_iter().collect(), ..self }
     }
 
     /// Sets the caps. The default is none, or on a recording those that it ended with.
@@ -224,7 +233,7 @@ impl PoolBuilder {
                 let parent =
                     if let Mode::Fork(parent) = &mode { Some(parent.clone()) } else { None };
                 let reused = parent.as_ref().map(|it| Playback::reused_by_fork(records, it.step));
-                let started = RunStarted::new(
+                let mut started = RunStarted::new(
                     run_id.clone(),
                     self.name,
                     budget,
@@ -232,6 +241,7 @@ impl PoolBuilder {
                     parent,
                     self.input,
                 );
+                started.attachments = self.attachments;
                 records = vec![Record::new(1, unix_ms(), None, Event::RunStarted(started))];
                 records.extend(reused.into_iter().flatten());
                 if let (None, Some(recorder)) = (&journal, &self.runtime.0.recorder) {
@@ -274,6 +284,7 @@ impl PoolBuilder {
             responses: self.responses,
             span,
             activity: Default::default(),
+            warnings: Mutex::default(),
         });
         let (shared, defaults) =
             (Arc::new(shared(Arc::clone(&run))), Defaults { model, ..self.defaults });

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use folkmoot_core::clock::unix_ms;
 use folkmoot_core::event::{Cognition, Ending, RunFinished};
-use folkmoot_core::{Budget, Error, Event, Record, Status};
+use folkmoot_core::{Budget, Error, Event, Finish, Record, Status};
 
 use super::index::{Entry, Index};
 
@@ -101,8 +101,12 @@ impl ResumePlan {
             .rev()
             .map(event)
             .find(|it| matches!(it, Event::ModelRequested(_) | Event::ModelReplied(_)));
+        let mut since_reply = steps.iter().rev().take_while(|at| !is_progress(at));
+        let has_run_tools = since_reply.any(|at| matches!(event(at), Event::ToolStarted(_)));
         if let Some(Event::ModelReplied(replied)) = last_call.filter(|_| asks_again)
-            && (replied.cut_by.is_some() || replied.message.tool_calls().next().is_none())
+            && (replied.cut_by.is_some()
+                || replied.message.tool_calls().next().is_none()
+                || (replied.finish == Finish::Truncated && !has_run_tools))
             && let Some(request) =
                 steps.iter().position(|at| event(at).effect() == Some(replied.effect))
         {

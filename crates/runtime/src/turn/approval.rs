@@ -87,6 +87,7 @@ impl TurnContext<'_> {
             .model(leader.chain().first_id())
             .cognition([]);
         judge.max_output_tokens = leader.agent.max_output_tokens;
+        (judge.reasoning, judge.body) = (leader.agent.reasoning, leader.agent.body.clone());
         let judge = self.instance.child(&judge, &format!("{}.{kind}", call.label()))?;
         judge.announce();
 

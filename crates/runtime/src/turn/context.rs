@@ -87,6 +87,7 @@ impl TurnContext<'_> {
             Delta::Text(text) => self.listener.tell(|| StreamEvent::Text(text.into())),
             Delta::Reasoning(text) => self.listener.tell(|| StreamEvent::Reasoning(text.into())),
             Delta::Activity(text) => self.listener.tell(|| StreamEvent::Activity(text.into())),
+            Delta::Restart => self.listener.tell(|| StreamEvent::Restart),
             _ => {}
         }
     }

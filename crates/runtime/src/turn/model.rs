@@ -1,18 +1,18 @@
 //! One model call, over its retries and fallbacks.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use folkmoot_cognition::context::SUMMARISER;
 use folkmoot_core::event::{ModelFailed, ModelRequested, Place};
 use folkmoot_core::model::{Delta, OutputSchema};
-use folkmoot_core::{Error, Event, Finish, Message, Model, Part, Reply, Request, Result};
+use folkmoot_core::{Error, Event, Message, Model, Reasoning, Request, Result};
 use tracing::Instrument;
 
 use super::context::TurnContext;
 use super::next_step::summary_digest;
 use super::sizing::{self, ModelCall};
+use super::{media, reply};
 use crate::conversation::{Conversation, OpenTurn, PER_REQUEST, Size};
 use crate::meter::Meter;
 use crate::retry::{self, Retries};
@@ -33,6 +33,8 @@ impl TurnContext<'_> {
             .request()
             .agent(&agent.name)
             .schema(schema)
+            .reasoning(agent.reasoning)
+            .body(agent.body.as_ref())
             .workdir(agent.workdir.as_deref());
         self.request(turn, intent, request, conversation.size()).await
     }
@@ -57,17 +59,15 @@ impl TurnContext<'_> {
             None,
         );
         intent.summariser = Some(Arc::from(SUMMARISER));
+        let agent = &self.instance.agent;
         let request = Request::new(&messages)
-            .agent(&self.instance.agent.name)
+            .agent(&agent.name)
+            .reasoning(agent.reasoning.map(|_| Reasoning::Off))
+            .body(agent.body.as_ref())
             .system(SUMMARISER)
             .max_output_tokens(max_tokens);
-        self.request(
-            turn,
-            intent,
-            request,
-            Size { bytes, anchored: None, estimate: (0, bytes), has_unknown_part: false },
-        )
-        .await
+        self.request(turn, intent, request, Size { bytes, estimate: (0, bytes), ..Size::default() })
+            .await
     }
 
     /// Records the intent and the outcome of a call. One that the turn has open keeps its place.
@@ -94,7 +94,10 @@ impl TurnContext<'_> {
         (intent.effect, intent.place) = (effect, Place::new(turn.number, step, None));
         let digest = open.map_or(&intent.digest, |open| &open.first_digest).clone();
         let is_quiet = self.guards_output || intent.is_summary();
-        let call = ModelCall { request, size, is_quiet, effect, place: intent.place, digest };
+        let has_own_limit = self.instance.agent.max_output_tokens.is_some() || intent.is_summary();
+        let (input, place) = (turn.messages.first(), intent.place);
+        let call =
+            ModelCall { request, size, has_own_limit, input, is_quiet, effect, place, digest };
         if open.is_none_or(|open| (&open.digest, &open.model) != (&intent.digest, &intent.model)) {
             self.record(Event::ModelRequested(intent));
         }
@@ -150,15 +153,24 @@ impl TurnContext<'_> {
         meter: &mut Meter<'_>,
         has_streamed: &mut bool,
     ) -> Result<()> {
-        let ask = sizing::worst_case(call, id, model).await?;
+        let (ledger, mut request) = (&*self.instance.account.ledger, call.request);
+        let described = match call.size.has_media {
+            true => media::described((call.request.messages, call.input), (id, model), self.run)?,
+            false => None,
+        };
+        request.messages = described.as_deref().unwrap_or(request.messages);
+        let ask = sizing::worst_case(call, &request, (id, model), ledger);
+        let ask = self.run.unless_draining(ask).await??;
         let admitted = model.admit(ask.input_tokens.saturating_add(ask.output_tokens));
         let _permit = self.run.unless_draining(admitted).await??;
-        let grant = meter.hold(self.run, &*self.instance.account.ledger, ask).await?;
+        let grant = meter.hold(self.run, ledger, ask).await?;
 
-        let request = call.request.max_output_tokens(grant.output_tokens).max_cost(grant.cost);
+        let request = request.max_output_tokens(grant.output_tokens).max_cost(grant.cost);
         let span = spans::attempt(id, &request, self.content_in_spans());
         let mut sink = |delta: Delta<'_>| {
-            if let Delta::Text(text) = delta {
+            if delta == Delta::Restart {
+                meter.partial.clear();
+            } else if let Delta::Text(text) = delta {
                 meter.partial.push_str(text);
                 let journal = self.run.journal.journal().filter(|_| !call.is_quiet);
                 journal.into_iter().for_each(|it| it.streamed(&self.instance.path, &meter.partial));
@@ -171,41 +183,17 @@ impl TurnContext<'_> {
         let reply = model.generate(&request, &mut sink).instrument(span.clone()).await;
         let mut reply =
             reply.map_err(Error::Model).inspect_err(|error| spans::failed(&span, error))?;
+        if let Some(calls) = reply::with_written_calls(&reply, &request) {
+            reply.message = calls;
+            sink(Delta::Restart);
+        }
         if !call.is_quiet && meter.partial.is_empty() {
             self.show(&reply.message.text());
         }
-        reply.message = with_unique_ids(&reply, call);
+        reply.message = reply::with_sound_calls(&reply, &request, call.place);
         let replied = meter.replied(reply);
         spans::replied(&span, &replied, self.content_in_spans());
         meter.close(Event::ModelReplied(replied));
         Ok(())
     }
-}
-
-/// Gives each tool call an id that is unique in the conversation, and drops those of a refusal.
-fn with_unique_ids(reply: &Reply, call: &ModelCall<'_>) -> Message {
-    if reply.message.tool_calls().next().is_none() {
-        return reply.message.clone();
-    }
-    // A long history is only compared with the few new ids, and never collected.
-    let mut free: BTreeSet<&str> = reply.message.tool_calls().map(|call| &*call.id).collect();
-    for earlier in call.request.messages.iter().flat_map(Message::tool_calls) {
-        free.remove(&*earlier.id);
-    }
-    free.retain(|id| !id.trim().is_empty());
-    if free.len() == reply.message.tool_calls().count() && reply.finish != Finish::Refused {
-        return reply.message.clone();
-    }
-    let Place { turn, step, .. } = call.place;
-    let parts =
-        reply.message.parts().iter().enumerate().filter_map(|(position, part)| match part {
-            Part::ToolCall(_) if reply.finish == Finish::Refused => None,
-            Part::ToolCall(call) if !free.remove(&*call.id) => {
-                let mut call = call.clone();
-                call.id = format!("call_{turn}_{step}_{position}");
-                Some(Part::ToolCall(call))
-            }
-            other => Some(other.clone()),
-        });
-    reply.message.clone().with_parts(parts)
 }

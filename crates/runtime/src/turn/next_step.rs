@@ -9,6 +9,9 @@ use crate::agent::Agent;
 use crate::conversation::{Conversation, OpenTurn};
 use crate::digest;
 
+/// Each such reply costs a whole output limit, and a model seldom learns after the second.
+const MOST_CUT_CALLS: u32 = 3;
+
 pub(super) enum Step<'a> {
     /// Have the model summarise this text, in at most so many tokens.
     Summarise(String, u64),
@@ -27,6 +30,13 @@ pub(super) fn next_step<'a>(
     turn: &'a OpenTurn,
 ) -> Step<'a> {
     match &turn.reply {
+        Some(_) if turn.cut_calls >= MOST_CUT_CALLS => {
+            let problem = format!(
+                "the output limit cut a tool call of `{}` off {} times in a row; raise `max_output_tokens`",
+                agent.name, turn.cut_calls
+            );
+            return Step::Fail(ModelError::new(ModelErrorKind::InvalidReply, problem).into());
+        }
         Some(reply) if !turn.calls.is_empty() => return Step::RunTools(reply),
         Some(reply) if is_left_empty(reply) => {
             let problem = format!(

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use folkmoot_core::Error;
 use folkmoot_core::approval::Response;
 use folkmoot_core::hook::{Direction, Passage, Phase, Subject};
 use folkmoot_core::shared::Draft;
 use folkmoot_core::text::suggest;
+use folkmoot_core::{Error, Message};
 use serde_json::{Value, json};
 
-use super::Input;
 use super::approval::Wanted;
 use super::context::{Call, ToolFailure, TurnContext};
+use super::{Input, media};
 use crate::agent::PoolTool;
 use crate::journal::on_own_task;
 use crate::shared::{PoolChannel, PoolStore};
@@ -135,11 +135,15 @@ impl TurnContext<'_> {
         }
         let child = self.instance.child(&agent, &call.label())?;
         child.announce();
+        let mut task = Message::user(task).with_media(call.turn.attachments.clone());
+        if let Some(model) = child.chain().first() {
+            task = task.replacing_media(|it| media::or_words(it, model, self.run));
+        }
         let answer = on_own_task(super::take(
             child,
             Input {
                 earlier_calls: call.earlier_starts.clone(),
-                ..Input::new(task.into(), super::SendKey::of("task"))
+                ..Input::new(task, super::SendKey::of("task"))
             },
         ))
         .await?;

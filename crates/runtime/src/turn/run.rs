@@ -1,6 +1,8 @@
 //! The agent loop: from where the conversation stands, to the end of the turn.
 
-use folkmoot_core::event::{Cognition, Ending, RepairAsked};
+use std::sync::Arc;
+
+use folkmoot_core::event::{Cognition, Ending, RepairAsked, ToolsChanged};
 use folkmoot_core::hook::Direction;
 use folkmoot_core::model::OutputSchema;
 use folkmoot_core::{Error, Event, Malformed, Message, Result};
@@ -39,7 +41,10 @@ impl TurnContext<'_> {
                 Step::Compress(compression) => {
                     self.record(Event::Cognition(Cognition::Compressed(compression)))
                 }
-                Step::CallModel => self.call_model(conversation, turn, schema).await?,
+                Step::CallModel => match self.tool_news(conversation).await {
+                    Some(changed) => self.record(Event::ToolsChanged(changed)),
+                    None => self.call_model(conversation, turn, schema).await?,
+                },
                 Step::RunTools(reply) => self.run_tools(conversation, turn, reply).await?,
                 Step::Fail(error) => return Ok(Ending::Failed(error)),
                 Step::Judge(reply) => {
@@ -64,5 +69,16 @@ impl TurnContext<'_> {
                 }
             }
         }
+    }
+
+    /// The agent's tools, if they are no longer those that the conversation offers.
+    async fn tool_news(&self, conversation: &Conversation) -> Option<ToolsChanged> {
+        let now = match self.instance.toolkit.has_sets() {
+            true => Box::pin(self.instance.changed_tools()).await,
+            false => None,
+        };
+        let is_known =
+            now.as_ref().map(Arc::as_ptr) == conversation.changed_tools().map(Arc::as_ptr);
+        (!is_known).then(|| ToolsChanged::new(now))
     }
 }

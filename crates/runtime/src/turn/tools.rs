@@ -10,9 +10,7 @@ use folkmoot_core::event::{
 };
 use folkmoot_core::hook::{Phase, Subject, ToolUse};
 use folkmoot_core::text::{excerpt, grouped, suggest};
-use folkmoot_core::{
-    Error, Event, Finish, Result, Tool, ToolCall, ToolContext, ToolResult, ToolSpec,
-};
+use folkmoot_core::{Error, Event, Result, Tool, ToolCall, ToolContext, ToolResult, ToolSpec};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use serde_json::Value;
@@ -21,7 +19,7 @@ use tracing::Instrument;
 use super::approval::Wanted;
 use super::context::{Call, ToolFailure, TurnContext};
 use super::pool_tools::refusal;
-use crate::agent::{Ability, PoolTool};
+use crate::agent::{Ability, PoolTool, Toolkit};
 use crate::conversation::{Conversation, OpenTurn};
 use crate::replay::EarlierCall;
 use crate::spans;
@@ -39,7 +37,7 @@ enum Work<'a> {
     Run(&'a Ability, &'a ToolSpec, Value),
 }
 
-impl<'a> TurnContext<'a> {
+impl TurnContext<'_> {
     /// Runs the calls that have no result at once, and lets the others finish if one stops the turn.
     /// A call that works on the conversation runs alone, so that the next one sees what it did.
     pub(super) async fn run_tools(
@@ -48,19 +46,18 @@ impl<'a> TurnContext<'a> {
         turn: &OpenTurn,
         reply: &ModelReplied,
     ) -> Result<()> {
+        let toolkit = self.instance.present_toolkit();
         let (digest, mut running) = (&conversation.digest(None), FuturesUnordered::new());
         let calls = (0u32..).zip(reply.message.tool_calls().zip(&turn.calls));
         for (position, (tool, state)) in calls.filter(|(_, (_, state))| state.result.is_none()) {
-            // A call that is cut off right after its name looks like one without arguments.
-            let is_last = position as usize + 1 == turn.calls.len();
-            let is_cut = reply.finish == Finish::Truncated && is_last && tool.arguments == "{}";
+            let is_cut = turn.cut_calls > 0 && position as usize + 1 == turn.calls.len();
             let call = Call {
                 tool,
                 place: Place::new(turn.number, turn.step, Some(position)),
                 turn,
                 earlier_starts: Vec::new(),
             };
-            let work = match self.prepare(tool, is_cut) {
+            let work = match prepare(&toolkit, tool, is_cut) {
                 Ok((Ability::Primitive(_), ..)) => {
                     let effect = self.start(&call, digest, state.effect);
                     let output = self.run_primitive(conversation, &call, state.effect.is_some());
@@ -109,28 +106,6 @@ impl<'a> TurnContext<'a> {
         };
         self.record(Event::Cognition(change));
         Ok(said)
-    }
-
-    /// The tool and its arguments, or why it will not run.
-    fn prepare(
-        &self,
-        call: &ToolCall,
-        is_cut: bool,
-    ) -> Result<(&'a Ability, &'a ToolSpec, Value), String> {
-        let toolkit = &self.instance.toolkit;
-        let Some((ability, spec)) = toolkit.iter().find(|(_, spec)| spec.name == call.name) else {
-            let hint = suggest(&call.name, toolkit.specs().iter().map(|spec| spec.name.as_str()));
-            return Err(format!("You have no tool called `{}`; {hint}", call.name));
-        };
-        if is_cut {
-            return Err("The output limit cut this call off, so the tool did not run.".to_owned());
-        }
-        let arguments = call.parsed_arguments().map_err(|error| {
-            let problem = if error.is_eof() { "are cut off" } else { "are not a JSON object" };
-            let shown = excerpt(&call.arguments, 300);
-            format!("The tool did not run: its arguments {problem} ({error}). You sent: {shown}")
-        })?;
-        Ok((ability, spec, Value::Object(arguments)))
     }
 
     /// Records the call's intent, unless it was `started` before, and gives its effect.
@@ -239,7 +214,7 @@ impl<'a> TurnContext<'a> {
         spec: &ToolSpec,
         warnings: &mut Vec<String>,
     ) -> Result<(), ToolFailure> {
-        let subject = Subject::Tool(ToolUse::new(call.tool, spec.safe_to_repeat, None));
+        let subject = tool_use(call.tool, spec, None);
         let mut screened =
             self.screen(Phase::Before, subject).await.map_err(|blocked| blocked.to_string())?;
         *warnings = screened.warnings;
@@ -268,9 +243,11 @@ impl<'a> TurnContext<'a> {
             call.tool,
             self.content_in_spans(),
         );
+        let secrets = self.run.runtime.0.secrets.as_slice();
+        let context = ToolContext::new(Arc::clone(&self.instance.agent.name)).with_secrets(secrets);
         let output = async {
             match ability {
-                Ability::Tool(tool) => Ok(self.run_tool(&**tool, spec, arguments).await?),
+                Ability::Tool(tool) => Ok(run_tool(&**tool, spec, arguments, &context).await?),
                 // Boxed, or every call of a plain tool would carry the room that these need.
                 Ability::Pool(tool) => Box::pin(self.run_pool_tool(*tool, call, &arguments)).await,
                 Ability::Subagent { name, .. } => {
@@ -286,27 +263,12 @@ impl<'a> TurnContext<'a> {
             Err(ToolFailure::Told(problem)) => self.result_of(call.tool, Err(problem)),
             Err(ToolFailure::Fatal(error)) => return Err(error),
         };
+        result.media = context.take_attached();
         spans::tool_finished(&span, &result, self.content_in_spans());
-        let subject = Subject::Tool(ToolUse::new(call.tool, spec.safe_to_repeat, Some(&result)));
+        let subject = tool_use(call.tool, spec, Some(&result));
         warnings.extend(self.screen(Phase::After, subject).await.unwrap_or_default().warnings);
         result.content.extend(warnings.iter().flat_map(|warning| ["\n", warning]));
         Ok(result)
-    }
-
-    async fn run_tool(
-        &self,
-        tool: &dyn Tool,
-        spec: &ToolSpec,
-        arguments: Value,
-    ) -> Result<String, String> {
-        let secrets = self.run.runtime.0.secrets.as_slice();
-        let context = ToolContext::new(Arc::clone(&self.instance.agent.name)).with_secrets(secrets);
-        let run = AssertUnwindSafe(async { tool.call(arguments, &context).await }).catch_unwind();
-        match tokio::time::timeout(spec.timeout, run).await {
-            Ok(Ok(output)) => output.map_err(|error| error.to_string()),
-            Ok(Err(panic)) => Err(format!("The tool crashed: {}", said(&*panic))),
-            Err(_) => Err(format!("The tool was stopped at its time-out of {:?}.", spec.timeout)),
-        }
     }
 
     fn result_of(&self, call: &ToolCall, output: Result<String, String>) -> ToolResult {
@@ -316,6 +278,55 @@ impl<'a> TurnContext<'a> {
             Err(problem) => ToolResult::error(call, shown(problem)),
         }
     }
+}
+
+/// The tool and its arguments, or why it will not run.
+fn prepare<'a>(
+    toolkit: &'a Toolkit,
+    call: &ToolCall,
+    is_cut: bool,
+) -> Result<(&'a Ability, &'a ToolSpec, Value), String> {
+    let Some((ability, spec)) = toolkit.iter().find(|(_, spec)| spec.name == call.name) else {
+        let hint = suggest(&call.name, toolkit.specs().iter().map(|spec| spec.name.as_str()));
+        return Err(format!("You have no tool called `{}`; {hint}", call.name));
+    };
+    if is_cut {
+        return Err(
+            "The tool did not run: your reply reached its output limit, and the call was cut \
+            off. The same call would be cut again, so do the work in smaller calls."
+                .to_owned(),
+        );
+    }
+    let arguments = call.parsed_arguments().map_err(|error| {
+        let problem = if error.is_eof() { "are cut off" } else { "are not a JSON object" };
+        let shown = excerpt(&call.arguments, 300);
+        format!("The tool did not run: its arguments {problem} ({error}). You sent: {shown}")
+    })?;
+    Ok((ability, spec, Value::Object(arguments)))
+}
+
+async fn run_tool(
+    tool: &dyn Tool,
+    spec: &ToolSpec,
+    arguments: Value,
+    context: &ToolContext,
+) -> Result<String, String> {
+    let run = AssertUnwindSafe(async { tool.call(arguments, context).await }).catch_unwind();
+    match tokio::time::timeout(spec.timeout, run).await {
+        Ok(Ok(output)) => output.map_err(|error| error.to_string()),
+        Ok(Err(panic)) => Err(format!("The tool crashed: {}", said(&*panic))),
+        Err(_) => Err(format!("The tool was stopped at its time-out of {:?}.", spec.timeout)),
+    }
+}
+
+fn tool_use<'a>(
+    call: &'a ToolCall,
+    spec: &ToolSpec,
+    result: Option<&'a ToolResult>,
+) -> Subject<'a> {
+    let mut tool = ToolUse::new(call, spec.safe_to_repeat, result);
+    tool.read_only = spec.read_only;
+    Subject::Tool(tool)
 }
 
 fn said(panic: &(dyn Any + Send)) -> &str {

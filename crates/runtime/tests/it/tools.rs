@@ -96,7 +96,10 @@ async fn a_call_cut_off_after_its_name_does_not_run_as_one_without_arguments() {
     let sent = &mock.requests()[2].messages;
     assert_eq!(
         results(sent),
-        ["noon", "The output limit cut this call off, so the tool did not run."]
+        [
+            "noon",
+            "The tool did not run: your reply reached its output limit, and the call was cut off. The same call would be cut again, so do the work in smaller calls."
+        ]
     );
 }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
@@ -29,7 +30,12 @@ pub(super) async fn serve(mut stream: TcpStream, state: Arc<State>) -> io::Resul
     stream.set_nodelay(true)?;
     loop {
         let incoming = read(&mut stream).await?;
-        let dialect = Dialect::of(&incoming.path);
+        let counted = Dialect::counted_at(&incoming.path);
+        if counted.is_some() && state.token_bytes.load(Ordering::Relaxed) == 0 {
+            stream.write_all(&whole(404, &json!({}))).await?;
+            continue;
+        }
+        let dialect = counted.or(Dialect::of(&incoming.path));
         let parsed = match dialect {
             Some(dialect) => {
                 FakeRequest::parse(dialect, incoming.path, incoming.headers, &incoming.body)
@@ -38,17 +44,33 @@ pub(super) async fn serve(mut stream: TcpStream, state: Arc<State>) -> io::Resul
             None => Err((404, format!("nothing is at {}", incoming.path))),
         };
         match parsed {
+            Ok(request) if counted.is_some() => {
+                let field =
+                    if counted == Some(Dialect::Gemini) { "totalTokens" } else { "input_tokens" };
+                stream
+                    .write_all(&whole(200, &json!({field: input_tokens(&state, &request)})))
+                    .await?;
+            }
             Ok(request) => answer(&mut stream, &state, request).await?,
             Err((status, reason)) => {
                 let body = render::error(dialect.unwrap_or(Dialect::OpenAiChat), status, &reason);
                 state.rejections.lock().unwrap().push(reason);
-                let mut bytes = head(status, false, &[]);
-                push_chunk(&mut bytes, body.to_string().as_bytes());
-                bytes.extend(LAST_CHUNK);
-                stream.write_all(&bytes).await?;
+                stream.write_all(&whole(status, &body)).await?;
             }
         }
     }
+}
+
+fn whole(status: u16, body: &Value) -> Vec<u8> {
+    let mut bytes = head(status, false, &[]);
+    push_chunk(&mut bytes, body.to_string().as_bytes());
+    [&bytes, LAST_CHUNK].concat()
+}
+
+fn input_tokens(state: &State, request: &FakeRequest) -> u64 {
+    let token_bytes = state.token_bytes.load(Ordering::Relaxed).max(1) as u64;
+    request.prompt_bytes.div_ceil(token_bytes)
+        + request.media.iter().map(|it| it.tokens).sum::<u64>()
 }
 
 async fn read(stream: &mut TcpStream) -> io::Result<Incoming> {
@@ -92,7 +114,8 @@ async fn answer(stream: &mut TcpStream, state: &State, mut request: FakeRequest)
         state.handler_panicked.store(true, Ordering::Relaxed);
         return Err(io::Error::other("the closure panicked"));
     };
-    let usual = (request.prompt_bytes, request.max_output_tokens.unwrap_or(UNLIMITED_OUTPUT));
+    let usual =
+        (input_tokens(state, &request), request.max_output_tokens.unwrap_or(UNLIMITED_OUTPUT));
     let usage = answer.usage.unwrap_or(usual);
     state.requests.lock().unwrap().push(Arc::clone(&request));
     state.tally.send_modify(|tally| {

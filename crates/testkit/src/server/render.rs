@@ -191,12 +191,13 @@ fn anthropic(request: &FakeRequest, content: &Content, usage: Usage) -> Forms {
     // Each block whole, as it starts, and its deltas.
     let mut blocks: Vec<(Value, Value, Vec<Value>)> = Vec::new();
     if let Some(reasoning) = &content.reasoning {
+        let signature = super::vendors::signature(request);
         blocks.push((
-            json!({"type": "thinking", "thinking": reasoning, "signature": Answer::SIGNATURE}),
+            json!({"type": "thinking", "thinking": reasoning, "signature": signature}),
             json!({"type": "thinking", "thinking": "", "signature": ""}),
             vec![
                 json!({"type": "thinking_delta", "thinking": reasoning}),
-                json!({"type": "signature_delta", "signature": Answer::SIGNATURE}),
+                json!({"type": "signature_delta", "signature": signature}),
             ],
         ));
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::rules;
+use super::{FakeMedia, media, rules, vendors};
 
 /// A wire format.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -34,12 +34,24 @@ impl Dialect {
         }
     }
 
+    /// The dialect whose counting route `path` is.
+    pub(super) fn counted_at(path: &str) -> Option<Self> {
+        let endings = [
+            ("/responses/input_tokens", Self::OpenAiResponses),
+            ("/messages/count_tokens", Self::Anthropic),
+            (":countTokens", Self::Gemini),
+        ];
+        endings.into_iter().find(|(ending, _)| path.ends_with(ending)).map(|(_, dialect)| dialect)
+    }
+
     pub(super) fn of(path: &str) -> Option<Self> {
         let path = path.split('?').next()?;
         let endings = [
             ("/chat/completions", Self::OpenAiChat),
             ("/responses", Self::OpenAiResponses),
             ("/messages", Self::Anthropic),
+            (":rawPredict", Self::Anthropic),
+            (":streamRawPredict", Self::Anthropic),
             (":generateContent", Self::Gemini),
             (":streamGenerateContent", Self::Gemini),
         ];
@@ -82,6 +94,10 @@ pub struct FakeRequest {
     /// What is billed as input: the bytes of the system prompt, of all texts and results, of each
     /// call's name and arguments, and of each tool's name, description and schema.
     pub prompt_bytes: u64,
+    /// The images and PDFs of all messages and results, in order.
+    pub media: Vec<FakeMedia>,
+    /// The level of reasoning, in the words of the dialect.
+    pub effort: Option<String>,
     /// The body as it came.
     pub json: Value,
 }
@@ -91,6 +107,7 @@ pub struct FakeRequest {
 pub(super) struct Turn {
     pub role: String,
     pub texts: Vec<String>,
+    pub has_media: bool,
     pub calls: Vec<Call>,
     /// The id of each call (in Gemini its name), and its result.
     pub results: Vec<(String, String)>,
@@ -130,6 +147,17 @@ impl FakeRequest {
         body: &[u8],
     ) -> Result<Self, String> {
         let json: Value = serde_json::from_slice(body).map_err(|error| error.to_string())?;
+        rules::route(dialect, &path, &json)?;
+        let json = json.get("generateContentRequest").cloned().unwrap_or(json);
+        let messages = ["messages", "input", "contents"].iter().flat_map(|key| list(&json[key]));
+        let media =
+            messages.map(|it| media::of(dialect, it)).collect::<Result<Vec<_>, _>>()?.concat();
+        let efforts = [
+            "/reasoning_effort",
+            "/reasoning/effort",
+            "/output_config/effort",
+            "/generationConfig/thinkingConfig/thinkingLevel",
+        ];
         let prompt = match dialect {
             Dialect::OpenAiChat => chat(&json),
             Dialect::OpenAiResponses => responses(&json),
@@ -152,8 +180,10 @@ impl FakeRequest {
         let latest = prompt.turns.rsplit(|turn| turn.role == "assistant").next().unwrap_or(&[]);
         let last_user = prompt.turns.iter().rfind(|t| t.role == "user" && !t.texts.is_empty());
         let in_path = path.rsplit_once("/models/").and_then(|(_, rest)| rest.rsplit_once(':'));
-        Ok(Self {
+        let request = Self {
             index: 0,
+            media,
+            effort: efforts.iter().find_map(|pointer| json.pointer(pointer)).map(text),
             dialect,
             model: in_path.map_or_else(|| text(&json["model"]), |(model, _)| model.to_owned()),
             stream: json["stream"] == true || path.contains(":streamGenerateContent"),
@@ -161,7 +191,15 @@ impl FakeRequest {
             last_user_text: last_user.map(|turn| turn.texts.join("\n\n")).unwrap_or_default(),
             transcript: said.iter().flat_map(|text| [text, "\n"]).collect(),
             tools: prompt.tools.iter().map(|(tool, _)| text(&tool["name"])).collect(),
-            after_tool: prompt.turns.last().is_some_and(|turn| turn.texts.is_empty()),
+            after_tool: match latest {
+                // Chat carries the files of results in a message of the user.
+                [results, files] if dialect == Dialect::OpenAiChat && files.has_media => {
+                    results.role == "tool"
+                }
+                _ => latest
+                    .last()
+                    .is_some_and(|turn| turn.texts.is_empty() && !turn.results.is_empty()),
+            },
             tool_results: latest.iter().flat_map(|t| &t.results).map(|r| r.1.clone()).collect(),
             max_output_tokens: prompt.limit.as_u64(),
             schema: Some(prompt.schema.clone()).filter(|schema| !schema.is_null()),
@@ -169,7 +207,8 @@ impl FakeRequest {
             path,
             headers,
             json,
-        })
+        };
+        vendors::check(&request).map(|()| request)
     }
 }
 
@@ -192,6 +231,10 @@ fn texts(content: &Value) -> Vec<String> {
         Value::String(text) => vec![text.clone()],
         blocks => list(blocks).iter().filter_map(|block| block.get("text")).map(text).collect(),
     }
+}
+
+fn has_media(dialect: Dialect, message: &Value) -> bool {
+    media::of(dialect, message).is_ok_and(|found| !found.is_empty())
 }
 
 fn call(id: &Value, name: &Value, arguments: &Value) -> Call {
@@ -218,6 +261,7 @@ fn chat(json: &Value) -> Prompt<'_> {
             role => {
                 let turn = start(&mut turns, role, false);
                 turn.texts = content;
+                turn.has_media = has_media(Dialect::OpenAiChat, message);
                 turn.calls.extend(list(&message["tool_calls"]).iter().map(|made| {
                     call(&made["id"], &made["function"]["name"], &made["function"]["arguments"])
                 }));
@@ -235,7 +279,7 @@ fn chat(json: &Value) -> Prompt<'_> {
 }
 
 fn responses(json: &Value) -> Prompt<'_> {
-    let mut turns = Vec::new();
+    let (mut system, mut turns) = (texts(&json["instructions"]), Vec::new());
     if let Some(input) = json["input"].as_str() {
         start(&mut turns, "user", false).texts.push(input.to_owned());
     }
@@ -247,17 +291,22 @@ fn responses(json: &Value) -> Prompt<'_> {
                 start(&mut turns, "assistant", true).calls.push(made);
             }
             Some("function_call_output") => {
-                let result = (text(&item["call_id"]), text(&item["output"]));
+                let result = (text(&item["call_id"]), texts(&item["output"]).concat());
                 start(&mut turns, "tool", true).results.push(result);
+            }
+            _ if item["role"] == "developer" && turns.is_empty() => {
+                system.extend(texts(&item["content"]))
             }
             _ => {
                 let role = text(&item["role"]);
-                start(&mut turns, &role, role == "assistant").texts.extend(texts(&item["content"]));
+                let turn = start(&mut turns, &role, role == "assistant");
+                turn.texts.extend(texts(&item["content"]));
+                turn.has_media = has_media(Dialect::OpenAiResponses, item);
             }
         }
     }
     Prompt {
-        system: texts(&json["instructions"]),
+        system,
         turns,
         tools: list(&json["tools"]).iter().map(|tool| (tool, &tool["parameters"])).collect(),
         limit: &json["max_output_tokens"],
@@ -271,6 +320,7 @@ fn anthropic(json: &Value) -> Prompt<'_> {
         Turn {
             role: text(&message["role"]),
             texts: texts(&message["content"]),
+            has_media: has_media(Dialect::Anthropic, message),
             calls: of("tool_use").map(|b| call(&b["id"], &b["name"], &b["input"])).collect(),
             results: of("tool_result")
                 .map(|block| (text(&block["tool_use_id"]), texts(&block["content"]).concat()))
@@ -297,6 +347,7 @@ fn gemini(json: &Value) -> Prompt<'_> {
                 other => format!("{other} (not in Gemini)"),
             },
             texts: texts(&content["parts"]),
+            has_media: has_media(Dialect::Gemini, content),
             calls: of("functionCall").map(|c| call(&c["name"], &c["name"], &c["args"])).collect(),
             results: of("functionResponse")
                 .map(|result| (text(&result["name"]), output(&result["response"])))

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::Dialect;
 use super::request::{Prompt, Turn, list, text};
 
-type Verdict = Result<(), String>;
+pub(super) type Verdict = Result<(), String>;
 
 macro_rules! require {
     ($condition:expr, $($reason:tt)+) => {
@@ -17,6 +17,8 @@ macro_rules! require {
     };
 }
 
+pub(super) use require;
+
 const GEMINI_JSON_SCHEMA: &str = "$id $defs $ref $anchor type format title description enum items \
     prefixItems minItems maxItems minimum maximum anyOf oneOf properties additionalProperties \
     required propertyOrdering";
@@ -24,6 +26,23 @@ const GEMINI_OPENAPI: &str = "type format title description nullable enum items 
     minimum maximum minLength maxLength pattern default example anyOf properties required";
 const ANTHROPIC_OUTPUT: &str = "$defs $ref type format title description enum const items anyOf \
     allOf properties additionalProperties required";
+
+/// What a route demands of the body that is posted to it.
+pub(super) fn route(dialect: Dialect, path: &str, json: &Value) -> Verdict {
+    if Dialect::counted_at(path).is_some() {
+        let extra = ["stream", "store", "max_tokens", "max_output_tokens"]
+            .into_iter()
+            .find(|key| json.get(key).is_some());
+        require!(extra.is_none(), "a counting route takes no {extra:?}");
+        return Ok(());
+    }
+    require!(dialect != Dialect::Anthropic || json["max_tokens"].is_u64(), "no max_tokens");
+    if path.ends_with("awPredict") {
+        require!(json.get("model").is_none(), "Vertex takes the model in the path alone");
+        require!(json["anthropic_version"] == "vertex-2023-10-16", "no anthropic_version");
+    }
+    Ok(())
+}
 
 pub(super) fn check(
     dialect: Dialect,
@@ -70,7 +89,10 @@ fn conversation(dialect: Dialect, turns: &[Turn]) -> Verdict {
         let role = &turn.role;
         require!(["user", "assistant", "tool"].contains(&role.as_str()), "the role `{role}`");
         require!(*role != previous.role, "two `{role}` messages in a row");
-        require!(turn.texts.len() + turn.calls.len() + turn.results.len() > 0, "an empty message");
+        require!(
+            turn.texts.len() + turn.calls.len() + turn.results.len() > 0 || turn.has_media,
+            "an empty message"
+        );
         let mut texts = turn.texts.iter().chain(turn.results.iter().map(|(_, result)| result));
         require!(texts.all(|text| !text.trim().is_empty()), "a blank `{role}` message");
         let asked: Vec<_> = previous.calls.iter().map(|call| &call.id).collect();
@@ -129,8 +151,9 @@ fn openai_format(format: &Value) -> Verdict {
 }
 
 fn anthropic(headers: &BTreeMap<String, String>, json: &Value, prompt: &Prompt<'_>) -> Verdict {
-    require!(headers.contains_key("anthropic-version"), "no anthropic-version header");
-    require!(prompt.limit.is_u64(), "no max_tokens");
+    let has_version =
+        headers.contains_key("anthropic-version") || json["anthropic_version"].is_string();
+    require!(has_version, "no anthropic-version header");
     let messages = list(&json["messages"]);
     let blocks = || messages.iter().flat_map(|message| list(&message["content"]));
     let unsigned =
@@ -180,7 +203,10 @@ fn keywords(root: &Value, known: &str) -> Verdict {
     })
 }
 
-fn each_schema(schema: &Value, check: &dyn Fn(&Map<String, Value>) -> Verdict) -> Verdict {
+pub(super) fn each_schema(
+    schema: &Value,
+    check: &dyn Fn(&Map<String, Value>) -> Verdict,
+) -> Verdict {
     let Value::Object(schema) = schema else { return Ok(()) };
     check(schema)?;
     schema.iter().try_for_each(|(keyword, value)| match (keyword.as_str(), value) {

@@ -58,7 +58,7 @@ impl Listing {
     /// Reads the trace at `path`; `None` if it holds no run yet.
     pub fn of(path: &Path) -> Result<Option<Self>, TraceError> {
         let Some(Record { event: Event::RunStarted(started), unix_ms, .. }) =
-            Records::open(path)?.next().transpose()?
+            Records::open(path)?.without_media_data().next().transpose()?
         else {
             return Ok(None);
         };

@@ -5,8 +5,9 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use folkmoot_core::{Event, Record};
+use folkmoot_core::{Event, Media, Record};
 
+use super::blobs::BlobIndex;
 use super::format::{HEADER, Header, MAJOR, MAX_LINE_BYTES, parse};
 use super::repeats::{self, LARGE_BYTES, Place};
 use crate::error::TraceError;
@@ -28,6 +29,8 @@ pub struct Records {
     intact_len: u64,
     /// Where the line of each large record starts.
     large_lines: HashMap<u64, u64>,
+    blobs: BlobIndex,
+    reads_media_data: bool,
     has_ended: bool,
 }
 
@@ -42,10 +45,23 @@ impl Records {
             offset: 0,
             intact_len: 0,
             large_lines: HashMap::new(),
+            blobs: BlobIndex::default(),
+            reads_media_data: true,
             has_ended: false,
         };
         records.read_header()?;
         Ok(records)
+    }
+
+    /// Gives images and PDFs as mere references, which is quicker where they are only counted or named.
+    #[must_use]
+    pub fn without_media_data(self) -> Self {
+        Self { reads_media_data: false, ..self }
+    }
+
+    /// `media` with its data, if a line that has been read holds that.
+    pub(crate) fn with_data(&mut self, media: &Media) -> Media {
+        self.blobs.attach(media, &self.path)
     }
 
     /// Like `next`, for following a run that is going: after `None` it can be called again, and
@@ -117,8 +133,10 @@ impl Records {
 
     fn read_any_record(&mut self) -> Result<Option<Record>, TraceError> {
         while self.read_line(MAX_LINE_BYTES)? {
+            let line_start = self.offset - self.line.trim_ascii_start().len() as u64;
             let parsed = match self.line.trim_ascii() {
                 [] => Ok(None),
+                line if self.blobs.note(line, line_start) => Ok(None),
                 line if repeats::is_shortened(line) => {
                     repeats::expand(line, |place, line| self.read_place(place, line))
                         .and_then(|line| parse(&line))
@@ -128,10 +146,12 @@ impl Records {
             match parsed {
                 Ok(record) => {
                     self.intact_len = self.offset;
-                    if let Some(record) = record {
+                    if let Some(mut record) = record {
                         if self.line.len() >= LARGE_BYTES {
-                            let length = self.line.trim_ascii_start().len() as u64;
-                            self.large_lines.insert(record.seq, self.offset - length);
+                            self.large_lines.insert(record.seq, line_start);
+                        }
+                        if self.reads_media_data {
+                            record.event.replace_media(|media| self.with_data(media));
                         }
                         return Ok(Some(record));
                     }

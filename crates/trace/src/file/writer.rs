@@ -12,6 +12,7 @@ use parking_lot::{Condvar, Mutex};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
+use super::blobs::StoredBlobs;
 use super::format::HEADER;
 use super::live::Publisher;
 use super::private::{create_private_dir, make_private, private_options};
@@ -53,6 +54,7 @@ struct Shared {
 struct Queue {
     bytes: Vec<u8>,
     repeats: Repeats,
+    blobs: StoredBlobs,
     records: u64,
     last_seq: u64,
     has_writer: bool,
@@ -99,7 +101,9 @@ impl FileJournal {
         Ok(Self::over(path, Output::new(file, false)))
     }
 
-    pub(crate) fn keep(&self, intact_len: u64) {
+    /// `records` are all that the file holds up to `intact_len`.
+    pub(crate) fn keep(&self, intact_len: u64, records: &[Record]) {
+        self.0.queue.lock().blobs = StoredBlobs::of(records);
         if let Some(output) = &mut *self.0.output.lock() {
             output.intact_len = Some(intact_len);
         }
@@ -212,6 +216,8 @@ impl Journal for FileJournal {
     fn append(&self, record: &Record) {
         self.0.live.apply(record);
         let mut queue = self.0.queue.lock();
+        let Queue { bytes, blobs, .. } = &mut *queue;
+        let record = &*blobs.store(record, bytes);
         let start = queue.bytes.len();
         if let Err(error) = serde_json::to_writer(&mut queue.bytes, record) {
             queue.bytes.truncate(start);

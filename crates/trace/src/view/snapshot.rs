@@ -90,7 +90,7 @@ impl Sections {
                 }
                 self.turns.remove(&record.agent);
                 self.show_description(record);
-                self.add_to_turn(record, field("user", &started.input.text()));
+                self.add_to_turn(record, field("user", &started.input.described()));
             }
             Event::RepairAsked(repair) => {
                 self.add_to_turn(record, field("repair", &repair.message.text()));
@@ -112,7 +112,10 @@ impl Sections {
             }
             Event::ToolFinished(finished) => {
                 let label = if finished.result.is_error { "  error" } else { "  result" };
-                self.append(record.effect_id().as_ref(), &field(label, &finished.result.content));
+                self.append(
+                    record.effect_id().as_ref(),
+                    &field(label, &finished.result.described()),
+                );
             }
             Event::Cognition(Cognition::Pinned(pin)) => {
                 self.add(record, field(&format!("pin {}", pin.id), &pin.content));

@@ -3,18 +3,44 @@
 mod reply;
 mod request;
 
-use super::{Call, Decoder, Dialect, Quirks, Route};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use serde_json::{Map, Value};
+
+use super::{Call, Decoder, Dialect, Quirks, Route, only};
 use crate::http::prefix_cache::{Written, write_each};
 
 pub(super) struct Anthropic;
 
 impl Dialect for Anthropic {
-    fn route(&self, _: &str, _: bool) -> Route {
-        Route::to(&["messages"])
+    fn route(&self, model: &str, stream: bool, quirks: &Quirks) -> Route {
+        let method = if stream { "streamRawPredict" } else { "rawPredict" };
+        match quirks.is_vertex {
+            true => Route::to(&["models", &format!("{model}:{method}")]),
+            false => Route::to(&["messages"]),
+        }
     }
 
-    fn key_header(&self) -> (&'static str, &'static str) {
-        ("x-api-key", "")
+    fn count(&self, _: &str, body: Map<String, Value>, quirks: &Quirks) -> Option<(Route, Value)> {
+        let fields =
+            ["model", "messages", "system", "tools", "tool_choice", "thinking", "output_config"];
+        (!quirks.is_vertex)
+            .then(|| (Route::to(&["messages", "count_tokens"]), only(body, &fields).into()))
+    }
+
+    fn key_header(&self) -> &'static str {
+        "x-api-key"
+    }
+
+    fn add_headers(&self, quirks: &Quirks, headers: &mut HeaderMap) {
+        const BINDING: &str = "thinking-binding-controls-2026-08-01";
+        if quirks.binds_thinking {
+            let own = headers.get("anthropic-beta").and_then(|betas| betas.to_str().ok());
+            let betas = own.map_or(BINDING.to_owned(), |own| format!("{own},{BINDING}"));
+            headers.extend(
+                HeaderValue::try_from(betas)
+                    .map(|it| (HeaderName::from_static("anthropic-beta"), it)),
+            );
+        }
     }
 
     fn headers(&self) -> &'static [(&'static str, &'static str)] {

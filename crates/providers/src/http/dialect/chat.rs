@@ -11,7 +11,7 @@ use crate::http::prefix_cache::{Written, write_each};
 pub(super) struct Chat;
 
 impl Dialect for Chat {
-    fn route(&self, _: &str, _: bool) -> Route {
+    fn route(&self, _: &str, _: bool, _: &Quirks) -> Route {
         Route::to(&["chat", "completions"])
     }
 

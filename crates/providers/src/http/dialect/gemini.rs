@@ -3,13 +3,15 @@
 mod reply;
 mod request;
 
-use super::{Call, Decoder, Dialect, Quirks, Route};
+use serde_json::{Map, Value, json};
+
+use super::{Call, Decoder, Dialect, Quirks, Route, only};
 use crate::http::prefix_cache::{Written, write_each};
 
 pub(super) struct Gemini;
 
 impl Dialect for Gemini {
-    fn route(&self, model: &str, stream: bool) -> Route {
+    fn route(&self, model: &str, stream: bool, _: &Quirks) -> Route {
         let model = model.trim_start_matches("models/");
         let method = if stream { "streamGenerateContent" } else { "generateContent" };
         Route {
@@ -18,8 +20,27 @@ impl Dialect for Gemini {
         }
     }
 
-    fn key_header(&self) -> (&'static str, &'static str) {
-        ("x-goog-api-key", "")
+    fn count(
+        &self,
+        model: &str,
+        body: Map<String, Value>,
+        quirks: &Quirks,
+    ) -> Option<(Route, Value)> {
+        let model = model.trim_start_matches("models/");
+        let mut body = Value::from(only(
+            body,
+            &["contents", "systemInstruction", "tools", "generationConfig"],
+        ));
+        body["generationConfig"].as_object_mut()?.shift_remove("maxOutputTokens");
+        if !quirks.is_vertex {
+            body["model"] = format!("models/{model}").into();
+            body = json!({"generateContentRequest": body});
+        }
+        Some((Route::to(&["models", &format!("{model}:countTokens")]), body))
+    }
+
+    fn key_header(&self) -> &'static str {
+        "x-goog-api-key"
     }
 
     fn encode(&self, call: &Call<'_>, body: &mut Vec<u8>) -> serde_json::Result<()> {

@@ -3,14 +3,22 @@
 mod reply;
 mod request;
 
-use super::{Call, Decoder, Dialect, Quirks, Route};
+use serde_json::{Map, Value};
+
+use super::{Call, Decoder, Dialect, Quirks, Route, only};
 use crate::http::prefix_cache::{Written, write_each};
 
 pub(super) struct Responses;
 
 impl Dialect for Responses {
-    fn route(&self, _: &str, _: bool) -> Route {
+    fn route(&self, _: &str, _: bool, _: &Quirks) -> Route {
         Route::to(&["responses"])
+    }
+
+    fn count(&self, _: &str, body: Map<String, Value>, _: &Quirks) -> Option<(Route, Value)> {
+        let fields =
+            ["model", "input", "instructions", "tools", "tool_choice", "text", "reasoning"];
+        Some((Route::to(&["responses", "input_tokens"]), only(body, &fields).into()))
     }
 
     fn encode(&self, call: &Call<'_>, body: &mut Vec<u8>) -> serde_json::Result<()> {

@@ -57,6 +57,7 @@ struct Counts {
     cache_write: Option<u64>,
     output: Option<u64>,
     thinking: Option<u64>,
+    is_regional: bool,
 }
 
 impl Decoder for Reader {
@@ -173,7 +174,7 @@ impl Reader {
                 draft.extend_call(slot, "", "", &input);
             }
         }
-        draft.usage = self.counts.total();
+        (draft.usage, draft.is_regional) = (self.counts.total(), self.counts.is_regional);
         draft.finish = Some(match reason {
             "schema_enforcement_failed" => return Err(Fault::bad_sample(reason, draft)),
             "refusal" => {
@@ -195,6 +196,9 @@ fn is_truncation(reason: &str) -> bool {
 
 impl Counts {
     fn update(&mut self, reported: &Value) {
+        self.is_regional |= reported["inference_geo"]
+            .as_str()
+            .is_some_and(|it| !matches!(it, "" | "global" | "not_available"));
         for (known, value) in [
             (&mut self.uncached, &reported["input_tokens"]),
             (&mut self.cache_read, &reported["cache_read_input_tokens"]),

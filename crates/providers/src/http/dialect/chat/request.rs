@@ -2,10 +2,12 @@
 
 use std::borrow::Cow;
 
+use folkmoot_core::Media;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use crate::http::dialect::Call;
+use crate::http::dialect::{Call, DataUrl, IMAGE_DETAIL, pdf_name};
+use crate::http::effort::Effort;
 use crate::http::history::{self, Content, Joined, Turn};
 use crate::http::prefix_cache::Entries;
 use crate::http::quirks::{AnswerFormat, Quirks};
@@ -23,6 +25,8 @@ pub(super) struct Body<'a> {
     limit: Limit,
     #[serde(skip_serializing_if = "Option::is_none")]
     temperature: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_effort: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     prompt_cache_key: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -48,16 +52,55 @@ struct StreamOptions {
 #[serde(tag = "role", rename_all = "snake_case")]
 pub(super) enum Message<'a> {
     System { content: &'a str },
-    User { content: Joined<'a> },
+    User { content: Joined<'a, Part<'a>> },
     Assistant(Assistant<'a>),
     Tool { tool_call_id: Cow<'a, str>, content: Cow<'a, str> },
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(super) enum Part<'a> {
+    Text { text: Cow<'a, str> },
+    ImageUrl { image_url: Image<'a> },
+    File { file: File<'a> },
+}
+
+#[derive(Serialize)]
+pub(super) struct Image<'a> {
+    url: DataUrl<'a>,
+    detail: &'static str,
+}
+
+#[derive(Serialize)]
+pub(super) struct File<'a> {
+    filename: String,
+    file_data: DataUrl<'a>,
+}
+
+impl<'a> From<Cow<'a, str>> for Part<'a> {
+    fn from(text: Cow<'a, str>) -> Self {
+        Self::Text { text }
+    }
+}
+
+impl<'a> From<&'a Media> for Part<'a> {
+    fn from(media: &'a Media) -> Self {
+        match media.is_image() {
+            true => {
+                Self::ImageUrl { image_url: Image { url: DataUrl(media), detail: IMAGE_DETAIL } }
+            }
+            false => {
+                Self::File { file: File { filename: pdf_name(media), file_data: DataUrl(media) } }
+            }
+        }
+    }
 }
 
 #[derive(Default, Serialize)]
 pub(super) struct Assistant<'a> {
     /// Left out beside calls: some servers refuse null, and others an empty text.
     #[serde(skip_serializing_if = "Joined::is_empty")]
-    content: Joined<'a>,
+    content: Joined<'a, Part<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tool_calls: Vec<ToolCall<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -116,8 +159,9 @@ impl<'a> Body<'a> {
                 false => Limit::MaxTokens(request.max_output_tokens),
             },
             temperature: request.temperature,
+            reasoning_effort: call.effort.map(Effort::word),
             prompt_cache_key: call.cache_key(),
-            service_tier: call.quirks.has_service_tiers.then_some("default"),
+            service_tier: call.service_tier(),
             stream: call.stream,
             stream_options: asks_for_usage.then_some(StreamOptions { include_usage: true }),
         }
@@ -144,12 +188,21 @@ fn push_turn<'a>(messages: &mut Vec<Message<'a>>, turn: Turn<'a>, quirks: &Quirk
                 let function = Invocation { name, arguments: history::arguments(call).get() };
                 tool_calls.push(ToolCall { id: id(&call.id), function, kept: item.fields });
             }
-            Content::Result(result) => messages.push(Message::Tool {
-                tool_call_id: id(&result.call_id),
-                content: history::marked_output(result),
-            }),
+            Content::Media(media) => content.push_media(media),
+            Content::Result(result) => {
+                let tool_call_id = id(&result.call_id);
+                messages
+                    .push(Message::Tool { tool_call_id, content: history::marked_output(result) });
+                // A tool's message takes text only, so its files follow the last result as the user's.
+                for media in &result.media {
+                    content.push("This file is from a tool's result above:");
+                    content.push(media.name());
+                    content.push_media(media);
+                }
+            }
         }
     }
+
     if turn.is_model() {
         let kept = turn.fields();
         let has_reasoning = kept.is_some_and(|kept| kept.contains_key("reasoning_content"));
@@ -162,7 +215,7 @@ fn push_turn<'a>(messages: &mut Vec<Message<'a>>, turn: Turn<'a>, quirks: &Quirk
         }));
     } else if !content.is_empty() {
         if quirks.refuses_user_after_tool && matches!(messages.last(), Some(Message::Tool { .. })) {
-            let content = "(interrupted)".into();
+            let content = Joined::Text("(interrupted)".into());
             messages.push(Message::Assistant(Assistant { content, ..Assistant::default() }));
         }
         messages.push(Message::User { content });

@@ -3,10 +3,12 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
+use folkmoot_core::Media;
 use serde::Serialize;
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
+use crate::http::abilities::Note;
 use crate::http::dialect::Call;
 use crate::http::history::{self, Content as Said, Turn};
 use crate::http::prefix_cache::Entries;
@@ -53,6 +55,11 @@ enum Part<'a> {
 #[serde(rename_all = "camelCase")]
 enum Data<'a> {
     Text(&'a str),
+    #[serde(rename = "inlineData", rename_all = "camelCase")]
+    Inline {
+        mime_type: &'a str,
+        data: &'a str,
+    },
     FunctionCall {
         #[serde(skip_serializing_if = "Option::is_none")]
         id: Option<&'a str>,
@@ -64,7 +71,15 @@ enum Data<'a> {
         id: Option<&'a str>,
         name: Cow<'a, str>,
         response: Outcome<'a>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        parts: Vec<Data<'a>>,
     },
+}
+
+impl<'a> From<&'a Media> for Data<'a> {
+    fn from(media: &'a Media) -> Self {
+        Self::Inline { mime_type: media.media_type(), data: media.base64().unwrap_or_default() }
+    }
 }
 
 #[derive(Serialize)]
@@ -98,6 +113,8 @@ struct Config {
     response_mime_type: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     response_json_schema: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    thinking_config: Option<Value>,
 }
 
 impl<'a> Body<'a> {
@@ -120,6 +137,10 @@ impl<'a> Body<'a> {
                 temperature: request.temperature,
                 response_mime_type: wanted.map(|_| "application/json"),
                 response_json_schema: wanted.map(|wanted| schema::for_gemini(&wanted.schema)),
+                thinking_config: call.effort.map(|effort| match call.quirks.model.has(Note::ThinkingBudget) {
+                    true => json!({"thinkingBudget": effort.budget(request.max_output_tokens.max(1_024))}),
+                    false => json!({"thinkingLevel": effort.word().to_ascii_uppercase()}),
+                }),
             },
         }
     }
@@ -127,19 +148,25 @@ impl<'a> Body<'a> {
 
 pub(super) fn entries<'a>(call: &Call<'a>) -> Vec<Content<'a>> {
     let mut given_ids = HashMap::new();
-    call.turns().map(|turn| content(turn, &mut given_ids)).collect()
+    let nests_media = call.quirks.model.has(Note::NestedMedia);
+    call.turns().map(|turn| content(turn, nests_media, &mut given_ids)).collect()
 }
 
 /// Results go by name and order. Only an id that Gemini itself gave goes back, and `given_ids` has
 /// those by the ids that the calls have now.
-fn content<'a>(turn: Turn<'a>, given_ids: &mut HashMap<&'a str, &'a str>) -> Content<'a> {
-    let mut parts = Vec::new();
+fn content<'a>(
+    turn: Turn<'a>,
+    nests_media: bool,
+    given_ids: &mut HashMap<&'a str, &'a str>,
+) -> Content<'a> {
+    let (mut parts, mut after_results) = (Vec::new(), Vec::new());
     let mut stand_in = Some(NO_SIGNATURE);
     for item in turn.items() {
         let kept = |field: &str| item.fields?.get(field)?.as_str();
         let mut signature = kept("thoughtSignature");
         let data = match item.content {
             Said::Text(text) => Data::Text(text),
+            Said::Media(media) => media.into(),
             Said::Call(call) => {
                 // Only a turn's first call must be signed.
                 let stand_in = stand_in.take();
@@ -159,10 +186,17 @@ fn content<'a>(turn: Turn<'a>, given_ids: &mut HashMap<&'a str, &'a str>) -> Con
                     true => Outcome::Error(history::output(result)),
                     false => Outcome::Output(history::output(result)),
                 },
+                parts: result.media.iter().filter(|_| nests_media).map(Data::from).collect(),
             },
         };
+        if let (Said::Result(result), false) = (&item.content, nests_media) {
+            after_results.extend(
+                result.media.iter().map(|it| Part::Made { data: it.into(), signature: None }),
+            );
+        }
         parts.extend(item.before.iter().map(Part::Kept));
         parts.push(Part::Made { data, signature });
     }
+    parts.append(&mut after_results);
     Content { role: if turn.is_model() { "model" } else { "user" }, parts }
 }

@@ -2,10 +2,12 @@
 
 use std::borrow::Cow;
 
+use folkmoot_core::Media;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use crate::http::dialect::Call;
+use crate::http::abilities::Note;
+use crate::http::dialect::{Call, DataUrl, IMAGE_DETAIL, pdf_name};
 use crate::http::history::{self, Content, Joined, Turn};
 use crate::http::prefix_cache::Entries;
 use crate::http::{schema, wire_name};
@@ -24,6 +26,8 @@ pub(super) struct Body<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     temperature: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     prompt_cache_key: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     service_tier: Option<&'static str>,
@@ -37,7 +41,7 @@ pub(super) enum Item<'a> {
     #[serde(rename = "message")]
     User {
         role: &'static str,
-        content: Joined<'a>,
+        content: Joined<'a, Part<'a>>,
     },
     #[serde(rename = "message")]
     Assistant {
@@ -56,10 +60,36 @@ pub(super) enum Item<'a> {
     },
     FunctionCallOutput {
         call_id: Cow<'a, str>,
-        output: Cow<'a, str>,
+        output: Joined<'a, Part<'a>>,
     },
     #[serde(untagged)]
     Kept(&'a Value),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type")]
+pub(super) enum Part<'a> {
+    #[serde(rename = "input_text")]
+    Text { text: Cow<'a, str> },
+    #[serde(rename = "input_image")]
+    Image { image_url: DataUrl<'a>, detail: &'static str },
+    #[serde(rename = "input_file")]
+    File { filename: String, file_data: DataUrl<'a> },
+}
+
+impl<'a> From<Cow<'a, str>> for Part<'a> {
+    fn from(text: Cow<'a, str>) -> Self {
+        Self::Text { text }
+    }
+}
+
+impl<'a> From<&'a Media> for Part<'a> {
+    fn from(media: &'a Media) -> Self {
+        match media.is_image() {
+            true => Self::Image { image_url: DataUrl(media), detail: IMAGE_DETAIL },
+            false => Self::File { filename: pdf_name(media), file_data: DataUrl(media) },
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -98,16 +128,20 @@ impl<'a> Body<'a> {
                     "schema": strict.as_ref().unwrap_or(&wanted.schema),
                 }})
             });
+        let as_message = call.system().filter(|_| call.quirks.model.has(Note::DeveloperMessage));
+        let first = as_message
+            .map(|text| Item::User { role: "developer", content: Joined::Text(text.into()) });
         Self {
             model: call.model,
-            instructions: call.system(),
-            input: Entries::new(call, entries(call)),
+            instructions: call.system().filter(|_| first.is_none()),
+            input: Entries { first, ..Entries::new(call, entries(call)) },
             tools: tools.collect(),
             text,
             max_output_tokens: request.max_output_tokens,
             temperature: request.temperature,
+            reasoning: call.effort.map(|effort| json!({"effort": effort.word()})),
             prompt_cache_key: call.cache_key(),
-            service_tier: call.quirks.has_service_tiers.then_some("default"),
+            service_tier: call.service_tier(),
             store: false,
             stream: call.stream,
         }
@@ -133,6 +167,7 @@ fn push_turn<'a>(input: &mut Vec<Item<'a>>, turn: Turn<'a>) {
                 kept: item.fields,
             }),
             Content::Text(text) => from_user.push(text),
+            Content::Media(media) => from_user.push_media(media),
             Content::Call(call) => input.push(Item::FunctionCall {
                 call_id: id(&call.id),
                 name: wire_name::name(&call.name),
@@ -141,7 +176,7 @@ fn push_turn<'a>(input: &mut Vec<Item<'a>>, turn: Turn<'a>) {
             }),
             Content::Result(result) => input.push(Item::FunctionCallOutput {
                 call_id: id(&result.call_id),
-                output: history::marked_output(result),
+                output: Joined::of(history::marked_output(result), &result.media),
             }),
         }
     }
