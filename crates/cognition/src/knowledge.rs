@@ -16,10 +16,11 @@
 //! ```
 //!
 //! # What is read
-//! Every text file, in UTF-8, in UTF-16 with a byte order mark, or else as Latin-1. Inside a
-//! folder these are left out: what `.gitignore` or `.ignore` files exclude (in a git repository or
-//! not), hidden files and folders, symbolic links, binary files, files that cannot be read, and
-//! files of more than 8 MiB. A file that is named itself is read even if it is hidden or ignored.
+//! Every text file of up to 8 MiB, in UTF-8, in UTF-16 with a byte order mark, or else as Latin-1,
+//! and the text of every PDF of up to 20 MiB. [`Knowledge::gaps`] names the other files. Inside a
+//! folder these are left out on purpose: what `.gitignore` or `.ignore` files exclude (in a git
+//! repository or not), hidden files and folders, and symbolic links. A file that is named itself is
+//! read even if it is hidden or ignored.
 //!
 //! # How it is ranked
 //! By BM25, over passages of up to 40 lines and 1,500 bytes. It matches words, not meaning: in any
@@ -32,12 +33,14 @@
 //! changed. A search fails on more than 100,000 files or 64 MiB of text. The first 1,000
 //! characters of a query count.
 
+mod contents;
 mod files;
 mod index;
 mod passages;
 pub(crate) mod ranking;
 pub(crate) mod text;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{self, Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -46,6 +49,7 @@ use folkmoot_core::{BackendError, Error, Tool, ToolError, tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use self::contents::Gap;
 use self::index::Index;
 
 const DEFAULT_RESULTS: usize = 5;
@@ -64,7 +68,7 @@ impl Knowledge {
     ///
     /// # Errors
     /// When there is no path, when one is missing, and when one is a file that is too large or is
-    /// not text.
+    /// neither text nor a PDF.
     pub fn new(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self, Error> {
         let roots = paths.into_iter().map(|path| files::root(path.as_ref()));
         let roots: Arc<[PathBuf]> = roots.collect::<Result<_, _>>()?;
@@ -98,7 +102,9 @@ impl Knowledge {
         off_thread(move || {
             let mut index = this.index.lock().map_err(|_| failed("indexing failed earlier"))?;
             index.refresh(&this.roots)?;
-            let found = index.search(&query, limit).map(|(path, span)| Passage {
+            let found = index.search(&query, limit).map(|(path, contents, span)| Passage {
+                page: span.page,
+                header: contents.header.clone().filter(|_| span.first_line > 1),
                 file: this.shown(path),
                 first_line: span.first_line,
                 last_line: span.last_line,
@@ -109,7 +115,27 @@ impl Knowledge {
         .await
     }
 
-    /// The tool `search_knowledge(query, limit?)`, which is safe to repeat. It gives 5 passages
+    /// What a search will miss or may misread, as one sentence for each cause, with the files.
+    /// It reads them all, off this thread, and is safe to cancel.
+    ///
+    /// # Errors
+    /// When a path has gone, or there are too many files.
+    pub async fn gaps(&self) -> Result<Vec<String>, Error> {
+        let this = self.clone();
+        off_thread(move || {
+            let files = files::list(&this.roots)?;
+            Ok(this.report(files.keys().filter_map(|it| Some((&**it, contents::gap(it)?)))))
+        })
+        .await
+    }
+
+    fn report<'a>(&self, gaps: impl Iterator<Item = (&'a Path, Gap)>) -> Vec<String> {
+        let mut files: BTreeMap<Gap, Vec<String>> = BTreeMap::new();
+        gaps.for_each(|(path, gap)| files.entry(gap).or_default().push(self.shown(path)));
+        files.iter().map(|(gap, names)| gap.sentence(names)).collect()
+    }
+
+    /// The tool `search_knowledge(query, limit?)`, which only reads. It gives 5 passages
     /// unless asked for another number, and 20 at most.
     pub fn tool(&self) -> impl Tool + use<> {
         let this = self.clone();
@@ -120,7 +146,7 @@ impl Knowledge {
             let this = this.clone();
             async move { this.answer(search).await }
         })
-        .safe_to_repeat()
+        .read_only()
         .built_in()
     }
 
@@ -128,7 +154,13 @@ impl Knowledge {
         let limit = search.limit.unwrap_or(DEFAULT_RESULTS).clamp(1, MAX_RESULTS);
         let passages = self.search(search.query, limit).await?;
         if passages.is_empty() {
-            return Ok("No passage matches. Try other keywords.".to_owned());
+            let this = self.clone();
+            let report = move || {
+                Ok(this.index.lock().map(|index| this.report(index.gaps())).unwrap_or_default())
+            };
+            let gaps: String =
+                off_thread(report).await?.iter().map(|gap| format!("\nNote that {gap}.")).collect();
+            return Ok(format!("No passage matches. Try other keywords.{gaps}"));
         }
         Ok(passages.iter().map(Passage::to_string).collect::<Vec<_>>().join("\n\n"))
     }
@@ -167,13 +199,19 @@ pub struct Passage {
     pub last_line: usize,
     /// The lines, joined by `\n`; or a part of one very long line.
     pub text: String,
+    /// The page of a PDF, counted from 1. Its lines are counted from the top of that page.
+    pub page: Option<usize>,
+    /// The first line of a CSV or TSV file, which names its columns, unless `text` has it.
+    pub header: Option<String>,
 }
 
 impl Passage {
-    /// `file:first-last`, or `file:line`.
+    /// `file:first-last`, `file:line`, or `file, page N`.
     pub fn citation(&self) -> String {
         let Self { file, first_line, last_line, .. } = self;
-        if first_line == last_line {
+        if let Some(page) = self.page {
+            format!("{file}, page {page}")
+        } else if first_line == last_line {
             format!("{file}:{first_line}")
         } else {
             format!("{file}:{first_line}-{last_line}")
@@ -184,6 +222,7 @@ impl Passage {
 impl fmt::Display for Passage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "[{}]", self.citation())?;
+        self.header.iter().try_for_each(|header| write!(f, "\n1| {header}"))?;
         let mut lines = (self.first_line..).zip(self.text.lines());
         lines.try_for_each(|(number, line)| write!(f, "\n{number}| {line}"))
     }

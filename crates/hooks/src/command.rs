@@ -3,15 +3,19 @@
 use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::LazyLock;
 
 use folkmoot_core::hook::{Decision, HookError, HookSpec, Occasion, Phase, Subject};
 use folkmoot_core::text::excerpt;
 use folkmoot_core::{Env, Error, Hook, Secret, async_trait};
-use folkmoot_process::{Command, Output};
+use folkmoot_process::{Command, Output, Queue};
 use serde_json::{Map, Value};
 
 const OUTPUT_LIMIT: usize = 1 << 20;
 const DIAGNOSTIC_BYTES: usize = 2_000;
+
+/// Apart from the queue of tools, since a hook would time out behind a long command.
+static PROGRAMS: LazyLock<Queue> = LazyLock::new(|| Queue::with_share(25));
 
 /// Where in an agent's work a [`CommandHook`] runs. It is written in `snake_case`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -85,7 +89,7 @@ impl FromStr for Point {
 /// ```json
 /// {"agent":"a","phase":"before","on":"start"}
 /// {"agent":"a","phase":"before","on":"message","direction":"input","text":"Hello","recipient":null,"agents":[],"hops":0,"in_roundtable":false}
-/// {"agent":"a","phase":"before","on":"tool","call":{"id":"k1","name":"shell","arguments":"{\"command\":\"ls\"}"},"safe_to_repeat":false,"result":null}
+/// {"agent":"a","phase":"before","on":"tool","call":{"id":"k1","name":"shell","arguments":"{\"command\":\"ls\"}"},"safe_to_repeat":false,"result":null,"read_only":false}
 /// ```
 ///
 /// It exits with 0, and prints either nothing, which passes, or a [`Decision`]. `verdict` is
@@ -181,6 +185,7 @@ impl Hook for CommandHook {
 
     async fn check(&self, occasion: &Occasion<'_>) -> Result<Decision, HookError> {
         let input = serde_json::to_string(occasion)? + "\n";
+        let _place = PROGRAMS.enter().await;
         let output = self.command(occasion.secrets).spawn(input)?.output().await?;
         decision(&output, occasion.secrets).map_err(HookError::new)
     }

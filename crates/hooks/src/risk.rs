@@ -10,12 +10,15 @@ mod word;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use folkmoot_core::hook::{
     Decision, HookError, HookSpec, Occasion, Phase, Subject, ToolUse, Verdict,
 };
 use folkmoot_core::text::excerpt;
+use folkmoot_core::tool::Toolset;
 use folkmoot_core::{Error, Hook, async_trait};
 
 /// The classes of risk, from least to most. They are written in `kebab-case`.
@@ -143,10 +146,20 @@ impl Assessment {
 /// | `read_file`, `list_files`, `search_files`, `fetch_url` | read-only |
 /// | `write_file`, `edit_file` | file-modification, or higher by its `path`: a build file, a deployment, CI or system file, or one inside `.git` |
 /// | `shell` | [that of its `command`](Risk::of_shell) |
-/// | any other | read-only if it is safe to repeat, else file-modification |
+/// | any other | read-only if its spec [says so](folkmoot_core::ToolSpec::read_only), else file-modification |
 #[derive(Debug, Clone, Default)]
 pub struct RiskHook {
     declared: BTreeMap<String, Risk>,
+    sets: Vec<(Tools, Risk)>,
+}
+
+#[derive(Clone)]
+struct Tools(Arc<AssertUnwindSafe<Box<dyn Toolset>>>);
+
+impl fmt::Debug for Tools {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Toolset")
+    }
 }
 
 impl RiskHook {
@@ -160,6 +173,19 @@ impl RiskHook {
     pub fn tool(mut self, name: impl Into<String>, class: Risk) -> Self {
         self.declared.insert(name.into(), class);
         self
+    }
+
+    /// Declares the class of all calls to the tools of `toolset`, also to those that it gains later.
+    #[must_use]
+    pub fn toolset(mut self, toolset: impl Toolset, class: Risk) -> Self {
+        self.sets.push((Tools(Arc::new(AssertUnwindSafe(Box::new(toolset)))), class));
+        self
+    }
+
+    fn declared(&self, name: &str) -> Option<Risk> {
+        let has = |Tools(set): &Tools| set.tools().iter().any(|tool| tool.spec().name == name);
+        let in_sets = self.sets.iter().filter(|(set, _)| has(set)).map(|(_, class)| class);
+        in_sets.chain(self.declared.get(name)).max().copied()
     }
 
     fn assess(&self, tool: ToolUse<'_>) -> Assessment {
@@ -176,14 +202,14 @@ impl RiskHook {
                 },
             }
         };
-        match (self.declared.get(name), name) {
-            (Some(class), _) => by_name(*class),
+        match (self.declared(name), name) {
+            (Some(class), _) => by_name(class),
             (_, "read_file" | "list_files" | "search_files" | "fetch_url") => {
                 by_name(Risk::ReadOnly)
             }
             (_, "write_file" | "edit_file") => by_argument("path", paths::writing),
             (_, "shell") => by_argument("command", Risk::of_shell),
-            _ if tool.safe_to_repeat => by_name(Risk::ReadOnly),
+            _ if tool.read_only => by_name(Risk::ReadOnly),
             _ => by_name(Risk::FileModification),
         }
     }

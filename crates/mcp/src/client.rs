@@ -1,7 +1,10 @@
 //! The tools of an MCP server, for agents to call.
 
+mod catalogue;
 mod connect;
+mod events;
 mod http;
+mod inbox;
 mod log;
 mod pump;
 mod remote;
@@ -15,6 +18,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use folkmoot_core::Tool;
+use folkmoot_core::tool::Toolset;
 use rmcp::RoleClient;
 use rmcp::model::ClientConfig;
 use rmcp::service::RunningService;
@@ -34,7 +38,7 @@ type Session = RunningService<RoleClient, ClientConfig>;
 #[must_use = "dropping it ends the connection"]
 pub struct McpClient {
     name: String,
-    tools: Vec<Arc<dyn Tool>>,
+    tools: Arc<dyn Toolset>,
     session: Session,
     process: Option<Pump>,
 }
@@ -45,11 +49,17 @@ impl McpClient {
         &self.name
     }
 
-    /// The tools that the server had when it was connected, in the order of their names.
+    /// The tools that the server had when they were last listed, in the order of their names.
     ///
     /// One is safe to repeat only if the server marks it as read-only or idempotent. Dropping a
     /// call cancels it at the server.
     pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
+        self.tools.tools().to_vec()
+    }
+
+    /// Its tools as a set that follows the server: an agent that has it is offered a new tool from
+    /// the model call after the server announces it.
+    pub fn toolset(&self) -> Arc<dyn Toolset> {
         self.tools.clone()
     }
 
@@ -69,7 +79,7 @@ impl fmt::Debug for McpClient {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("McpClient")
             .field("name", &self.name)
-            .field("tools", &self.tools.len())
+            .field("tools", &self.tools.tools().len())
             .finish_non_exhaustive()
     }
 }

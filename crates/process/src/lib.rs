@@ -34,10 +34,12 @@ mod error;
 mod group;
 mod input;
 mod process;
+mod queue;
 mod stderr;
 
 pub use command::Command;
 pub use error::Error;
 pub use input::Input;
 pub use process::{Output, Process};
+pub use queue::{Place, Queue};
 pub use stderr::StderrTail;

@@ -14,6 +14,7 @@ use crate::group::Group;
 use crate::{Error, Input, StderrTail};
 
 const READ_BYTES: usize = 16 << 10;
+const KEPT_END_BYTES: usize = 1 << 10;
 /// How long an empty pipe is watched after the exit. Only a daemon can still hold it open by then.
 const PIPE_GRACE: Duration = Duration::from_secs(1);
 
@@ -34,6 +35,8 @@ pub struct Process {
     /// Such a program may run for days, so the limit is on a line and not on all of them.
     is_interactive: bool,
     exit: Option<(ExitStatus, Instant)>,
+    /// Whether the middle of the line that is being read has been dropped.
+    is_line_cut: bool,
 }
 
 /// What a program left behind.
@@ -80,6 +83,7 @@ impl Process {
             limit,
             is_interactive: false,
             exit: None,
+            is_line_cut: false,
         }
     }
 
@@ -91,12 +95,32 @@ impl Process {
     /// # Errors
     /// When the program goes past its output limit, or cannot be read.
     pub async fn next_line(&mut self) -> Result<Option<String>, Error> {
+        self.read_line(false).await
+    }
+
+    /// The same, but a line that is past the output limit does not end the program. Only its start
+    /// and its end are given, with `true`.
+    ///
+    /// # Errors
+    /// When the program cannot be read.
+    pub async fn next_line_or_its_ends(&mut self) -> Result<Option<(String, bool)>, Error> {
+        let line = self.read_line(true).await?;
+        Ok(line.map(|line| (line, mem::take(&mut self.is_line_cut))))
+    }
+
+    async fn read_line(&mut self, may_cut: bool) -> Result<Option<String>, Error> {
         let length = loop {
             let unread = &self.stdout.buffer;
             if let Some(at) = unread[self.searched..].iter().position(|byte| *byte == b'\n') {
                 break self.searched + at + 1;
             }
-            self.searched = unread.len();
+            let length = unread.len();
+            if may_cut && (self.is_line_cut || length > self.limit) {
+                let start = KEPT_END_BYTES.min(length);
+                self.stdout.buffer.drain(start..length.saturating_sub(KEPT_END_BYTES).max(start));
+                self.is_line_cut = true;
+            }
+            self.searched = self.stdout.buffer.len();
             if self.advance().await?.is_some() {
                 break self.searched;
             }

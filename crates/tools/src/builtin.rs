@@ -1,13 +1,18 @@
 //! What the built-in tools have in common.
 
+use std::sync::LazyLock;
+
 use folkmoot_core::tool::from_fn;
-use folkmoot_core::{Secret, Tool, ToolError, ToolSpec};
+use folkmoot_core::{Secret, Tool, ToolSpec};
+use folkmoot_process::Queue;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 
 /// Where the result of a built-in tool is cut.
 pub(crate) const MAX_RESULT_BYTES: usize = 50_000;
+
+/// The programs of all tools, which may use half of the file descriptors.
+pub(crate) static PROGRAMS: LazyLock<Queue> = LazyLock::new(|| Queue::with_share(50));
 
 /// The spec of a tool whose arguments are an `A`.
 pub(crate) fn spec_of<A>(name: &str, description: impl Into<String>) -> ToolSpec
@@ -15,11 +20,6 @@ where
     A: DeserializeOwned + JsonSchema + Send + 'static,
 {
     from_fn(name, description, |_: A| async { Ok(()) }).built_in().spec()
-}
-
-pub(crate) fn parse<A: DeserializeOwned>(arguments: Value) -> Result<A, ToolError> {
-    serde_json::from_value(arguments)
-        .map_err(|error| ToolError::new(format!("The arguments do not fit the schema: {error}.")))
 }
 
 pub(crate) fn redacted(text: impl Into<String>, secrets: &[Secret]) -> String {

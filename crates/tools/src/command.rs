@@ -10,7 +10,7 @@ use folkmoot_process::{Command, Output};
 use serde_json::Value;
 
 use crate::arguments::ArgumentSchema;
-use crate::builtin::redacted;
+use crate::builtin::{PROGRAMS, redacted};
 
 const DIAGNOSTIC_BYTES: usize = 2_000;
 
@@ -148,6 +148,7 @@ impl Tool for CommandTool {
 
     async fn call(&self, arguments: Value, context: &ToolContext) -> Result<String, ToolError> {
         self.schema.check(&arguments)?;
+        let _place = PROGRAMS.enter().await;
         let process = self.command(context.secrets()).spawn(format!("{arguments}\n"))?;
         self.result(&process.output().await?, context.secrets())
     }

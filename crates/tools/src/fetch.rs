@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use folkmoot_core::text::{excerpt, grouped};
+use folkmoot_core::tool::parse_arguments;
 use folkmoot_core::{Error, Tool, ToolContext, ToolError, ToolSpec, async_trait};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -18,7 +19,7 @@ use url::Url;
 use self::address::Rule;
 use self::client::Client;
 use self::page::{MAX_PAGE_BYTES, Page};
-use crate::builtin::{MAX_RESULT_BYTES, parse, redacted, spec_of};
+use crate::builtin::{MAX_RESULT_BYTES, redacted, spec_of};
 
 /// Lets the tool's own time-out, which says more, come before the runtime's.
 const HEAD_START: Duration = Duration::from_secs(5);
@@ -112,11 +113,12 @@ impl Tool for FetchUrl {
             addresses are refused. A long page is cut, with a notice of where to go on.";
         spec_of::<Arguments>(Self::NAME, description)
             .safe_to_repeat(true)
+            .read_only(true)
             .timeout(self.timeout.saturating_add(HEAD_START))
     }
 
     async fn call(&self, arguments: Value, context: &ToolContext) -> Result<String, ToolError> {
-        let Arguments { url, offset } = parse(arguments)?;
+        let Arguments { url, offset } = parse_arguments(arguments)?;
         let url = Url::parse(&url).map_err(|error| {
             ToolError::new(format!(
                 "`url` is not an address ({error}). Give a whole one, starting with https://."

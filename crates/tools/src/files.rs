@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use folkmoot_core::tool::parse_arguments;
 use folkmoot_core::{Error, Secret, Tool, ToolContext, ToolError, ToolSpec, async_trait};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -27,7 +28,7 @@ use self::read::ReadFile;
 use self::root::Root;
 use self::search::SearchFiles;
 use self::write::WriteFile;
-use crate::builtin::{parse, spec_of};
+use crate::builtin::spec_of;
 
 /// Changes take turns in the order of their calls, so that none undoes another. Roots can overlap,
 /// so there is one queue for all of them.
@@ -82,7 +83,7 @@ impl FileTools {
         })
     }
 
-    /// `read_file(path, start_line?, end_line?)`: a text file, with line numbers.
+    /// `read_file(path, start_line?, end_line?)`: a text file with line numbers, an image or a PDF.
     pub fn read_file(&self) -> Arc<dyn Tool> {
         self.make::<ReadFile>()
     }
@@ -158,11 +159,13 @@ struct FileTool<O> {
 #[async_trait]
 impl<O: Operation> Tool for FileTool<O> {
     fn spec(&self) -> ToolSpec {
-        spec_of::<O>(O::NAME, O::DESCRIPTION).safe_to_repeat(!O::CHANGES_FILES)
+        spec_of::<O>(O::NAME, O::DESCRIPTION)
+            .safe_to_repeat(!O::CHANGES_FILES)
+            .read_only(!O::CHANGES_FILES)
     }
 
     async fn call(&self, arguments: Value, context: &ToolContext) -> Result<String, ToolError> {
-        let operation: O = parse(arguments)?;
+        let operation: O = parse_arguments(arguments)?;
         let turn = if O::CHANGES_FILES { Some(CHANGES.lock().await) } else { None };
         let guard = SetOnDrop(Arc::default());
         let (root, context, dropped) = (self.root.clone(), context.clone(), guard.0.clone());

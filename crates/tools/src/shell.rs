@@ -4,13 +4,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use folkmoot_core::text;
+use folkmoot_core::tool::parse_arguments;
 use folkmoot_core::{Env, Secret, Tool, ToolContext, ToolError, ToolSpec, async_trait};
 use folkmoot_process::{Command, Process};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::builtin::{MAX_RESULT_BYTES, parse, redacted, spec_of};
+use crate::builtin::{MAX_RESULT_BYTES, PROGRAMS, redacted, spec_of};
 
 const PROGRAM: &str = if cfg!(unix) { "/bin/sh" } else { "sh" };
 /// Lets the tool's own time-out, which keeps the output so far, come before the runtime's.
@@ -77,10 +78,11 @@ impl Tool for Shell {
     }
 
     async fn call(&self, arguments: Value, context: &ToolContext) -> Result<String, ToolError> {
-        let Arguments { command } = parse(arguments)?;
+        let Arguments { command } = parse_arguments(arguments)?;
         if command.trim().is_empty() {
             return Err(ToolError::new("`command` is empty. Give a command line, such as `ls`."));
         }
+        let _place = PROGRAMS.enter().await;
         let mut process = Command::new(PROGRAM)
             .args(["-c", "--", &command])
             .dir(&self.dir)

@@ -25,7 +25,10 @@ impl Primitive {
         let tool = |name, description, properties, required| {
             let parameters =
                 json!({"type": "object", "properties": properties, "required": [required]});
-            ToolSpec::new(name, description, parameters).safe_to_repeat(true).built_in()
+            ToolSpec::new(name, description, parameters)
+                .safe_to_repeat(true)
+                .read_only(true)
+                .built_in()
         };
         match self {
             Self::Pin => vec![

@@ -28,9 +28,10 @@ pub fn transcript<'a>(messages: impl IntoIterator<Item = &'a Message>, include: 
             Some(format!("[assistant]\n{text}"))
         }
         (_, _, Include::AssistantOnly) => None,
+        (_, Part::Media(media), Include::All) => Some(format!("[attached: {media}]")),
         (_, Part::ToolCall(call), _) => Some(format!("[call {}] {}", call.name, call.arguments)),
         (_, Part::ToolResult(result), _) => {
-            Some(format!("[result {}]\n{}", result.name, result.content))
+            Some(format!("[result {}]\n{}", result.name, result.described()))
         }
         _ => None,
     });

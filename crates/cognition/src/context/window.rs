@@ -2,7 +2,7 @@
 
 use folkmoot_core::event::{Compression, Summarised};
 use folkmoot_core::text::grouped;
-use folkmoot_core::{Message, Part, Role};
+use folkmoot_core::{Media, Message, Part, Role};
 
 /// What a provider adds around each part of a message, in tokens, at most.
 const PER_PART: u64 = 16;
@@ -12,6 +12,11 @@ const NOTICE_BYTES: usize = 100;
 /// The most tokens that `message` can take: one for each byte, and a margin for its framing.
 pub fn bound_of(message: &Message) -> u64 {
     message.byte_len() as u64 + PER_PART * message.parts().len() as u64
+}
+
+/// What `message` weighs in a window until it is measured.
+fn weight_of(message: &Message) -> u64 {
+    bound_of(message) + message.media().map(Media::typical_tokens).sum::<u64>()
 }
 
 /// The messages of an agent's next request.
@@ -86,7 +91,7 @@ impl Window {
 
     /// Adds a message of `turn`.
     pub fn push(&mut self, turn: u32, message: Message) {
-        let weight = Weight::of_bytes(bound_of(&message));
+        let weight = Weight::of_bytes(weight_of(&message));
         self.total.unmeasured += weight.unmeasured;
         self.facts.push(Facts { turn, weight, whole: None });
         self.messages.push(message);
@@ -188,7 +193,8 @@ impl Window {
             return false;
         };
         let is_long = |content: &str| content.len() > keep.saturating_add(NOTICE_BYTES);
-        if !message.tool_results().any(|result| is_long(&result.content)) {
+        let is_large = |media: &Media| media.typical_tokens() > keep as u64;
+        if !message.tool_results().any(|it| is_long(&it.content) || it.media.iter().any(is_large)) {
             return false;
         }
         let hint = if self.can_recall {
@@ -203,16 +209,19 @@ impl Window {
                     format!("\n[cut to {} bytes to fit the context{hint}]", grouped(end as u64));
                 result.content.replace_range(end.., &notice);
             }
+            for media in result.media.extract_if(.., |media| is_large(media)) {
+                result.content.extend(["\n", &media.left_out("it was removed to fit the context")]);
+            }
             Part::ToolResult(result)
         });
-        let (old_bound, shrunk) = (bound_of(message), Message::new(Role::Tool, results));
+        let (old_bound, shrunk) = (weight_of(message), Message::new(Role::Tool, results));
         // What is kept may be denser than the whole was, so it counts double.
-        let share = (2.0 * bound_of(&shrunk) as f64 / old_bound.max(1) as f64).min(1.0);
+        let share = (2.0 * weight_of(&shrunk) as f64 / old_bound.max(1) as f64).min(1.0);
         let whole = (std::mem::replace(message, shrunk), facts.weight.tokens(self.scale));
         facts.whole.get_or_insert_with(|| Box::new(whole));
         facts.weight = Weight {
             units: facts.weight.units * share,
-            unmeasured: facts.weight.unmeasured.min(bound_of(message)),
+            unmeasured: facts.weight.unmeasured.min(weight_of(message)),
         };
         true
     }

@@ -1,8 +1,8 @@
-//! Which files there are, and their text.
+//! Which files there are.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File, Metadata};
-use std::io::{self, Read};
+use std::fs::{self, Metadata};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -10,11 +10,9 @@ use folkmoot_core::Error;
 use folkmoot_core::text::grouped;
 use ignore::WalkBuilder;
 
-use super::text;
+use super::contents;
 
 const MAX_FILES: usize = 100_000;
-const MAX_FILE_BYTES: u64 = 8 << 20;
-const SNIFFED_BYTES: u64 = 8 << 10;
 /// The coarsest step of a file system's clock.
 const CLOCK_STEP: Duration = Duration::from_secs(2);
 
@@ -42,10 +40,8 @@ pub(super) fn root(path: &Path) -> Result<PathBuf, Error> {
         return Ok(root);
     } else if !metadata.is_file() {
         "is neither a file nor a folder; name one of those"
-    } else if metadata.len() > MAX_FILE_BYTES {
-        "is larger than 8 MiB; split it into smaller files"
-    } else if open_text(&root).map_err(|error| unreadable(path, &error))?.is_none() {
-        "is not a text file; convert it to text or Markdown"
+    } else if let Err(gap) = contents::open(&root).map_err(|error| unreadable(path, &error))? {
+        gap.problem()
     } else {
         return Ok(root);
     };
@@ -71,8 +67,7 @@ pub(super) fn list(roots: &[PathBuf]) -> Result<BTreeMap<PathBuf, Option<Stamp>>
         let in_repository = root.ancestors().any(|folder| folder.join(".git").exists());
         let walk = WalkBuilder::new(root).require_git(in_repository).git_global(false).build();
         for entry in walk.flatten() {
-            let wanted = |file: &Metadata| file.is_file() && file.len() <= MAX_FILE_BYTES;
-            if let Some(metadata) = entry.metadata().ok().filter(wanted) {
+            if let Some(metadata) = entry.metadata().ok().filter(Metadata::is_file) {
                 files.insert(entry.into_path(), Stamp::of(&metadata, now));
             }
             if files.len() > MAX_FILES {
@@ -81,21 +76,6 @@ pub(super) fn list(roots: &[PathBuf]) -> Result<BTreeMap<PathBuf, Option<Stamp>>
         }
     }
     Ok(files)
-}
-
-/// The text of a file, which is empty for a binary one.
-pub(super) fn read(path: &Path) -> io::Result<String> {
-    let Some((file, mut bytes)) = open_text(path)? else { return Ok(String::new()) };
-    file.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
-    Ok(text::decode(bytes))
-}
-
-/// The open file and its first bytes, unless those show it to be binary.
-fn open_text(path: &Path) -> io::Result<Option<(File, Vec<u8>)>> {
-    let file = File::open(path)?;
-    let mut start = Vec::new();
-    (&file).take(SNIFFED_BYTES).read_to_end(&mut start)?;
-    Ok((!text::is_binary(&start)).then_some((file, start)))
 }
 
 pub(super) fn too_much(limit: &str) -> Error {

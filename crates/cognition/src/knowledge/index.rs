@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use folkmoot_core::Error;
 
+use super::contents::{self, Contents, Gap};
 use super::files::{self, Stamp};
-use super::passages::{self, Span};
+use super::passages::Span;
 use super::ranking::Ranking;
 
 const MAX_TEXT_BYTES: usize = 64 << 20;
@@ -40,8 +41,7 @@ impl Hash for Key {
 
 struct Indexed {
     stamp: Option<Stamp>,
-    bytes: usize,
-    spans: Vec<Span>,
+    contents: Contents,
 }
 
 impl Default for Index {
@@ -59,15 +59,13 @@ impl Index {
         for (path, &stamp) in &listed {
             let known = self.files.get(path.as_path());
             if let Some(known) = known.filter(|known| stamp.is_some() && known.stamp == stamp) {
-                total_bytes += known.bytes;
+                total_bytes += known.contents.bytes;
             } else {
+                let contents = contents::read(path);
                 // Without a stamp, a file that cannot be read is tried again next time.
-                let (stamp, text) = files::read(path).map(|text| (stamp, text)).unwrap_or_default();
-                total_bytes += text.len();
-                changed.push((
-                    path,
-                    Indexed { stamp, bytes: text.len(), spans: passages::cut(&text) },
-                ));
+                let stamp = stamp.filter(|_| contents.gap != Some(Gap::Unreadable));
+                total_bytes += contents.bytes;
+                changed.push((path, Indexed { stamp, contents }));
             }
             if total_bytes > MAX_TEXT_BYTES {
                 return Err(files::too_much("64 MiB of text"));
@@ -83,17 +81,25 @@ impl Index {
         Ok(read)
     }
 
-    pub(super) fn search(&self, query: &str, limit: usize) -> impl Iterator<Item = (&Path, &Span)> {
+    pub(super) fn search(
+        &self,
+        query: &str,
+        limit: usize,
+    ) -> impl Iterator<Item = (&Path, &Contents, &Span)> {
         self.ranking.search(query).take(limit).filter_map(|Key(key)| {
             let (path, file) = self.files.get_key_value(&key.0)?;
-            Some((&**path, file.spans.get(key.1)?))
+            Some((&**path, &file.contents, file.contents.spans.get(key.1)?))
         })
     }
 
+    pub(super) fn gaps(&self) -> impl Iterator<Item = (&Path, Gap)> {
+        self.files.iter().filter_map(|(path, file)| Some((&**path, file.contents.gap?)))
+    }
+
     fn insert(&mut self, path: Arc<Path>, file: Indexed, name: &Path) {
-        if self.files.get(&path).is_none_or(|known| known.spans != file.spans) {
+        if self.files.get(&path).is_none_or(|known| known.contents.spans != file.contents.spans) {
             self.remove(&path);
-            for (number, span) in file.spans.iter().enumerate() {
+            for (number, span) in file.contents.spans.iter().enumerate() {
                 let text = format!("{}\n{}", name.display(), span.text);
                 self.ranking.insert(&Key::new(&path, number), &text);
             }
@@ -102,7 +108,7 @@ impl Index {
     }
 
     fn remove(&mut self, path: &Arc<Path>) {
-        let spans = self.files.remove(path).map_or(0, |file| file.spans.len());
+        let spans = self.files.remove(path).map_or(0, |file| file.contents.spans.len());
         (0..spans).for_each(|number| self.ranking.remove(&Key::new(path, number)));
     }
 }

@@ -9,6 +9,8 @@ const PARAGRAPH_BYTES: usize = 700;
 /// Lines that neither start nor end with a blank one.
 #[derive(Debug, PartialEq)]
 pub(super) struct Span {
+    /// In a PDF, whose lines are counted from the top of each page.
+    pub page: Option<usize>,
     pub first_line: usize,
     pub last_line: usize,
     pub text: String,
@@ -25,7 +27,12 @@ pub(super) fn cut(text: &str) -> Vec<Span> {
                     span.last_line = number;
                 }
                 None => {
-                    spans.push(Span { first_line: number, last_line: number, text: piece.into() });
+                    spans.push(Span {
+                        page: None,
+                        first_line: number,
+                        last_line: number,
+                        text: piece.into(),
+                    });
                 }
             }
         }

@@ -46,7 +46,7 @@ pub(super) fn all(memory: &Memory) -> Vec<Arc<dyn Tool>> {
     let forget = tool::from_fn("forget", FORGET, move |call| forget(c.clone(), call));
     vec![
         Arc::new(remember.safe_to_repeat().built_in()),
-        Arc::new(search.safe_to_repeat().built_in()),
+        Arc::new(search.read_only().built_in()),
         Arc::new(forget.safe_to_repeat().built_in()),
     ]
 }

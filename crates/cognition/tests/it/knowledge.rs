@@ -115,9 +115,9 @@ async fn a_search_sees_what_changed_a_moment_ago() {
 
 #[test]
 fn a_path_that_cannot_serve_is_refused_by_name() {
-    let (dir, _) = folder(&[("a.pdf", "%PDF-1.7"), ("big", &"a".repeat((8 << 20) + 1))]);
+    let (dir, _) = folder(&[("a.docx", "PK\0"), ("big", &"a".repeat((8 << 20) + 1))]);
     for (name, problem) in
-        [("gone", "does not exist"), ("a.pdf", "not a text file"), ("big", "8 MiB")]
+        [("gone", "does not exist"), ("a.docx", "not a text file"), ("big", "8 MiB")]
     {
         let error = Knowledge::new([dir.path().join(name)]).unwrap_err().to_string();
         assert!(error.contains(name) && error.contains(problem), "{error}");

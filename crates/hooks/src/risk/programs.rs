@@ -99,7 +99,9 @@ const GIT: &[Program] = &[
             filter-branch|filter-repo, stash drop|clear, reflog expire|delete, update-ref -d, \
             push -f, push -d, push --force-with-lease, push --delete, push --mirror, push --prune, \
             push ~+, branch -D, branch -M, branch -f, branch --force, worktree remove, \
-            checkout --, checkout ., checkout * *, checkout -f, checkout --force, switch -f, \
+            checkout --, checkout PATH, checkout * *, checkout -p, checkout --patch, \
+            checkout --ours, checkout --theirs, checkout --pathspec-from-file, \
+            checkout -f, checkout --force, switch -f, \
             switch --force, switch --discard-changes, restore *"),
         (RunsCode, "config * *, config -e, config --edit, config --unset-all, rebase -x, \
             rebase --exec, grep -O, grep --open-files-in-pager, --upload-pack, --receive-pack, \

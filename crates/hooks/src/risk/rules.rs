@@ -13,7 +13,8 @@ pub(super) struct Program {
     /// Patterns are separated by commas, and each word of one must hold:
     /// - `-f`, `--force`: this option is given, anywhere;
     /// - `~text`: some operand contains this text;
-    /// - `a|b`: the next operand is one of these; `*`: there is a next one; `$`: there is none.
+    /// - `a|b`: the next operand is one of these; `*`: there is a next one; `$`: there is none;
+    /// - `PATH`: the next operand looks more like a path than like the name of a branch.
     pub rules: &'static [(Effect, &'static str)],
     /// Options whose value is the next word.
     pub valued: &'static str,
@@ -109,11 +110,29 @@ impl<'a> Call<'a> {
             }
             match (wanted, operands.next()) {
                 ("$", next) => next.is_none(),
+                ("PATH", next) => next.is_some_and(|next| is_like_path(&next.text)),
                 ("*", next) => next.is_some(),
                 (_, next) => next.is_some_and(|next| wanted.split('|').any(|one| next.text == one)),
             }
         })
     }
+}
+
+/// Only the repository knows for sure, so `v1.2` and `fix/login` are taken for branches, and
+/// `notes.txt`, `src/`, `src` and `*.rs` for paths.
+fn is_like_path(text: &str) -> bool {
+    const FILES: &str = "Makefile Dockerfile Gemfile Justfile LICENSE README CHANGELOG";
+    const FOLDERS: &str = "src lib app bin crates packages scripts tests";
+    let name = text.rsplit('/').next().unwrap_or_default();
+    let has_extension = name.rsplit_once('.').is_some_and(|(_, extension)| {
+        extension.starts_with(char::is_alphabetic) && extension != "x" && !extension.contains('-')
+    });
+    has_extension
+        || name.is_empty()
+        || text.starts_with(['.', '/', ':'])
+        || text.contains(['*', '?', '['])
+        || listed(FILES, name)
+        || listed(FOLDERS, text.split('/').next().unwrap_or_default())
 }
 
 /// If `given` is or holds `option`, the value that is joined to it.

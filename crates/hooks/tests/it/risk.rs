@@ -32,13 +32,13 @@ async fn a_write_ranks_by_its_path() {
 }
 
 #[tokio::test]
-async fn other_tools_rank_as_declared_or_by_whether_they_can_repeat() {
+async fn other_tools_rank_as_declared_and_not_by_whether_they_can_repeat() {
     let hook = RiskHook::new().tool("refund", Risk::Destructive).tool("shell", Risk::ReadOnly);
     for (name, safe, expected) in [
         ("refund", true, (Verdict::Ask, Risk::Destructive)),
         ("shell", false, (Verdict::Pass, Risk::ReadOnly)),
         ("fetch_url", false, (Verdict::Pass, Risk::ReadOnly)),
-        ("lookup", true, (Verdict::Pass, Risk::ReadOnly)),
+        ("put", true, (Verdict::Pass, Risk::FileModification)),
         ("append", false, (Verdict::Pass, Risk::FileModification)),
     ] {
         assert_eq!(decide(&hook, name, json!({}), safe).await, expected, "{name}");

@@ -12,6 +12,9 @@ use reqwest::{Client, Url};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig as Config;
 
+use super::events::EventClient;
+use super::inbox::Inbox;
+
 const MAX_REDIRECTS: usize = 5;
 
 pub(super) fn header_map(
@@ -38,7 +41,8 @@ pub(super) async fn transport(
     url: &Url,
     headers: &[(String, Secret)],
     env: &Env,
-) -> Result<StreamableHttpClientTransport<Client>, Box<dyn Error + Send + Sync>> {
+    inbox: Inbox,
+) -> Result<StreamableHttpClientTransport<EventClient>, Box<dyn Error + Send + Sync>> {
     let proxy = Proxy::choose(None, env, url)?;
     let uses_tls = uses_tls(url, proxy.as_ref());
     // Reading the system's roots blocks.
@@ -61,5 +65,8 @@ pub(super) async fn transport(
         builder = builder.proxy(proxy.to_reqwest()?);
     }
     let config = Config::with_uri(url.as_str()).custom_headers(header_map(headers)?);
-    Ok(StreamableHttpClientTransport::with_client(builder.build()?, config))
+    Ok(StreamableHttpClientTransport::with_client(
+        EventClient { client: builder.build()?, inbox },
+        config,
+    ))
 }

@@ -17,6 +17,7 @@ const STDERR_BYTES: usize = 2_000;
 const CLOSED: &str = "the connection is closed";
 
 /// The other end, as errors speak of it.
+#[derive(Clone)]
 pub(super) struct Remote {
     /// Such as "MCP server `files`".
     pub title: String,

@@ -1,27 +1,33 @@
-//! A tool's result as text for a model.
+//! A tool's result as text, images and PDFs for a model.
 
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
+use folkmoot_core::Media;
 use folkmoot_core::text::{excerpt, grouped};
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
+use serde_json::{Value, json};
 
 const MAX_RESULT_BYTES: usize = 100_000;
 
-pub(super) fn to_text(result: &CallToolResult) -> String {
-    let mut parts: Vec<String> = result.content.iter().map(describe).collect();
+/// The result of the tool called `tool`.
+pub(super) fn read(result: &CallToolResult, tool: &str) -> (String, Vec<Media>) {
+    let mut files = Files { tool, data: Vec::new(), media: Vec::new() };
+    let mut parts: Vec<String> = result.content.iter().map(|it| files.describe(it)).collect();
     if let Some(structured) = &result.structured_content {
         let texts = result.content.iter().filter_map(|block| block.as_text());
         let said: Vec<&str> = texts.map(|block| block.text.as_str()).collect();
         // Servers are asked to repeat their structured content as text, and most do.
-        if !structured.is_null() && !is_said(structured, &said) {
-            parts.push(structured.to_string());
+        let is_copy = is_said(structured, &said) || structured["content"] == json!(result.content);
+        if !structured.is_null() && !is_copy {
+            let without = |text: String, data: &&str| text.replace(data, "[the file above]");
+            parts.push(files.data.iter().fold(structured.to_string(), without));
         }
     }
     parts.retain(|part| !part.is_empty());
-    parts.join("\n")
+    (parts.join("\n"), files.media)
 }
 
 /// Whether `texts` hold `value`: as JSON, as it is, an item each, or under a lone key.
-fn is_said(value: &serde_json::Value, texts: &[&str]) -> bool {
-    use serde_json::Value;
+fn is_said(value: &Value, texts: &[&str]) -> bool {
     let is = |value: &Value, text: &str| {
         value.as_str() == Some(text) || serde_json::from_str(text).is_ok_and(|v: Value| v == *value)
     };
@@ -37,29 +43,60 @@ fn is_said(value: &serde_json::Value, texts: &[&str]) -> bool {
         }
 }
 
-fn describe(block: &ContentBlock) -> String {
-    let unseen = |what: &str, media_type: &str, base64: &str| {
-        let bytes = grouped(base64.trim_end_matches('=').len() as u64 * 3 / 4);
-        format!("[{what} ({}, {bytes} bytes), which is not shown.]", excerpt(media_type, 100))
-    };
-    match block {
-        ContentBlock::Text(block) => block.text.clone(),
-        ContentBlock::Image(image) => unseen("An image", &image.mime_type, &image.data),
-        ContentBlock::Audio(audio) => unseen("A sound", &audio.mime_type, &audio.data),
-        ContentBlock::ResourceLink(link) => {
-            format!("[A link to `{}`: {}]", excerpt(&link.name, 200), excerpt(&link.uri, 2_000))
+/// The binary parts of a result.
+struct Files<'a> {
+    tool: &'a str,
+    /// The base64 of each.
+    data: Vec<&'a str>,
+    /// Those that a model can be shown.
+    media: Vec<Media>,
+}
+
+impl<'a> Files<'a> {
+    fn describe(&mut self, block: &'a ContentBlock) -> String {
+        match block {
+            ContentBlock::Text(block) => block.text.clone(),
+            ContentBlock::Image(image) => self.take("An image", &image.mime_type, &image.data),
+            ContentBlock::Audio(audio) => self.take("A sound", &audio.mime_type, &audio.data),
+            ContentBlock::ResourceLink(link) => {
+                format!("[A link to `{}`: {}]", excerpt(&link.name, 200), excerpt(&link.uri, 2_000))
+            }
+            ContentBlock::Resource(embedded) => match &embedded.resource {
+                ResourceContents::TextResourceContents { uri, text, .. } => {
+                    format!("[The resource {}]\n{text}", excerpt(uri, 2_000))
+                }
+                ResourceContents::BlobResourceContents { uri, mime_type, blob, .. } => {
+                    let what = format!("The resource {}", excerpt(uri, 2_000));
+                    self.take(&what, mime_type.as_deref().unwrap_or("binary"), blob)
+                }
+                _ => "[A resource of an unknown kind.]".to_owned(),
+            },
+            _ => "[Content of an unknown kind.]".to_owned(),
         }
-        ContentBlock::Resource(embedded) => match &embedded.resource {
-            ResourceContents::TextResourceContents { uri, text, .. } => {
-                format!("[The resource {}]\n{text}", excerpt(uri, 2_000))
+    }
+
+    /// Keeps a file that can be shown, and gives one line about it either way.
+    fn take(&mut self, what: &str, media_type: &str, base64: &'a str) -> String {
+        // Shorter data would also match ordinary text.
+        self.data.extend(Some(base64).filter(|data| data.len() >= 32));
+        let mut plain = base64.to_owned();
+        plain.retain(|c| !c.is_ascii_whitespace() && c != '=');
+        let size = grouped(plain.len() as u64 * 3 / 4);
+        let what = format!("{what} ({}, {size} bytes)", excerpt(media_type, 100));
+        let bytes = BASE64_STANDARD_NO_PAD.decode(plain).unwrap_or_default();
+        if folkmoot_media::media_type(&bytes).is_none() {
+            return format!("[{what}, which is not shown.]");
+        }
+        match folkmoot_media::read(
+            format!("file {} of {}", self.media.len() + 1, self.tool),
+            &bytes,
+        ) {
+            Ok(media) => {
+                self.media.push(media);
+                format!("[{what}.]")
             }
-            ResourceContents::BlobResourceContents { uri, mime_type, blob, .. } => {
-                let what = format!("The resource {}", excerpt(uri, 2_000));
-                unseen(&what, mime_type.as_deref().unwrap_or("binary"), blob)
-            }
-            _ => "[A resource of an unknown kind.]".to_owned(),
-        },
-        _ => "[Content of an unknown kind.]".to_owned(),
+            Err(error) => format!("[{what}, which is not shown: {error}.]"),
+        }
     }
 }
 
@@ -74,15 +111,13 @@ pub(super) fn cut(text: String) -> String {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
-
     use super::*;
 
     fn text(texts: &[&str], structured: Value) -> String {
         let mut result =
             CallToolResult::success(texts.iter().map(|&text| ContentBlock::text(text)).collect());
         result.structured_content = Some(structured);
-        to_text(&result)
+        read(&result, "tool").0
     }
 
     #[test]

@@ -33,6 +33,8 @@ pub struct McpServer {
     pub(super) env: Env,
     explicit: Env,
     pub(super) headers: Vec<(String, Secret)>,
+    pub(super) only: Option<Vec<String>>,
+    pub(super) prefix: String,
     pub(super) startup_timeout: Duration,
     pub(super) call_timeout: Duration,
 }
@@ -92,6 +94,8 @@ impl McpServer {
             env: Env::from_process(),
             explicit: Env::empty(),
             headers: Vec::new(),
+            only: None,
+            prefix: String::new(),
             startup_timeout: Self::DEFAULT_STARTUP_TIMEOUT,
             call_timeout: Self::DEFAULT_CALL_TIMEOUT,
         }
@@ -121,6 +125,16 @@ impl McpServer {
     pub fn secret_header(mut self, name: impl Into<String>, value: Secret) -> Self {
         self.headers.push((name.into(), value));
         self
+    }
+
+    /// Takes only these of its tools, by the server's names. Connecting fails if one is missing.
+    pub fn only(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { only: Some(names.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Puts `prefix` before the name of each tool, for servers that have names in common.
+    pub fn prefix(self, prefix: impl Into<String>) -> Self {
+        Self { prefix: prefix.into(), ..self }
     }
 
     /// Sets how long it may take to start the server, greet it and list its tools.

@@ -9,6 +9,7 @@ use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::transport::Transport;
 use tokio::sync::mpsc::{self, Receiver, Sender, UnboundedReceiver, UnboundedSender};
 
+use super::inbox::{self, Inbox, MAX_MESSAGE_BYTES};
 use super::log::Log;
 use super::pump::Pump;
 
@@ -18,12 +19,12 @@ pub(super) struct Pipes {
     incoming: Receiver<ServerJsonRpcMessage>,
 }
 
-pub(super) fn start(command: &Command) -> Result<(Pipes, Pump, Log), Error> {
-    let (process, input) = command.spawn_interactive()?;
+pub(super) fn start(command: Command, inbox: Inbox) -> Result<(Pipes, Pump, Log), Error> {
+    let (process, input) = command.output_limit(MAX_MESSAGE_BYTES).spawn_interactive()?;
     let log = Log::new(process.stderr_tail());
     let (outgoing, lines) = mpsc::unbounded_channel();
     let (messages, incoming) = mpsc::channel(16);
-    let (reading, writing) = (read(process, messages, log.clone()), write(input, lines));
+    let (reading, writing) = (read(process, messages, inbox, log.clone()), write(input, lines));
     let pump = Pump::spawn(async {
         tokio::pin!(reading);
         tokio::select! {
@@ -41,28 +42,30 @@ async fn write(mut input: Input, mut lines: UnboundedReceiver<Vec<u8>>) {
     }
 }
 
-async fn read(mut process: Process, messages: Sender<ServerJsonRpcMessage>, log: Log) {
+async fn read(
+    mut process: Process,
+    messages: Sender<ServerJsonRpcMessage>,
+    inbox: Inbox,
+    log: Log,
+) {
     let ended = loop {
-        let line = match process.next_line().await {
+        let (line, is_cut) = match process.next_line_or_its_ends().await {
             Ok(Some(line)) => line,
             Ok(None) => break process.wait().await,
             Err(error) => break Err(error),
         };
         let line = line.trim_start_matches('\u{feff}').trim();
-        match serde_json::from_str(line) {
+        match if is_cut { inbox::too_long(line) } else { inbox.read(line) } {
             // Once the session is over, reading on lets the server finish.
-            Ok(message) => drop(messages.send(message).await),
-            Err(_) if line.is_empty() => {}
-            Err(_) => log.skip(line),
+            Some(message) => drop(messages.send(message).await),
+            None if line.is_empty() => {}
+            None => log.skip(line),
         }
         // One read can bring thousands of lines, and others are waiting for this thread.
         tokio::task::coop::consume_budget().await;
     };
     log.end_with(match ended {
         Ok(status) => format!("it has ended ({status})"),
-        Err(Error::TooMuchOutput { limit, .. }) => {
-            format!("it was stopped for sending a message of more than {} MiB", limit >> 20)
-        }
         Err(error) => error.to_string(),
     });
 }

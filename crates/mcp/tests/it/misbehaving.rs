@@ -68,9 +68,83 @@ async fn a_server_that_only_logs_ends_in_a_time_out_that_names_it() {
 async fn floods_end_in_errors() {
     let lines = refusal(sh("yes").startup_timeout(Duration::from_millis(300))).await;
     assert!(lines.contains("did not answer within 300ms") && lines.len() < 1_000, "{lines}");
-    assert!(refusal(sh("cat /dev/zero")).await.contains("more than 16 MiB"));
-    let pages = refusal(scripted(r#"*tools/list*) page again ',"nextCursor":"2"';;"#)).await;
+    let line = refusal(sh("cat /dev/zero").startup_timeout(Duration::from_millis(300))).await;
+    assert!(line.contains("did not answer within 300ms"), "{line}");
+    let pages = refusal(scripted(r#"*tools/list*) page again ',"nextCursor":"'$id'"';;"#)).await;
     assert!(pages.contains("1000 pages"), "{pages}");
+}
+
+fn names(tools: &[std::sync::Arc<dyn Tool>]) -> Vec<String> {
+    tools.iter().map(|tool| tool.spec().name).collect()
+}
+
+#[tokio::test]
+async fn a_list_ends_at_a_repeated_cursor_and_keeps_what_can_be_read() {
+    let tools = r#"[{"name":"bare"},7,{"name":"good","inputSchema":{},"annotations":3},{}]"#;
+    let case = format!(r#"*tools/list*) send '"result":{{"tools":{tools},"nextCursor":"2"}}';;"#);
+    let client = scripted(&case).connect().await.unwrap();
+    assert_eq!(names(&client.tools()), ["bare", "good"]);
+    assert_eq!(call(&client, "bare", json!({})).await.unwrap(), "done");
+}
+
+#[tokio::test]
+async fn only_chooses_by_the_servers_names_and_a_prefix_is_not_sent() {
+    let client = scripted("*x_*) exit;;").only(["first"]).prefix("x_").connect().await.unwrap();
+    assert_eq!(names(&client.tools()), ["x_first"]);
+    assert_eq!(call(&client, "x_first", json!({})).await.unwrap(), "done");
+    let error = refusal(scripted("").only(["frist"])).await;
+    assert!(error.contains("no tool `frist` for `only`; did you mean `first`?"), "{error}");
+}
+
+#[tokio::test]
+async fn a_reply_that_cannot_be_read_costs_only_its_own_call() {
+    let cases = r#"
+        *half*) send '"result":{"content":[{"type":"text","text":"cut \ud83d"}]}';;
+        *broken*) send '"result":{"content":[],"structuredContent":{"x":NaN}}';;
+        *huge*) printf '{"result":{"content":[{"type":"text","text":"'; head -c 68000000 /dev/zero | tr '\0' a
+            printf '"}]},"jsonrpc":"2.0","id":%s}\n' "$id";;"#;
+    let client = scripted(cases).connect().await.unwrap();
+    let ask = async |kind: &str| call(&client, "first", json!({"kind": kind})).await;
+    assert_eq!(ask("half").await.unwrap(), "cut \u{fffd}");
+    assert!(ask("broken").await.unwrap_err().contains("its reply cannot be read"));
+    assert!(ask("huge").await.unwrap_err().contains("over the limit of 64 MiB"));
+    assert_eq!(ask("small").await.unwrap(), "done");
+}
+
+#[tokio::test]
+async fn half_a_character_is_mended_in_a_stream_of_events_too() {
+    use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/mcp", listener.local_addr().unwrap());
+    tokio::spawn(async move {
+        loop {
+            let mut stream = BufReader::new(listener.accept().await.unwrap().0);
+            let mut head = String::new();
+            while stream.read_line(&mut head).await.unwrap() > 2 {}
+            let length = head.lines().find_map(|line| line.strip_prefix("content-length: "));
+            let mut body = vec![0; length.map_or(0, |it| it.parse().unwrap())];
+            stream.read_exact(&mut body).await.unwrap();
+            let request: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
+            let (status, result) = match request["method"].as_str() {
+                Some("initialize") => (
+                    200,
+                    r#"{"protocolVersion":"2025-03-26","capabilities":{"tools":{}},"serverInfo":{"name":"odd","version":"1"}}"#,
+                ),
+                Some("tools/list") => (200, r#"{"tools":[{"name":"first"}]}"#),
+                Some("tools/call") => (200, r#"{"content":[{"type":"text","text":"cut \ud83d"}]}"#),
+                other => (if other.is_some() { 202 } else { 405 }, ""),
+            };
+            let event =
+                format!(r#"data: {{"result":{result},"jsonrpc":"2.0","id":{}}}"#, request["id"]);
+            let head = format!(
+                "HTTP/1.1 {status} X\r\ncontent-type: text/event-stream\r\nconnection: close"
+            );
+            let _ = stream.write_all(format!("{head}\r\n\r\n{event}\n\n").as_bytes()).await;
+        }
+    });
+    let client = McpServer::http("odd", url).unwrap().connect().await.unwrap();
+    assert_eq!(call(&client, "first", json!({})).await.unwrap(), "cut \u{fffd}");
 }
 
 #[tokio::test]

@@ -4,7 +4,7 @@ use folkmoot_core::ToolError;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::root::failure;
+use super::root::{failure, shown};
 use super::text::Text;
 use super::{Call, Operation};
 use crate::builtin::MAX_RESULT_BYTES;
@@ -23,7 +23,7 @@ impl Operation for ReadFile {
     const NAME: &str = "read_file";
     const DESCRIPTION: &str = "Read a text file, or a range of its lines. Each line is shown after \
         its number and a tab, which are not part of the file. A long file is cut, with a notice of \
-        where to go on.";
+        where to go on. An image or a PDF is shown whole.";
     const CHANGES_FILES: bool = false;
 
     fn run(self, call: &Call) -> Result<String, ToolError> {
@@ -35,7 +35,14 @@ impl Operation for ReadFile {
             )));
         }
         let path = call.root.relative(&self.path)?;
-        let text = Text::read(&call.root, &path).map_err(failure(&path))?.visible(call.secrets());
+        let stored = call.root.read(&path).map_err(failure(&path))?;
+        if folkmoot_media::media_type(&stored).is_some() {
+            let media = folkmoot_media::read(shown(&path), &stored)?;
+            let result = format!("[The file {media}.]");
+            call.context.attach(media);
+            return Ok(result);
+        }
+        let text = Text::of(stored).map_err(failure(&path))?.visible(call.secrets());
         match text.lines().count() {
             0 => Ok("[The file is empty.]".to_owned()),
             total if first > total => Err(ToolError::new(format!(

@@ -26,7 +26,11 @@ enum Encoding {
 
 impl Text {
     pub(super) fn read(root: &Root, path: &Path) -> io::Result<Self> {
-        Self::decode(root.read(path)?).ok_or_else(|| {
+        Self::of(root.read(path)?)
+    }
+
+    pub(super) fn of(stored: Vec<u8>) -> io::Result<Self> {
+        Self::decode(stored).ok_or_else(|| {
             io::Error::new(io::ErrorKind::InvalidData, "it is a binary file; name a text file")
         })
     }
