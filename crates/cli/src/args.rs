@@ -4,17 +4,17 @@ mod common;
 mod examples;
 mod hub;
 mod profile;
+mod request;
 mod trace;
 
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand, ValueEnum};
 
-pub(crate) use self::common::{
-    Choice, Format, OtherCaps, RequestArgs, ResponseArgs, RunFlags, RunName, attached,
-};
+pub(crate) use self::common::{Choice, Format, OtherCaps, ResponseArgs, RunFlags, RunName};
 pub(crate) use self::hub::{AgentsCommand, BudgetCommand, Delegation, TaskCommand, WorkerArgs};
 pub(crate) use self::profile::{Mode, NewProfile, ProfileCommand, SignIn};
+pub(crate) use self::request::{RequestArgs, UnreadInput, attached};
 pub(crate) use self::trace::TraceCommand;
 
 const AFTER_HELP: &str = "\
@@ -104,7 +104,16 @@ pub(crate) enum Command {
         format: Format,
     },
     /// Show which providers, programs and profiles are usable, and why not
-    Doctor(Format),
+    Doctor {
+        /// Try this model, or the default one, for real: at most five cents and 60,000 tokens
+        #[arg(long, value_name = "MODEL")]
+        live: Option<Option<String>>,
+        /// Let --live spend this many US dollars
+        #[arg(long, value_name = "USD", requires = "live")]
+        max_cost: Option<folkmoot::Money>,
+        #[command(flatten)]
+        format: Format,
+    },
     /// Run a recording again, offline
     #[command(after_help = examples::of("replay"))]
     Replay {

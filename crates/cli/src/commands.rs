@@ -29,6 +29,7 @@ use crate::output::Out;
 pub(crate) async fn dispatch(command: Command, content_in_spans: bool) -> Result<Exit, AppError> {
     let is_error_json = match &command {
         Command::Task { format, .. }
+        | Command::Doctor { format, .. }
         | Command::Cancel { format, .. }
         | Command::Budget { format, .. }
         | Command::Agents { format, .. } => format.json,
@@ -88,7 +89,10 @@ async fn apply(command: Command, content_in_spans: bool) -> Result<Exit, AppErro
         Command::Memory { command, format } => memory::apply(&config()?, command, format).await,
         Command::Init { pattern, output } => init::write(pattern, output.as_deref()),
         Command::Check { file, choice, format } => check::print(&file, &choice, format).await,
-        Command::Doctor(format) => doctor::print(&config()?, format),
+        Command::Doctor { live: Some(model), max_cost, format } => {
+            return doctor::try_live(model.as_deref(), max_cost, format).await;
+        }
+        Command::Doctor { format, .. } => doctor::print(&config()?, format),
         Command::Trace { command, format } => trace::print(&config()?.traces(), command, format),
         Command::Profile { command, format } => profile::apply(&config()?, command, format),
     };
@@ -102,6 +106,7 @@ fn config() -> Result<Config, AppError> {
 fn launcher(config: &Config, choice: &Choice) -> Launcher {
     let model = if choice.mock { Some("mock/mock") } else { choice.model.as_deref() };
     let launcher = model.into_iter().fold(config.launcher(), Launcher::model);
+    let launcher = choice.reasoning.into_iter().fold(launcher, Launcher::reasoning);
     let launcher = choice.max_tokens.into_iter().fold(launcher, Launcher::max_tokens);
     choice.max_cost.into_iter().fold(launcher, Launcher::max_cost)
 }

@@ -5,6 +5,7 @@
 mod approver;
 mod args;
 mod commands;
+mod dotenv;
 mod exit;
 mod output;
 mod progress;

@@ -121,6 +121,10 @@ impl Observer for Progress {
             Delta::Activity(text) => {
                 self.send(|| Update::Activity { agent: agent.into(), text: text.into() })
             }
+            Delta::Restart => self.send(|| Update::Activity {
+                agent: agent.into(),
+                text: "that was reasoning; the answer follows".into(),
+            }),
             _ => {}
         }
     }

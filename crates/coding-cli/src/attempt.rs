@@ -6,7 +6,9 @@ use std::{fs, io};
 
 use folkmoot_core::model::Sink;
 use folkmoot_core::text::grouped;
-use folkmoot_core::{Finish, Message, ModelError, ModelErrorKind, Part, Reply, Request, Role};
+use folkmoot_core::{
+    Finish, Message, Model, ModelError, ModelErrorKind, Money, Part, Reply, Request, Role,
+};
 use folkmoot_process::{Command, Output, Process};
 use serde_json::Value;
 use tempfile::TempPath;
@@ -15,11 +17,13 @@ use tokio::time::timeout;
 use crate::bookmark::Bookmark;
 use crate::dialect::{Launch, Reader, Turn};
 use crate::failure::{Failure, stderr_tail};
-use crate::progress::{Progress, Report, redacted};
+use crate::progress::{Bill, Progress, Report, redacted};
 use crate::{CodingCli, prompt};
 
 /// How long a program may stay silent after its result before it is ended and the result is kept.
 const LINGER: Duration = Duration::from_secs(30);
+/// What OpenAI bills for a search of the web: one cent.
+const SEARCH_NANOS: u64 = 10_000_000;
 
 pub(crate) async fn make(
     cli: &CodingCli,
@@ -170,6 +174,7 @@ impl Attempt<'_> {
         let before = from.filter(|_| is_running_total).map(|from| from.total).unwrap_or_default();
         // No answer comes free, so a count of nothing means that the program was told none.
         let bill = report.bill.map(|total| total.since(before)).filter(|bill| !bill.is_nothing());
+        let bill = bill.map(|bill| self.with_searches(bill, report.searches));
         let finish = ending.map_err(|failure| failure.into_error(self.cli, &report, bill))?;
 
         let answer = redacted(self.cli.key().as_ref(), &report.answer).into_owned();
@@ -186,6 +191,15 @@ impl Attempt<'_> {
         }
         let reply = Reply::new(message).finish(finish);
         Ok(reply.usage(bill.map(|bill| bill.usage)).cost(bill.and_then(|bill| bill.cost)))
+    }
+
+    /// On a key each search is billed beside the tokens.
+    fn with_searches(&self, bill: Bill, searches: u64) -> Bill {
+        let price = self.cli.info().price.filter(|_| searches > 0 && self.cli.key().is_some());
+        let Some(price) = price else { return bill };
+        let nanos =
+            price.cost(&bill.usage).nanos().saturating_add(searches.saturating_mul(SEARCH_NANOS));
+        Bill { cost: Some(Money::from_nanos(nanos)), ..bill }
     }
 
     /// Handles a ticket off the async threads. `None` if the program's folder is not known.

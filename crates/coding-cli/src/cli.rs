@@ -46,7 +46,8 @@ impl CodingCli {
     /// paths, locale and proxies.
     pub fn new(program: Program, env: &Env) -> Self {
         let variable = program.key_variable();
-        let info = ModelInfo::new(format!("{program}/{DEFAULT_MODEL}"));
+        let mut info = ModelInfo::new(format!("{program}/{DEFAULT_MODEL}"));
+        info.default_output_tokens = program.dialect().default_output_tokens;
         Self {
             program,
             env: env.clone(),
@@ -159,7 +160,9 @@ impl Provider for CodingCli {
     }
 
     fn secrets(&self) -> Vec<Secret> {
-        self.key().into_iter().collect()
+        let plain = self.env.without_keys(&[]);
+        let others = self.other_login().into_iter().filter(|(name, _)| plain.get(name).is_none());
+        self.key().into_iter().chain(others.map(|(_, value)| Secret::new(value))).collect()
     }
 }
 

@@ -28,6 +28,12 @@ pub(crate) struct Dialect {
     pub(crate) key_variable: &'static str,
     /// Its own settings that are passed on from the environment.
     pub(crate) own_variables: &'static [&'static str],
+    /// The variables that sign it in another way, each with the prefixes of those that go with it.
+    pub(crate) other_logins: &'static [(&'static str, &'static [&'static str])],
+    /// What to know before signing in with a login.
+    pub(crate) login_note: &'static str,
+    /// The output limit of an agent that sets none, where the usual one is too low.
+    pub(crate) default_output_tokens: Option<u64>,
     /// The variable that moves its home, which is otherwise `home_name` in the user's.
     pub(crate) home_variable: &'static str,
     pub(crate) home_name: &'static str,

@@ -44,6 +44,8 @@ pub(crate) struct Report {
     pub(crate) answer: String,
     /// As the program counts it: for the run, or for the whole conversation.
     pub(crate) bill: Option<Bill>,
+    /// Its searches of the web, if `bill` leaves them out.
+    pub(crate) searches: u64,
     pub(crate) ending: Option<Result<Finish, Failure>>,
     /// Whether the program wrote any event at all.
     pub(crate) has_begun: bool,

@@ -18,8 +18,7 @@ impl CodingCli {
     /// With the command that installs the program or signs it in.
     pub fn check(&self) -> Result<(), ModelError> {
         let _ = self.command(None)?;
-        let has_login = |home: PathBuf| (self.program.dialect().has_login)(&home);
-        if self.auth == Auth::OAuth && !self.home().is_some_and(has_login) {
+        if self.auth == Auth::OAuth && !self.has_login() && self.other_login().is_empty() {
             let message = format!("`{}` is not signed in; {}", self.program, self.sign_in_advice());
             return Err(ModelError::setup(message));
         }
@@ -55,6 +54,7 @@ impl CodingCli {
             .vars(environment::inherited(&without_keys, dialect.own_variables))
             .vars(self.chosen_home().map(|dir| (dialect.home_variable, dir)))
             .vars(key.as_ref().map(|key| (dialect.key_variable, key.expose())))
+            .vars(self.other_login())
             .vars(self.explicit.iter());
         command.locate().map_err(|error| self.start_error(&error))?;
         match &self.auth {
@@ -85,10 +85,33 @@ impl CodingCli {
         }
     }
 
+    fn has_login(&self) -> bool {
+        self.home().is_some_and(|home| (self.program.dialect().has_login)(&home))
+    }
+
+    /// The variables by which a gateway, a cloud or a token signs the program in. A key, and a login
+    /// in a folder of its own, say who it is to be, and go before these.
+    pub(crate) fn other_login(&self) -> Vec<(&str, &str)> {
+        if self.auth != Auth::OAuth || (self.config_dir.is_some() && self.has_login()) {
+            return Vec::new();
+        }
+        let ways = self.program.dialect().other_logins.iter();
+        let ways: Vec<_> = ways.filter(|(switch, _)| self.env.get(switch).is_some()).collect();
+        let is_needed = |name: &str| {
+            ways.iter()
+                .any(|(switch, more)| name == *switch || more.iter().any(|it| name.starts_with(it)))
+        };
+        self.env.iter().filter(|(name, _)| is_needed(name)).collect()
+    }
+
     pub(crate) fn sign_in_advice(&self) -> String {
         match &self.auth {
             Auth::ApiKey { variable } => format!("check the key in {}", described(variable)),
-            Auth::OAuth => format!("sign in with `{}`", self.login_command()),
+            Auth::OAuth => format!(
+                "sign in with `{}`{}",
+                self.login_command(),
+                self.program.dialect().login_note
+            ),
         }
     }
 

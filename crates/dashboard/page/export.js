@@ -5,7 +5,7 @@ import { createPane } from "./run/pane.js";
 
 /**
  * @typedef {{ agent: string, turn: number, frame?: Prompt, kept: number, added: Message[], stands_alone: boolean }} Call
- * @type {{ run: Run, entries: Entry[], calls: Call[] }}
+ * @type {{ run: Run, entries: Entry[], calls: Call[], media: Record<string, string> }}
  */
 const exported = JSON.parse(document.querySelector("#data")?.textContent ?? "");
 
@@ -43,6 +43,7 @@ const exportedPane = createPane({
       limit,
     ),
   prompt: async (agent, turn, offset) => windowOf(promptsOf(agent, turn), offset, 1),
+  media: async (sha256) => Uint8Array.from(atob(exported.media[sha256]), (it) => it.charCodeAt(0)),
 });
 document.title = `${exported.run.name ?? "Run"} · folkmoot`;
 await exportedPane.load(exported.run);

@@ -129,7 +129,18 @@ interface HookDecided {
   mode: string;
   consequence: string;
 }
+interface Media {
+  name: string;
+  media_type: string;
+  sha256: string;
+  bytes: number;
+  width?: number;
+  height?: number;
+  pages?: number;
+}
+
 type Item =
+  | ({ type: "media" } & Media)
   | { type: "input" | "reasoning"; text: string }
   | { type: "reply"; markdown: MarkdownNode[] }
   | ({ type: "tool"; result: string | null; is_error: boolean } & ToolCall)
@@ -145,7 +156,8 @@ interface Message {
     reasoning?: string;
     refusal?: string;
     tool_call?: ToolCall;
-    tool_result?: { name: string; content: string };
+    media?: Media;
+    tool_result?: { name: string; content: string; media?: Media[] };
   }[];
 }
 interface Prompt {
@@ -164,6 +176,8 @@ interface RunSource {
   entries(window: { offset: number; limit: number; agent: string | null }): Promise<List<Entry>>;
   /** One of the prompts of a turn, and how many there are. */
   prompt(agent: string, turn: number, offset: number): Promise<List<Prompt>>;
+  /** The bytes of an image or a PDF. */
+  media(sha256: string): Promise<BlobPart>;
   /** The reply that is still arriving. */
   draft?(agent: string): MarkdownNode[] | undefined;
   actions?(run: Run): Child;

@@ -64,6 +64,7 @@ pub(crate) fn routes(app: Arc<App>) -> Router {
         .route("/v1/runs/{id}", get(runs::show))
         .route("/v1/runs/{id}/entries", get(runs::entries))
         .route("/v1/runs/{id}/prompts", get(runs::prompts))
+        .route("/v1/runs/{id}/media", get(runs::media))
         .route("/v1/runs/{id}/events", get(events::stream))
         .route("/v1/runs/{id}/export", get(runs::export))
         .route("/v1/runs/{id}/cancel", post(control::cancel))

@@ -26,6 +26,7 @@ pub(crate) const RUN_VIEW: &[Asset] = assets![
     "kit/parts.js",
     "kit/dialog.js",
     "run/markdown.js",
+    "run/media.js",
     "run/meter.js",
     "run/timeline.js",
     "run/waves.js",

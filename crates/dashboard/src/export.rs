@@ -1,6 +1,6 @@
 //! The run view as one file.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -26,8 +26,9 @@ pub fn export_html(trace: &Trace) -> Result<String, AppError> {
     let mut reader = Reader::new(trace.clone())?;
     let view = reader.catch_up()?;
     let (run, entries) = (view.summary(listing.state), view.entries());
-    let data = serde_json::to_string(&Data { run, entries, calls: calls(trace)? })
-        .map_err(|error| AppError::System(error.to_string()))?;
+    let data =
+        serde_json::to_string(&Data { run, entries, calls: calls(trace)?, media: media(trace)? })
+            .map_err(|error| AppError::System(error.to_string()))?;
     // In JSON a `<` occurs only in a string, and without one no text can end the element.
     let data = data.replace('<', "\\u003c");
     let (style, script) = (joined(".css"), joined(".js"));
@@ -37,7 +38,7 @@ pub fn export_html(trace: &Trace) -> Result<String, AppError> {
         r#"<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'sha256-{script_hash}'; style-src 'sha256-{style_hash}'; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'sha256-{script_hash}'; style-src 'sha256-{style_hash}'; img-src blob:; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'">
 <meta name="referrer" content="no-referrer">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>folkmoot</title>
@@ -56,6 +57,19 @@ struct Data<'a> {
     run: Summary,
     entries: &'a [Entry],
     calls: Vec<Call>,
+    /// The base64 of each image and PDF, by its SHA-256.
+    media: BTreeMap<String, String>,
+}
+
+fn media(trace: &Trace) -> Result<BTreeMap<String, String>, TraceError> {
+    let mut all = BTreeMap::new();
+    for record in trace.records()? {
+        for media in record?.event.media() {
+            let data = || media.base64().unwrap_or_default().to_owned();
+            all.entry(media.sha256().to_owned()).or_insert_with(data);
+        }
+    }
+    Ok(all)
 }
 
 /// A model call's prompt, as a change to the agent's previous one. Whole prompts would grow with

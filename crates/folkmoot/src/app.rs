@@ -20,6 +20,7 @@ mod doctor;
 mod document;
 mod error;
 mod hub;
+mod key_command;
 mod launch;
 mod mcp;
 mod plan_file;
@@ -32,7 +33,7 @@ mod unset;
 mod words;
 
 pub use config::Config;
-pub use doctor::{Finding, FindingKind};
+pub use doctor::{Check, CheckState, Finding, FindingKind, Trial, TrialReport};
 pub use error::AppError;
 pub use launch::{
     Launcher, Preview, Retirement, Run, RunReport, Seat, UsageReport, Worker, WorkerEvent,
@@ -41,4 +42,4 @@ pub use plan_file::PlanFile;
 pub use profile::{Profile, Profiles};
 pub use team_file::TeamFile;
 #[doc(hidden)]
-pub use text_file::{attach, read_request};
+pub use text_file::{attach, attach_from, read_request};

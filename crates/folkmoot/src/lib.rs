@@ -31,6 +31,7 @@
 //! | `patterns` | teams and small helpers | yes |
 //! | `trace` | journals, replay, resume, fork and snapshots | yes |
 //! | `local` | a model that runs inside the process | |
+//! | `media` | reading images and PDFs from files | |
 //! | `coding-cli` | `claude`, `codex` and `gemini` as models | |
 //! | `tools` | built-in tools and external commands | |
 //! | `hooks` | risk, guardrails, routing and external hooks | |
@@ -85,3 +86,11 @@ pub use folkmoot_tasks as tasks;
 pub use folkmoot_tools as tools;
 #[cfg(feature = "trace")]
 pub use folkmoot_trace as trace;
+
+pub mod media {
+    //! Images and PDFs. With the feature `media`, `load` and `read` make one from a file.
+
+    pub use folkmoot_core::media::*;
+    #[cfg(feature = "media")]
+    pub use folkmoot_media::*;
+}

@@ -12,6 +12,9 @@ struct Budget;
 #[doc = include_str!("../../../docs/agents.md")]
 struct Agents;
 
+#[doc = include_str!("../../../docs/media.md")]
+struct Media;
+
 #[doc = include_str!("../../../docs/hooks.md")]
 struct Hooks;
 

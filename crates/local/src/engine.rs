@@ -33,6 +33,8 @@ pub(crate) struct Job {
     pub(crate) schema: Option<OutputSchema>,
     pub(crate) max_output_tokens: u64,
     pub(crate) temperature: Option<f64>,
+    /// Whether a model that can do either should think first.
+    pub(crate) thinks: Option<bool>,
 }
 
 impl From<&Request<'_>> for Job {
@@ -45,6 +47,7 @@ impl From<&Request<'_>> for Job {
             schema: request.schema.cloned(),
             max_output_tokens: request.max_output_tokens,
             temperature: request.temperature,
+            thinks: request.reasoning.map(|it| it != folkmoot_core::Reasoning::Off),
         }
     }
 }

@@ -23,6 +23,7 @@ pub struct NatsBackendBuilder {
     urls: Secret,
     namespace: String,
     replicas: Option<usize>,
+    max_bytes: Option<u64>,
     security: Security,
 }
 
@@ -32,6 +33,7 @@ impl NatsBackendBuilder {
             urls: Secret::new(urls),
             namespace: "default".to_owned(),
             replicas: None,
+            max_bytes: None,
             security: Security::default(),
         }
     }
@@ -44,6 +46,10 @@ impl NatsBackendBuilder {
         }
         if let Some(replicas) = env.get("FOLKMOOT_NATS_REPLICAS") {
             builder = builder.replicas(replicas.parse().map_err(|_| bad_replicas())?);
+        }
+        if let Some(bytes) = env.get("FOLKMOOT_NATS_MAX_BYTES") {
+            let problem = "FOLKMOOT_NATS_MAX_BYTES must be a number of bytes, such as 1000000000";
+            builder = builder.max_bytes(bytes.parse().map_err(|_| failed(problem))?);
         }
         let user = pair(env, "FOLKMOOT_NATS_USER", "FOLKMOOT_NATS_PASSWORD")?;
         let certificate = pair(env, "FOLKMOOT_NATS_CERT", "FOLKMOOT_NATS_KEY")?;
@@ -74,6 +80,12 @@ impl NatsBackendBuilder {
     /// cluster. A namespace that exists stays as it is.
     pub fn replicas(self, replicas: usize) -> Self {
         Self { replicas: Some(replicas), ..self }
+    }
+
+    /// The most bytes in each of the three streams of a new namespace. By default there is no
+    /// limit, or one of 256 MiB where the account demands one.
+    pub fn max_bytes(self, max_bytes: u64) -> Self {
+        Self { max_bytes: Some(max_bytes), ..self }
     }
 
     /// Logs in with a `.creds` file.
@@ -143,7 +155,8 @@ impl NatsBackendBuilder {
             let mut secrets = self.security.secrets();
             secrets.extend(servers.login.as_ref().map(|login| login.secret().clone()));
             let link = Arc::new(Link::connect(&servers, options, secrets).await?);
-            let layout = Layout::open(&link, &self.namespace, self.replicas).await?;
+            let max_bytes = self.max_bytes.and_then(|bytes| i64::try_from(bytes).ok());
+            let layout = Layout::open(&link, &self.namespace, self.replicas, max_bytes).await?;
             Ok(NatsBackend::new(
                 layout,
                 format!("{} (namespace {})", link.location(), self.namespace),

@@ -23,6 +23,8 @@ use crate::log::Log;
 /// The description of every stream. It changes when an older folkmoot would misread the content.
 const FORMAT: &str = "folkmoot format 1";
 const CLUSTER_REPLICAS: usize = 3;
+/// The size of a stream where the account demands one, as hosted ones do. Three fit a free plan.
+const REQUIRED_MAX_BYTES: i64 = 256 << 20;
 
 /// The streams of one namespace, and where their subjects begin.
 pub(crate) struct Layout {
@@ -55,9 +57,11 @@ impl Layout {
         link: &Arc<Link>,
         namespace: &str,
         replicas: Option<usize>,
+        max_bytes: Option<i64>,
     ) -> Result<Self, BackendError> {
         let bucket = format!("$KV.folkmoot_{namespace}");
         let changes = format!("folkmoot.{namespace}.changed");
+        let base = Config { max_bytes: max_bytes.unwrap_or_default(), ..Config::default() };
         let rows = Config {
             name: format!("KV_folkmoot_{namespace}"),
             max_messages_per_subject: 1,
@@ -67,17 +71,17 @@ impl Layout {
                 destination: format!("{changes}.>"),
                 headers_only: true,
             }),
-            ..Config::default()
+            ..base.clone()
         };
         let mail = Config {
             name: format!("folkmoot_mail_{namespace}"),
             duplicate_window: PATIENCE * 2,
-            ..Config::default()
+            ..base.clone()
         };
         let parts = Config {
             name: format!("folkmoot_parts_{namespace}"),
             max_messages_per_subject: 1,
-            ..Config::default()
+            ..base
         };
         let (rows, mail, parts) = try_join3(
             open(link, rows, bucket, replicas),
@@ -125,6 +129,9 @@ async fn open(
                 None if wanted.num_replicas > 1 => wanted.num_replicas = 1,
                 _ => return Err(link.error(format!("has {}", too_few()))),
             },
+            Some(ErrorCode::STREAM_MAX_BYTES_REQUIRED) if wanted.max_bytes == 0 => {
+                wanted.max_bytes = REQUIRED_MAX_BYTES;
+            }
             // The rest of a cluster may be about to join.
             Some(ErrorCode::CLUSTER_NO_PEERS) => link.pause(&mut tries, &too_few()).await?,
             Some(ErrorCode::STREAM_NAME_EXIST) => link.pause(&mut tries, "a stream is new").await?,

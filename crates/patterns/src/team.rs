@@ -13,7 +13,7 @@ use std::collections::HashSet;
 use std::fmt;
 
 use folkmoot_core::text::suggest;
-use folkmoot_core::{Error, Result};
+use folkmoot_core::{Error, Media, Message, Result};
 use folkmoot_runtime::{Agent, Pool};
 use futures::future::BoxFuture;
 
@@ -169,12 +169,26 @@ impl Team {
     /// # Errors
     /// When the team is not valid, or a member cannot be added. Nothing has been spent then.
     pub async fn run(&self, pool: &Pool, request: &str) -> Result<Report> {
-        self.play(pool, request).await
+        self.play(pool, request, &[]).await
     }
 
-    fn play<'a>(&'a self, pool: &'a Pool, request: &'a str) -> BoxFuture<'a, Result<Report>> {
+    /// The same for a request with images or PDFs. Each member is given them with its first turn.
+    ///
+    /// # Errors
+    /// Also when a member's model does not take one of them.
+    pub async fn run_with(&self, pool: &Pool, request: impl Into<Message>) -> Result<Report> {
+        let request = request.into();
+        self.play(pool, &request.text(), &request.media().cloned().collect::<Vec<_>>()).await
+    }
+
+    fn play<'a>(
+        &'a self,
+        pool: &'a Pool,
+        request: &'a str,
+        attachments: &'a [Media],
+    ) -> BoxFuture<'a, Result<Report>> {
         Box::pin(async move {
-            let mut run = TeamRun::new(self, pool, request)?;
+            let mut run = TeamRun::new(self, pool, request, attachments)?;
             let output = match self.pattern {
                 Pattern::Sequential => sequential::run(&mut run).await,
                 Pattern::Router => router::run(&mut run).await,
@@ -188,7 +202,12 @@ impl Team {
 
     /// Checks all that [`run`](Self::run) checks before it spends, by adding the members to `pool`.
     pub fn check(&self, pool: &Pool) -> Result<()> {
-        TeamRun::new(self, pool, "").map(drop)
+        self.check_with(pool, &[])
+    }
+
+    /// The same for a request with these images or PDFs.
+    pub fn check_with(&self, pool: &Pool, attachments: &[Media]) -> Result<()> {
+        TeamRun::new(self, pool, "", attachments).map(drop)
     }
 
     /// The most model calls that a run can make, whatever its budget.

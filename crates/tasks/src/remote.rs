@@ -6,7 +6,7 @@ use std::sync::Arc;
 use folkmoot_core::model::{ModelInfo, Sink};
 use folkmoot_core::remote::{Caller, Errand, Remote, model_of};
 use folkmoot_core::{
-    Error, Message, Model, ModelError, Provider, Reply, Request, Result, Role, async_trait,
+    Error, Media, Message, Model, ModelError, Provider, Reply, Request, Result, Role, async_trait,
 };
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -71,6 +71,11 @@ impl Model for RemoteModel {
         Some(self)
     }
 
+    /// The worker takes its own holds, and refuses what its model does not take.
+    fn media_tokens(&self, _: &Media) -> Result<u64, String> {
+        Ok(0)
+    }
+
     async fn generate(&self, _: &Request<'_>, _: Sink<'_>) -> Result<Reply, ModelError> {
         let id = &self.info.id;
         Err(ModelError::setup(format!("`{id}` is an agent; make it the only model of an agent")))
@@ -110,6 +115,13 @@ impl RemoteModel {
                 request.agent
             )));
         }
+        if request.body.is_some() {
+            return Err(Error::Invalid(format!(
+                "`{}` has a `body`, but only its worker knows its provider; \
+                 give that to the profile `{profile}` on the worker's machine",
+                request.agent
+            )));
+        }
         self.check_chain()?;
         let turn = request.messages.split_last().filter(|(last, _)| last.role() == Role::User);
         let Some((last, history)) = turn else {
@@ -125,6 +137,8 @@ impl RemoteModel {
             temperature: request.temperature,
             chain: chain.clone(),
             data: errand.data.clone(),
+            attachments: last.media().cloned().collect(),
+            reasoning: request.reasoning,
         };
         // Not the member's name, which may well be its profile's.
         let sender = chain.last().cloned().unwrap_or_else(|| format!("run {}", errand.run_id));

@@ -3,42 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use folkmoot::Money;
-use folkmoot::app::{self, AppError};
 use folkmoot::approval::Response;
-
-#[derive(Debug, clap::Args)]
-pub(crate) struct RequestArgs {
-    /// What to work on, or - to read it from stdin
-    pub(crate) request: String,
-    /// Attach a text file (repeatable)
-    #[arg(long = "file", value_name = "PATH")]
-    pub(crate) files: Vec<PathBuf>,
-}
-
-impl RequestArgs {
-    /// The request, from stdin if it is `-`, with its files attached.
-    pub(crate) fn read(self) -> Result<String, AppError> {
-        let (request, files) = self.split()?;
-        attached(request, &files)
-    }
-
-    /// The request as it was typed or piped, and the files to attach.
-    pub(crate) fn split(self) -> Result<(String, Vec<PathBuf>), AppError> {
-        let request = match self.request.as_str() {
-            "-" => {
-                app::read_request(std::io::stdin(), "the request on stdin")?.trim_end().to_owned()
-            }
-            _ => self.request,
-        };
-        Ok((request, self.files))
-    }
-}
-
-pub(crate) fn attached(mut request: String, files: &[PathBuf]) -> Result<String, AppError> {
-    files.iter().try_for_each(|path| app::attach(&mut request, path))?;
-    Ok(request)
-}
+use folkmoot::{Money, Reasoning};
 
 #[derive(Debug, clap::Args)]
 #[group(multiple = false)]
@@ -96,6 +62,9 @@ pub(crate) struct Choice {
     /// Give every agent this model, as provider/model
     #[arg(long)]
     pub(crate) model: Option<String>,
+    /// How much every agent reasons: off, low, medium, high or max
+    #[arg(long, value_name = "LEVEL")]
+    pub(crate) reasoning: Option<Reasoning>,
     /// Use canned answers: no model, no key and no cost
     #[arg(long)]
     pub(crate) mock: bool,

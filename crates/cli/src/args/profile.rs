@@ -34,7 +34,7 @@ pub(crate) struct NewProfile {
     /// A coding CLI: claude, codex or gemini
     #[arg(long)]
     pub(crate) tool: Option<Program>,
-    /// How it signs in [default: oauth for a tool without --key-env]
+    /// How it signs in [default: oauth for claude or codex without --key-env]
     #[arg(long, value_enum, ignore_case = true)]
     pub(crate) auth: Option<SignIn>,
     /// The variable that holds its key [default: the usual one]
@@ -46,6 +46,9 @@ pub(crate) struct NewProfile {
     /// What follows from a hook's objection [default: log]
     #[arg(long, value_enum, ignore_case = true, value_name = "MODE")]
     pub(crate) enforcement: Option<Mode>,
+    /// How much its agents reason: off, low, medium, high or max
+    #[arg(long, value_name = "LEVEL")]
+    pub(crate) reasoning: Option<folkmoot::Reasoning>,
     /// What comes first in its agents' system prompts
     #[arg(long, value_name = "TEXT")]
     pub(crate) system: Option<String>,

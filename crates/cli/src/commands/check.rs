@@ -6,10 +6,10 @@ use folkmoot::app::{AppError, PlanFile, Preview, Seat, TeamFile};
 use serde_json::{Value, json};
 
 use crate::args::{Choice, Format};
-use crate::output::Out;
+use crate::output::{Out, warning};
 
 pub(super) async fn print(file: &Path, choice: &Choice, format: Format) -> Result<(), AppError> {
-    let checked = check(file, choice).await;
+    let checked = check(file, choice).await.map_err(crate::dotenv::explained);
     Out::with(|out| match checked {
         Ok(preview) if format.json => out.json(&as_json(&preview)),
         Ok(preview) => as_text(out, &preview),
@@ -33,6 +33,7 @@ pub(super) fn kind(preview: &Preview) -> String {
 }
 
 fn as_text(out: &mut Out, preview: &Preview) -> Result<(), AppError> {
+    preview.warnings.iter().for_each(|text| warning(text));
     let noun = if preview.pattern.is_some() { "team" } else { "plan" };
     out.line(&format!("{} is a valid {} {noun}.", preview.name, kind(preview)))?;
     let row = |seat: &Seat| {
@@ -65,6 +66,7 @@ fn as_json(preview: &Preview) -> Value {
         "pattern": kind(preview),
         "agents": Value::from_iter(preview.seats.iter().map(agent)),
         "budget": super::budget::caps_as_json(preview.budget),
+        "warnings": preview.warnings,
     });
     match preview.most_calls {
         Some(calls) => {

@@ -1,10 +1,13 @@
 //! `folkmoot doctor`.
 
-use folkmoot::app::{AppError, Config, Finding, FindingKind};
+use folkmoot::Money;
+use folkmoot::app::{AppError, Check, CheckState, Config, Finding, FindingKind};
 use serde_json::json;
 
 use crate::args::Format;
-use crate::output::Out;
+use crate::dotenv;
+use crate::exit::Exit;
+use crate::output::{Out, one_line, tell};
 
 pub(super) fn print(config: &Config, format: Format) -> Result<(), AppError> {
     let (findings, home, model) =
@@ -25,7 +28,34 @@ pub(super) fn print(config: &Config, format: Format) -> Result<(), AppError> {
             out.line(&format!("\n{title}{}", if rows.is_empty() { ": none" } else { "" }))?;
             out.table(&rows)?;
         }
-        Ok(())
+        dotenv::key_hint().iter().try_for_each(|hint| out.line(&format!("\n{hint}")))
+    })
+}
+
+pub(super) async fn try_live(
+    model: Option<&str>,
+    max_cost: Option<Money>,
+    format: Format,
+) -> Result<Exit, AppError> {
+    let trial = super::config()?.trial(model, max_cost).map_err(dotenv::explained)?;
+    tell(&format!("Trying {}, budget: {}", one_line(trial.model(), 200), trial.budget()));
+    let report = trial.run().await?;
+    let row = |check: &Check| {
+        let state = json!(check.state).as_str().unwrap_or_default().replace('_', " ");
+        [check.name.to_owned(), state, check.detail.clone()]
+    };
+    Out::with(|out| {
+        if format.json {
+            return out.json(&report);
+        }
+        out.table(&report.checks.iter().map(row).collect::<Vec<_>>())?;
+        out.line(&format!("Spent {}; run {}", report.usage.spend(), report.run_id))
+    })?;
+    let has = |state| report.checks.iter().any(|check| check.state == state);
+    Ok(match (has(CheckState::Fails), has(CheckState::NotTried)) {
+        (true, _) => Exit::Failed,
+        (_, true) => Exit::BudgetExhausted,
+        _ => Exit::Completed,
     })
 }
 

@@ -44,6 +44,7 @@ fn profile_of(new: &NewProfile) -> Profile {
     let profile = new.tool.into_iter().fold(profile, Profile::program);
     let profile = new.key_env.iter().fold(profile, Profile::key_env);
     let profile = new.access.into_iter().fold(profile, Profile::access);
+    let profile = new.reasoning.into_iter().fold(profile, Profile::reasoning);
     let profile = new.system.iter().fold(profile, Profile::system);
     let profile = new
         .tools

@@ -4,13 +4,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use console::style;
-use folkmoot::Status;
 use folkmoot::app::{AppError, Config, Launcher, PlanFile, Preview, Run, RunReport, TeamFile};
 use folkmoot::approval::Response;
 use folkmoot::patterns::Trigger;
+use folkmoot::{Media, Status};
 
 use crate::approver::Terminal;
-use crate::args::{OtherCaps, RequestArgs, RunFlags, RunName, attached};
+use crate::args::{OtherCaps, RequestArgs, RunFlags, RunName, UnreadInput, attached};
+use crate::dotenv;
 use crate::exit::Exit;
 use crate::output::{self, Out, one_line, tell};
 use crate::progress::Progress;
@@ -28,12 +29,21 @@ pub(super) enum Source {
 }
 
 impl Source {
+    fn unread_input(&self) -> UnreadInput {
+        match self {
+            Self::Team { request, .. }
+            | Self::Solo { request, .. }
+            | Self::Roundtable { topic: request, .. } => request.unread_input(),
+            _ => UnreadInput::default(),
+        }
+    }
+
     async fn open(self, config: &Config, launcher: Launcher) -> Result<Run, AppError> {
         let load = |path: Option<PathBuf>| path.map(TeamFile::load).transpose();
         let find = |run: RunName| config.traces().find(&run.run);
         match self {
             Self::Team { team, request } => {
-                launcher.start(TeamFile::load(team)?, request.read()?).await
+                start(launcher, TeamFile::load(team)?, request.read()?).await
             }
             Self::Solo { request, system, profile } => {
                 let (request, files) = request.split()?;
@@ -46,10 +56,10 @@ impl Source {
                     }
                     None => (TeamFile::solo(system, profile), request),
                 };
-                launcher.start(team, attached(request, &files)?).await
+                start(launcher, team, attached(request, &files)?).await
             }
             Self::Roundtable { topic, agents, rounds } => {
-                launcher.start(TeamFile::roundtable(&agents, rounds)?, topic.read()?).await
+                start(launcher, TeamFile::roundtable(&agents, rounds)?, topic.read()?).await
             }
             Self::Factory { plan } => launcher.start_factory(PlanFile::load(plan)?).await,
             Self::Replay { run, team } => launcher.replay(&find(run)?, load(team)?).await,
@@ -69,12 +79,21 @@ impl Source {
     }
 }
 
+async fn start(
+    launcher: Launcher,
+    team: TeamFile,
+    (request, media): (String, Vec<Media>),
+) -> Result<Run, AppError> {
+    launcher.attachments(media).start(team, request).await
+}
+
 pub(super) async fn execute(
     source: Source,
     flags: RunFlags,
     content_in_spans: bool,
 ) -> Result<Exit, AppError> {
     let progress = Arc::new(Progress::new(flags.quiet));
+    let mut unread_input = source.unread_input();
     let opened = async {
         let config = progress.watch_downloads(super::config()?);
         let launcher = super::launcher(&config, &flags.choice)
@@ -83,7 +102,7 @@ pub(super) async fn execute(
             .content_in_spans(content_in_spans);
         source.open(&config, flags.trace.iter().fold(launcher, Launcher::trace)).await
     };
-    let run = match opened.await {
+    let run = match opened.await.map_err(dotenv::explained) {
         Ok(run) => run,
         Err(error) if flags.format.json => {
             return Out::with(|out| out.json(&RunReport::from(&error))).and(Err(error));
@@ -95,6 +114,8 @@ pub(super) async fn execute(
     if !flags.quiet {
         announce(run.preview());
     }
+    run.preview().warnings.iter().for_each(|text| output::warning(text));
+    unread_input.warn();
     progress.start(run.preview());
     let report = run.complete_or(stop).await;
     progress.finish(&report.output);
@@ -104,6 +125,7 @@ pub(super) async fn execute(
         "" => Ok(()),
         output => out.line(output),
     })?;
+    unread_input.warn();
     conclude(&report, flags.quiet);
     Ok(report.status.into())
 }
@@ -124,6 +146,7 @@ fn announce(preview: &Preview) {
             "The embedded model is small, and is for trying things out. For real answers set a key, \
              such as OPENAI_API_KEY, or pass --model.",
         );
+        dotenv::key_hint().iter().for_each(|hint| tell(hint));
     }
 }
 

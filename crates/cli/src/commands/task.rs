@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use folkmoot::app::{AppError, Config};
-use folkmoot::tasks::{Hub, NewTask, Task, TaskStatus};
+use folkmoot::tasks::{Briefing, Hub, NewTask, Task, TaskStatus};
 use folkmoot::text::grouped;
 use folkmoot::{Budget, Response, Status};
 use serde_json::json;
@@ -61,7 +61,11 @@ pub(super) async fn apply(
 
 async fn delegate(hub: &Hub, args: Delegation, format: Format) -> Result<Task, AppError> {
     let Delegation { from, to, description, priority, budget, caps } = args;
-    let task = NewTask::new(from, to, description.read()?)
+    description.unread_input().warn();
+    let (mut briefing, (description, attachments)) = (Briefing::default(), description.read()?);
+    briefing.attachments = attachments;
+    let task = NewTask::new(from, to, description)
+        .briefing(briefing)
         .priority(priority)
         .caps(caps.over(Budget::unlimited()));
     if let Some(name) = &budget {

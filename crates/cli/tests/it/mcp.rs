@@ -157,7 +157,11 @@ fn a_prefix_keeps_two_servers_with_the_same_tools_apart() {
     let command = format!("command = ['{python}', '{}']", script("server.py"));
     let agents = "pattern = 'sequential'\nagents = [{ name = 'clerk', tools = ['orders', 'old'] }]";
     let team = format!("{agents}\n[mcp.orders]\n{command}\n[mcp.old]\n{command}");
-    sandbox.write("team.toml", &team).run(&["run", "team.toml", "Go"]).exits(2).says("two tools");
+    sandbox
+        .write("team.toml", &team)
+        .run(&["run", "team.toml", "Go"])
+        .exits(2)
+        .says("both give a tool");
     sandbox
         .write("team.toml", team + "\nprefix = 'old_'")
         .run(&["run", "team.toml", "Go"])

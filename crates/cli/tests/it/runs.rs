@@ -124,10 +124,7 @@ fn a_request_comes_from_stdin_with_attached_files() {
         "Read this\n\nThe file notes.txt:\n````\nnaïve ```\n````"
     );
 
-    sandbox
-        .run(&["ask", "x", "--file", "photo.png"])
-        .exits(2)
-        .says("photo.png:1: this is not UTF-8");
+    sandbox.run(&["ask", "x", "--file", "photo.png"]).exits(2).says("photo.png is not text");
     sandbox.run(&["ask", "x", "--file", "/dev/zero"]).exits(2).says("32 MiB");
     sandbox.run(&["ask", " "]).exits(2).says("the request is empty");
     let endless =

@@ -89,6 +89,12 @@ impl Sandbox {
         self.command(args).output().unwrap().into()
     }
 
+    /// Runs a line of `sh`, in which `folkmoot` is the command.
+    pub(crate) fn shell(&self, line: &str) -> Ran {
+        let line = format!("folkmoot() {{ \"$0\" \"$@\"; }}; {line}");
+        self.program("sh").args(["-c", &line]).arg(&self.command).output().unwrap().into()
+    }
+
     /// Starts the command in the background.
     pub(crate) fn spawn(&self, args: &[&str]) -> Running {
         let log = NamedTempFile::new_in(self.dir.path()).unwrap();

@@ -104,7 +104,7 @@ fn a_command_tool_runs_beside_its_file_on_json_from_stdin() {
     let server = FakeServer::start(|request| match request.after_tool {
         true => Answer::text(request.tool_results.join("|")),
         false => Answer::call("lookup", json!({"id": "$(touch pwned)"}))
-            .and_call("lookup", json!({"id": 7})),
+            .and_call("lookup", json!({"id": [7]})),
     });
     let sandbox = Sandbox::on(&server);
     let team = "pattern = 'sequential'

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use folkmoot_core::model::MAX_REQUEST_BYTES;
-use folkmoot_core::{Finish, ModelErrorKind, Money, Usage};
+use folkmoot_core::{Finish, ModelErrorKind, Money, Reasoning, Usage};
 use folkmoot_process::Command;
 use serde_json::{Value, json};
 
@@ -19,6 +19,10 @@ pub(crate) static CLAUDE: Dialect = Dialect {
     key_variable: "ANTHROPIC_API_KEY",
     own_variables: &[
         "ANTHROPIC_BASE_URL",
+        "ANTHROPIC_CUSTOM_HEADERS",
+        "ANTHROPIC_DEFAULT_HAIKU_MODEL",
+        "ANTHROPIC_DEFAULT_OPUS_MODEL",
+        "ANTHROPIC_DEFAULT_SONNET_MODEL",
         "ANTHROPIC_MODEL",
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
         "CLAUDE_CODE_MAX_RETRIES",
@@ -26,6 +30,26 @@ pub(crate) static CLAUDE: Dialect = Dialect {
         "DISABLE_ERROR_REPORTING",
         "DISABLE_TELEMETRY",
     ],
+    other_logins: &[
+        ("ANTHROPIC_AUTH_TOKEN", &[]),
+        ("CLAUDE_CODE_OAUTH_TOKEN", &[]),
+        ("CLAUDE_CODE_USE_BEDROCK", &["AWS_", "ANTHROPIC_BEDROCK_", "CLAUDE_CODE_SKIP_BEDROCK_"]),
+        ("CLAUDE_CODE_USE_FOUNDRY", &["ANTHROPIC_FOUNDRY_", "CLAUDE_CODE_SKIP_FOUNDRY_"]),
+        (
+            "CLAUDE_CODE_USE_VERTEX",
+            &[
+                "ANTHROPIC_VERTEX_",
+                "CLAUDE_CODE_SKIP_VERTEX_",
+                "CLOUD_ML_",
+                "GOOGLE_APPLICATION_",
+                "GOOGLE_CLOUD_",
+                "VERTEX_REGION_",
+            ],
+        ),
+    ],
+    login_note: "",
+    // What it gives a model itself. Thinking and one large file do not fit in less.
+    default_output_tokens: Some(32_000),
     home_variable: "CLAUDE_CONFIG_DIR",
     home_name: ".claude",
     home_is_nested: false,
@@ -59,6 +83,7 @@ fn launch(command: Command, turn: &Turn<'_>) -> Launch {
         Access::Full => command.arg("--permission-mode=bypassPermissions"),
     };
     let request = turn.request;
+    let effort = request.reasoning.map(|it| if it == Reasoning::Off { Reasoning::Low } else { it });
     // It refuses a budget of zero, which is what a model priced as free is held at.
     let budget = request.max_cost.filter(|cost| *cost > Money::ZERO);
     let command = command
@@ -66,6 +91,8 @@ fn launch(command: Command, turn: &Turn<'_>) -> Launch {
         .args(["--input-format=stream-json", "--output-format=stream-json"])
         .args(["--permission-prompts=none", "--system-prompt-snapshot=off"])
         .args(turn.cli.model.iter().map(|model| format!("--model={model}")))
+        .args(effort.map(|level| format!("--effort={level}")))
+        .vars((request.reasoning == Some(Reasoning::Off)).then_some(("MAX_THINKING_TOKENS", "0")))
         .args(turn.resume.map(|id| format!("--resume={id}")))
         .args(budget.map(|cost| format!("--max-budget-usd={}", cost.usd())))
         .var("CLAUDE_CODE_MAX_OUTPUT_TOKENS", request.max_output_tokens.to_string())

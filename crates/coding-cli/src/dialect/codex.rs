@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use folkmoot_core::{Finish, Usage};
+use folkmoot_core::{Finish, Reasoning, Usage};
 use folkmoot_process::Command;
 use serde_json::Value;
 
@@ -17,6 +17,9 @@ pub(crate) static CODEX: Dialect = Dialect {
     login_args: &["login"],
     key_variable: "CODEX_API_KEY",
     own_variables: &["CODEX_CA_CERTIFICATE"],
+    other_logins: &[],
+    login_note: "",
+    default_output_tokens: None,
     home_variable: "CODEX_HOME",
     home_name: ".codex",
     home_is_nested: false,
@@ -55,11 +58,18 @@ fn launch(command: Command, turn: &Turn<'_>) -> Launch {
         Access::Write => ("workspace-write", CONFINED_SETTINGS),
         Access::Full => ("danger-full-access", &[][..]),
     };
+    // Not every model takes `none`.
+    let effort = turn.request.reasoning.map(|wanted| match wanted {
+        Reasoning::Off => "low",
+        Reasoning::Max => "xhigh",
+        other => other.name(),
+    });
     let command = command
         .args(["exec", "--json", "--skip-git-repo-check", "--sandbox", sandbox])
         // A rule that allows a command lets it run outside the sandbox.
         .args((turn.cli.access != Access::Full).then_some("--ignore-rules"))
         .args(SETTINGS.iter().chain(confinement).flat_map(|setting| ["--config", setting]))
+        .args(effort.map(|level| format!("--config=model_reasoning_effort={level}")))
         .args(turn.cli.model.iter().map(|model| format!("--model={model}")))
         .args(turn.resume.into_iter().flat_map(|id| ["resume", id]))
         .arg("-");
@@ -83,7 +93,10 @@ impl Reader for Events {
             ("error", _) => progress.activity(text(&event["message"])),
             ("item.started", "command_execution") => progress.tool("run", item),
             ("item.started", "mcp_tool_call" | "collab_tool_call") => progress.tool("call", item),
-            ("item.completed", "web_search") => progress.tool("search", item),
+            ("item.completed", "web_search") => {
+                progress.report.searches += 1;
+                progress.tool("search", item);
+            }
             ("item.completed", "file_change") => {
                 list(&item["changes"]).iter().for_each(|change| progress.tool("edit", change));
             }

@@ -1,5 +1,7 @@
 //! Gemini CLI: `gemini` with its prompt on stdin.
 
+use std::sync::Once;
+
 use folkmoot_core::{Finish, ModelErrorKind, Usage};
 use folkmoot_process::Command;
 use serde_json::{Value, json};
@@ -20,6 +22,10 @@ pub(crate) static GEMINI: Dialect = Dialect {
         "GOOGLE_CLOUD_PROJECT",
         "GOOGLE_GEMINI_BASE_URL",
     ],
+    other_logins: &[],
+    login_note: " if you have a Code Assist licence, which that login is now for, or else use a key \
+        (`auth = \"api-key\"`)",
+    default_output_tokens: None,
     home_variable: "GEMINI_CLI_HOME",
     home_name: ".gemini",
     home_is_nested: true,
@@ -56,6 +62,10 @@ fn launch(command: Command, turn: &Turn<'_>) -> Launch {
         .var("GEMINI_CLI_AUTH_OVERRIDE", auth)
         .var("GEMINI_CLI_NO_RELAUNCH", "true")
         .var("NO_BROWSER", "true");
+    if turn.request.reasoning.is_some() {
+        static WARNING: Once = Once::new();
+        WARNING.call_once(|| tracing::warn!("`gemini` takes no `reasoning`, so that is left out"));
+    }
     // A prompt that starts with a slash would be run as one of its commands.
     let guard = if turn.prompt.starts_with('/') { "\n" } else { "" };
     Launch { command, stdin: format!("{guard}{}", turn.prompt), file: tools.map(allow_only) }

@@ -5,6 +5,7 @@ import { compact, costOf, duration, sentence, tokensOf } from "../kit/format.js"
 import { icon } from "../kit/icons.js";
 import { button, chip, prose, status, verbatim } from "../kit/parts.js";
 import { markdown } from "./markdown.js";
+import { mediaView } from "./media.js";
 import { openPrompt } from "./prompt.js";
 import { hueOf } from "./timeline.js";
 
@@ -17,7 +18,7 @@ export function entryCard(run, { position, agent, turn, items }, source) {
     tabindex: -1,
     style: hueOf(run, agent),
   };
-  const content = items.map((item) => itemView(item, agent, isLive));
+  const content = items.map((item) => itemView(item, agent, isLive, source));
   if (!turn || agent === null) return h("div.between", props, content);
 
   const { step, status: ending } = turn;
@@ -53,8 +54,8 @@ export function entryCard(run, { position, agent, turn, items }, source) {
   );
 }
 
-/** @type {(item: Item, agent: string | null, isLive: boolean) => Child} */
-function itemView(item, agent, isLive) {
+/** @type {(item: Item, agent: string | null, isLive: boolean, source: RunSource) => Child} */
+function itemView(item, agent, isLive, source) {
   switch (item.type) {
     case "input":
     case "reasoning":
@@ -66,6 +67,8 @@ function itemView(item, agent, isLive) {
       );
     case "reply":
       return markdown(item.markdown);
+    case "media":
+      return mediaView(item, source);
     case "tool": {
       const state =
         item.result === null ? (isLive ? "running" : "stopped") : item.is_error && "failed";

@@ -4,6 +4,7 @@ import { openDialog } from "../kit/dialog.js";
 import { h, redraw } from "../kit/dom.js";
 import { counted, grouped, messageOf, sentence } from "../kit/format.js";
 import { button, chip, empty, notice, pager } from "../kit/parts.js";
+import { mediaView } from "./media.js";
 
 const MESSAGES_AT_ONCE = 100;
 
@@ -40,7 +41,7 @@ export function openPrompt(source, agent, turn) {
       ),
       preamble(prompt),
       earlier > 0 && button(`Show more of ${counted(earlier, "earlier message")}`, showMore),
-      prompt.messages.slice(earlier).map(passages),
+      prompt.messages.slice(earlier).map((message) => passages(message, source)),
       prompt.schema != null && passage("Answer schema", JSON.stringify(prompt.schema, null, 2)),
     ];
   };
@@ -72,11 +73,15 @@ function preamble({ system, pins, tools }) {
   ];
 }
 
-/** @param {Message} message */
-function passages({ role, parts }) {
-  return parts.map(({ text, reasoning, refusal, tool_call: call, tool_result: result }) => {
+/** @type {(message: Message, source: RunSource) => Child} */
+function passages({ role, parts }, source) {
+  return parts.map(({ text, reasoning, refusal, media, tool_call: call, tool_result: result }) => {
+    if (media) return mediaView(media, source);
     if (call) return passage(`Call of ${call.name}`, call.arguments);
-    if (result) return passage(`Result of ${result.name}`, result.content);
+    if (result) {
+      const files = result.media?.map((it) => mediaView(it, source));
+      return [passage(`Result of ${result.name}`, result.content), files];
+    }
     const title = reasoning ? "Reasoning" : refusal ? "Refusal" : sentence(role);
     return passage(title, text ?? reasoning ?? refusal ?? "");
   });

@@ -1,6 +1,6 @@
 // One run, or two side by side.
 
-import { call, link, path } from "../api.js";
+import { call, link, path, request } from "../api.js";
 import { h } from "../kit/dom.js";
 import { loaded } from "../kit/fields.js";
 import { shortId } from "../kit/format.js";
@@ -43,6 +43,7 @@ function livePane(id, signal) {
     entries: (window) => call(path(["runs", id, "entries"], window)),
     prompt: (agent, turn, offset) =>
       call(path(["runs", id, "prompts"], { agent, turn, offset, limit: 1 })),
+    media: async (sha256) => (await request(path(["runs", id, "media"], { sha256 }))).blob(),
     draft: draftOf,
     ...runActions(resource.reload),
   });

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{Shared, Window, passes};
 use crate::catalog::Row;
 use crate::export::export_html;
-use crate::problem::{Id, Params, Result, blocking};
+use crate::problem::{Id, Params, Problem, Result, blocking};
 use crate::run_view::{Kind, Summary};
 
 #[derive(Deserialize)]
@@ -95,6 +95,21 @@ pub(super) async fn prompts(
     Params(WhichTurn { agent, turn }): Params<WhichTurn>,
 ) -> Result<Json<Value>> {
     blocking(move || Ok(Json(window.of(app.view_cache.find(&id)?.prompts(&agent, turn)?)))).await
+}
+
+#[derive(Deserialize)]
+pub(super) struct WhichFile {
+    sha256: String,
+}
+
+/// The bytes go out untyped, so that no browser runs what a trace holds.
+pub(super) async fn media(
+    State(app): Shared,
+    Id(id): Id,
+    Params(WhichFile { sha256 }): Params<WhichFile>,
+) -> Result<Vec<u8>> {
+    let bytes = blocking(move || Ok(app.view_cache.find(&id)?.media(&sha256)?.bytes())).await?;
+    bytes.ok_or_else(|| Problem::not_found("the trace has lost the data of this file"))
 }
 
 pub(super) async fn export(State(app): Shared, Id(id): Id) -> Result<impl IntoResponse> {

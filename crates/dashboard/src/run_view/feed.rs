@@ -6,7 +6,7 @@ use std::sync::Arc;
 use folkmoot::approval::Response;
 use folkmoot::event::{Cognition, Consequence, EffectId, HookDecided, SharedOutcome};
 use folkmoot::text::grouped;
-use folkmoot::{Event, Finish, Part, Record, Spend, Status};
+use folkmoot::{Event, Finish, Media, Part, Record, Spend, Status};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -49,6 +49,7 @@ enum Item {
     Reply { markdown: Markdown },
     Tool { name: String, arguments: String, result: Option<String>, is_error: bool },
     Message { sender: String, recipient: Option<String>, markdown: Markdown },
+    Media(Media),
     Hook(HookDecided),
     Note { kind: String, data: Value },
     Remark { text: String, is_trouble: bool },
@@ -146,8 +147,13 @@ impl Entry {
 }
 
 fn items(event: &Event) -> Vec<Item> {
+    let media = || event.media().map(|media| Item::Media(media.without_data()));
     let item = match event {
-        Event::TurnStarted(it) => Some(Item::Input { text: cut(&it.input.text(), MAX_TEXT_CHARS) }),
+        Event::TurnStarted(started) => {
+            let input = Item::Input { text: cut(&started.input.text(), MAX_TEXT_CHARS) };
+            return [input].into_iter().chain(media()).collect();
+        }
+        Event::ToolFinished(_) => return media().collect(),
         Event::ModelReplied(reply) => {
             let was_cut = reply.finish == Finish::Truncated;
             let was_cut = was_cut.then(|| problem_item("The output limit cut this reply short."));
@@ -202,6 +208,7 @@ fn remark(event: &Event) -> Option<String> {
         Event::Resumed(_) => "The run was resumed.".to_owned(),
         Event::BudgetWaited(it) => format!("Waited to hold {} tokens.", grouped(it.tokens)),
         Event::RepairAsked(it) => format!("Asked to mend its answer: {}", it.message.text()),
+        Event::ToolsChanged(_) => "Its tools changed.".to_owned(),
         Event::Asked(asked) => asked.question.to_string(),
         Event::Responded(responded) => {
             let who = responded.leader.as_deref().unwrap_or("The user");

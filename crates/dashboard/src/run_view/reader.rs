@@ -17,7 +17,7 @@ pub(crate) struct Reader {
 
 impl Reader {
     pub(crate) fn new(trace: Trace) -> Result<Self, TraceError> {
-        let records = trace.records()?;
+        let records = trace.records()?.without_media_data();
         Ok(Self {
             trace,
             records,
@@ -30,7 +30,8 @@ impl Reader {
     /// The view, with what the file has gained. A damaged line ends it, and is told in it.
     pub(crate) fn catch_up(&mut self) -> Result<&RunView, TraceError> {
         while self.read_on() {
-            (self.records, self.view) = (self.trace.records()?, RunView::default());
+            (self.records, self.view) =
+                (self.trace.records()?.without_media_data(), RunView::default());
         }
         Ok(&self.view)
     }

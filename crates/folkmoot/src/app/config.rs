@@ -29,6 +29,7 @@ pub(super) const EMBEDDED_MODEL: &str = "local/default";
 pub struct Config {
     env: Env,
     home: PathBuf,
+    model: Option<String>,
     providers: ProviderTables,
     /// One count for all runs of this process.
     limits: SharedLimits,
@@ -41,6 +42,7 @@ pub struct Config {
 #[serde(default, deny_unknown_fields)]
 struct ConfigFile {
     version: Option<u32>,
+    model: Option<String>,
     providers: ProviderTables,
 }
 
@@ -74,6 +76,7 @@ impl Config {
         let mut config = Self {
             env,
             home: std::path::absolute(&home).unwrap_or(home),
+            model: None,
             providers: ProviderTables::new(),
             limits: SharedLimits::default(),
             hub: Arc::default(),
@@ -87,7 +90,14 @@ impl Config {
             let checked =
                 check_version(file.version).and_then(|()| config.check_providers(&file.providers));
             checked.map_err(|fault| document.locate(fault))?;
-            config.providers = file.providers;
+            if let Some(model) =
+                file.model.as_ref().filter(|it| !it.trim_matches('/').contains('/'))
+            {
+                let problem = format!("`{model}` is not a model; write it as provider/model");
+                return Err(document.locate(Fault::at("model", problem)));
+            }
+            (config.model, config.providers) = (file.model, file.providers);
+            config.providers.values_mut().for_each(|table| table.home.clone_from(&config.home));
         }
         Ok(config)
     }
@@ -136,8 +146,9 @@ impl Config {
         Ok(Memory::names(self.home.join("memory")).await?)
     }
 
-    /// The model of agents that name none: `FOLKMOOT_MODEL`, else that of the first provider whose
-    /// usual key variable is set, else the embedded one. Nothing is probed.
+    /// The model of agents that name none: `FOLKMOOT_MODEL`, else the `model` of `config.toml`, else
+    /// that of the first provider whose usual key variable is set, else the embedded one. Nothing
+    /// is probed.
     pub fn default_model(&self) -> String {
         let keyed = || {
             let has_key = |variables: &[&str]| {
@@ -150,6 +161,7 @@ impl Config {
         self.env
             .get("FOLKMOOT_MODEL")
             .map(str::to_owned)
+            .or_else(|| self.model.clone())
             .or_else(keyed)
             .unwrap_or_else(|| EMBEDDED_MODEL.to_owned())
     }
@@ -212,9 +224,9 @@ impl Config {
         own: &ProviderTables,
     ) -> Result<HttpProviderBuilder, ModelError> {
         let tables = || [self.providers.get(name), own.get(name)].into_iter().flatten();
-        if let Some(variable) = tables().find_map(|table| table.unset_header(&self.env)) {
+        if let Some((what, variable)) = tables().find_map(|table| table.unset_variable(&self.env)) {
             return Err(ModelError::setup(format!(
-                "the provider `{name}` takes a header from {variable}; set that variable"
+                "the provider `{name}` takes {what} from {variable}; set that variable"
             )));
         }
         match self.layered(name, own) {

@@ -1,5 +1,7 @@
 //! Which providers, programs and profiles are usable, and why not.
 
+mod live;
+
 use std::path::Path;
 
 use folkmoot_coding_cli::{Auth, CodingCli, Program};
@@ -7,6 +9,7 @@ use folkmoot_core::{Env, Provider};
 use folkmoot_providers::http::HttpProviderBuilder;
 use serde::Serialize;
 
+pub use self::live::{Check, CheckState, Trial, TrialReport};
 use super::config::EMBEDDED_MODEL;
 use super::providers::ProviderTables;
 use super::{AppError, Config};

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use folkmoot_core::approval::{Approver, Question, Response};
 use folkmoot_core::journal::Mode;
-use folkmoot_core::{Money, Observer, Status};
+use folkmoot_core::{Media, Money, Observer, Reasoning, Status};
 use folkmoot_trace::Trace;
 
 use self::job::Job;
@@ -37,6 +37,8 @@ use super::{AppError, Config, PlanFile, TeamFile, text_file};
 pub struct Launcher {
     config: Config,
     model: Option<String>,
+    reasoning: Option<Reasoning>,
+    attachments: Vec<Media>,
     max_tokens: Option<u64>,
     max_cost: Option<Money>,
     max_calls: Option<u64>,
@@ -55,6 +57,8 @@ impl Launcher {
         Self {
             config,
             model: None,
+            reasoning: None,
+            attachments: Vec::new(),
             max_tokens: None,
             max_cost: None,
             max_calls: None,
@@ -71,6 +75,16 @@ impl Launcher {
     /// Gives every agent this model, in place of its own, its profile's and its fallbacks.
     pub fn model(self, model: impl Into<String>) -> Self {
         Self { model: Some(model.into()), ..self }
+    }
+
+    /// Has every agent's model reason this much, in place of its own setting.
+    pub fn reasoning(self, reasoning: Reasoning) -> Self {
+        Self { reasoning: Some(reasoning), ..self }
+    }
+
+    /// Gives the request of a team's new run these images and PDFs.
+    pub fn attachments(self, media: impl IntoIterator<Item = Media>) -> Self {
+        Self { attachments: media.into_iter().collect(), ..self }
     }
 
     /// Replaces the token cap; 0 lifts it.
@@ -157,7 +171,8 @@ impl Launcher {
         request: String,
     ) -> Result<(Job, Start<'static>), AppError> {
         let start = Start::new(file.table.budget.caps()?);
-        Ok((Job::new(&self.config, file, work, request).await?.forcing(self.model.clone()), start))
+        let job = Job::new(&self.config, file, work, request).await?.forcing(self);
+        Ok((Job { attachments: self.attachments.clone(), ..job }, start))
     }
 
     /// Opens a replay, which needs no network, key, model or tool. With `team`, that file is
@@ -178,7 +193,7 @@ impl Launcher {
         let job =
             Job::recorded(&started)?.with_files(&self.config, team.map(|it| (it, None))).await?;
         let start = Start { tape, source: Some(trace), ..Start::new(started.budget) };
-        let job = job.forcing(self.model.clone());
+        let job = job.forcing(&self);
         self.open(job, start).await
     }
 
@@ -222,15 +237,16 @@ impl Launcher {
             )));
         }
         if recording.status == Some(Status::Completed) {
-            return Self { model: None, ..self }.open_replay(trace, recording, None).await;
+            return Self { model: None, reasoning: None, ..self }
+                .open_replay(trace, recording, None)
+                .await;
         }
         let Recording { started, tally, mut tape, .. } = recording;
         let budget =
             files.as_ref().map_or(Ok(started.budget), |(team, _)| team.table.budget.caps())?;
         files.iter().try_for_each(|(team, _)| team.refuse_draft())?;
         let recorded = Job::recorded(&started)?;
-        let job =
-            recorded.clone().with_files(&self.config, files).await?.forcing(self.model.clone());
+        let job = recorded.clone().with_files(&self.config, files).await?.forcing(&self);
         if job.has_other_work_than(&recorded) {
             if self.response.is_some() {
                 return Err(AppError::BadInput(
@@ -258,7 +274,7 @@ impl Launcher {
     ) -> Result<Run, AppError> {
         let Recording { started, tape, .. } =
             Recording::read(trace, move |it| it.fork(step)).await?;
-        let mut job = Job::recorded(&started)?.forcing(self.model.clone());
+        let mut job = Job::recorded(&started)?.forcing(&self);
         if job.work.is_some() {
             return Err(AppError::BadInput(
                 "a factory's run cannot be forked, since its steps are in a repository; resume it, or start a new one".into(),
@@ -268,6 +284,7 @@ impl Launcher {
         if let Some(team) = team {
             team.refuse_draft()?;
             (job, start) = self.new_job(team, None, job.request).await?;
+            job.attachments = started.attachments;
         }
         (job.context.storage, job.context.task, job.context.part_of) = (None, None, None);
         self.open(job, Start { tape, source: Some(trace), ..start }).await

@@ -8,14 +8,14 @@ use std::fmt;
 use std::path::Path;
 
 use folkmoot_coding_cli::{Access, Auth, CodingCli, Program};
-use folkmoot_core::{Enforcement, ModelError};
+use folkmoot_core::{Enforcement, ModelError, Reasoning};
 use folkmoot_runtime::RuntimeBuilder;
 use serde::{Deserialize, Serialize};
 
 pub use self::store::Profiles;
 use super::config::check_version;
 use super::document::Fault;
-use super::providers::{PriceTable, ProviderTables, Unusable, seconds, variable_name, with};
+use super::providers::{Body, PriceTable, ProviderTables, Unusable, seconds, variable_name, with};
 use super::team_file::{HookTable, McpTable, Texts, ToolTable};
 use super::words::{Vocabulary, Word};
 use super::{AppError, Config};
@@ -42,6 +42,10 @@ pub struct Profile {
     allow_hosts: Option<Texts>,
     max_steps: Option<u32>,
     max_output_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning: Option<Word<Reasoning>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    body: Option<Body>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     commands: BTreeMap<String, ToolTable>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -88,7 +92,7 @@ impl Profile {
     }
 
     /// Signs in with the tool's own login, kept in the profile's folder. That is the default for a
-    /// tool with no [`key_env`](Self::key_env).
+    /// tool with no [`key_env`](Self::key_env), though [`Profiles::create`] gives `gemini` a key.
     pub fn oauth(self) -> Self {
         Self { auth: Some(Word(SignIn::OAuth)), ..self }
     }
@@ -106,6 +110,11 @@ impl Profile {
     /// Sets what follows from a hook's objection.
     pub fn enforcement(self, enforcement: Enforcement) -> Self {
         Self { enforcement: Some(Word(enforcement)), ..self }
+    }
+
+    /// Sets how much the model of its agents reasons, unless they say otherwise.
+    pub fn reasoning(self, reasoning: Reasoning) -> Self {
+        Self { reasoning: Some(Word(reasoning)), ..self }
     }
 
     /// Sets what comes first in the system prompt of every agent with this profile.
@@ -134,6 +143,13 @@ impl Profile {
     fn sign_in(&self) -> SignIn {
         let has_login = self.tool.is_some() && self.key_env.is_none();
         self.auth.map_or(if has_login { SignIn::OAuth } else { SignIn::ApiKey }, |auth| auth.0)
+    }
+
+    /// Google's login is closed to individuals. The choice is written down, so that the profiles
+    /// from before that keep theirs.
+    fn as_created(&self) -> Self {
+        let is_open = self.tool == Some(Word(Program::Gemini)) && self.auth.is_none();
+        if is_open { self.clone().api_key() } else { self.clone() }
     }
 
     pub(super) fn is_tool(&self) -> bool {

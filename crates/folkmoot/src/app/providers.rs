@@ -1,15 +1,19 @@
 //! `[providers.NAME]` tables, and the providers that they set up.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use folkmoot_core::model::ExtraBody;
 use folkmoot_core::{Env, Model, ModelError, Money, Price, Provider, Secret};
 use folkmoot_providers::http::{Api, HttpProvider, HttpProviderBuilder, ModelFacts};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use super::document::Fault;
+use super::key_command::KeyCommand;
 use super::words::Word;
 use crate::app::unset::is_unset;
 
@@ -24,6 +28,10 @@ pub(super) struct ProviderTable {
     base_url: Option<String>,
     /// The variable that holds its key.
     api_key_env: Option<String>,
+    /// A program, with its arguments, that prints a key which expires.
+    api_key_command: Option<Vec<String>>,
+    /// The header that carries its key, in place of the dialect's own.
+    api_key_header: Option<String>,
     /// The most tokens of input plus output in one call.
     context_window: Option<u64>,
     /// Whether replies are streamed. The default is true.
@@ -38,6 +46,14 @@ pub(super) struct ProviderTable {
     headers_env: BTreeMap<String, String>,
     /// The proxy to reach it through.
     proxy: Option<String>,
+    /// The variable that holds the address of the proxy, for one with a login.
+    proxy_env: Option<String>,
+    /// Fields to merge into each request.
+    body: Option<Body>,
+    /// Whether its models take images.
+    images: Option<bool>,
+    /// Whether its models take PDFs.
+    pdfs: Option<bool>,
     /// Whether to ask for its prompt cache.
     prompt_caching: Option<bool>,
     /// How long connecting may take.
@@ -53,6 +69,9 @@ pub(super) struct ProviderTable {
     /// Facts about single models.
     #[serde(skip_serializing_if = "is_unset")]
     models: BTreeMap<String, ModelTable>,
+    /// What its paths are relative to.
+    #[serde(skip)]
+    pub(super) home: PathBuf,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -64,6 +83,30 @@ struct ModelTable {
     context_window: Option<u64>,
     /// The highest output limit that it accepts.
     max_output_tokens: Option<u64>,
+    /// The listed model whose price, window and quirks it has, as provider/model.
+    like: Option<String>,
+    /// Fields to merge into each request.
+    body: Option<Body>,
+    /// Whether it takes images.
+    images: Option<bool>,
+    /// Whether it takes PDFs.
+    pdfs: Option<bool>,
+}
+
+/// The table of a `body` key.
+pub(super) type Body = Map<String, Value>;
+
+pub(super) fn extra_body(body: Option<&Body>) -> Result<Option<ExtraBody>, Fault> {
+    let checked = body.map(|fields| ExtraBody::new(Value::Object(fields.clone())));
+    checked.transpose().map_err(|error| Fault::at("body", error))
+}
+
+fn media_facts(images: Option<bool>, pdfs: Option<bool>) -> ModelFacts {
+    with(
+        with(ModelFacts::default(), images, ModelFacts::takes_images),
+        pdfs,
+        ModelFacts::takes_pdfs,
+    )
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
@@ -161,11 +204,13 @@ pub(super) fn no_secrets_in_url(key: &str, url: Option<&str>) -> Result<(), Faul
     let query =
         rest.split_once('?').map(|(_, query)| query.to_ascii_lowercase()).unwrap_or_default();
     if has_login || query.contains("key=") || query.contains("token=") {
+        let instead = match key {
+            "proxy" => "put the address in a variable, and name that in `proxy_env`",
+            _ => "give it through an environment variable",
+        };
         return Err(Fault::at(
             key,
-            format!(
-                "`{key}` holds a credential, and this file is copied into traces; give it through an environment variable"
-            ),
+            format!("`{key}` holds a credential, and this file is copied into traces; {instead}"),
         ));
     }
     Ok(())
@@ -194,10 +239,18 @@ impl ProviderTable {
         builder = with(builder, self.api.map(|api| api.0), Builder::api);
         builder =
             with(builder, self.api_key_env.as_ref(), |it, variable| it.api_key_env(variable, env));
+        let command =
+            self.api_key_command.as_ref().map(|words| KeyCommand::new(words, &self.home, env));
+        builder = with(builder, command.transpose()?, Builder::api_key_source);
+        builder = with(builder, self.api_key_header.as_ref(), Builder::api_key_header);
+        builder = with(builder, extra_body(self.body.as_ref())?, Builder::body);
+        builder = builder.facts(media_facts(self.images, self.pdfs));
         builder = with(builder, self.context_window, Builder::context_window);
         builder = with(builder, self.stream, Builder::stream);
         builder = with(builder, self.price.map(PriceTable::price).transpose()?, Builder::price);
         builder = with(builder, self.proxy.as_ref(), Builder::proxy);
+        builder =
+            with(builder, self.proxy_env.as_ref().and_then(|name| env.get(name)), Builder::proxy);
         builder = with(builder, self.prompt_caching, Builder::prompt_caching);
         builder = with(
             builder,
@@ -221,19 +274,37 @@ impl ProviderTable {
             });
         }
         for (model, table) in &self.models {
-            builder = builder
-                .model(model, table.facts().map_err(|fault| fault.under(model).under("models"))?);
+            builder =
+                table.apply(model, builder).map_err(|fault| fault.under(model).under("models"))?;
         }
         Ok(builder)
     }
 
-    /// The first variable in `headers_env` that is not set.
-    pub(super) fn unset_header(&self, env: &Env) -> Option<&str> {
-        self.headers_env.values().map(String::as_str).find(|variable| env.get(variable).is_none())
+    /// The first variable that it needs and that is not set, after what it is for.
+    pub(super) fn unset_variable(&self, env: &Env) -> Option<(&str, &String)> {
+        let headers = self.headers_env.values().map(|variable| ("a header", variable));
+        let mut all = headers.chain(self.proxy_env.iter().map(|variable| ("its proxy", variable)));
+        all.find(|(_, variable)| env.get(variable).is_none())
     }
 
     fn validate(&self) -> Result<(), Fault> {
         self.api_key_env.iter().try_for_each(|name| variable_name("api_key_env", name))?;
+        self.proxy_env.iter().try_for_each(|name| variable_name("proxy_env", name))?;
+        for (key, other, has_both) in [
+            (
+                "api_key_command",
+                "api_key_env",
+                self.api_key_command.is_some() && self.api_key_env.is_some(),
+            ),
+            ("proxy_env", "proxy", self.proxy_env.is_some() && self.proxy.is_some()),
+        ] {
+            if has_both {
+                return Err(Fault::at(
+                    key,
+                    format!("`{key}` and `{other}` are both set; keep one"),
+                ));
+            }
+        }
         self.headers_env.values().try_for_each(|name| variable_name("headers_env", name))?;
         no_secrets("headers", &self.headers, "name its variable under `headers_env`")?;
         no_secrets_in_url("base_url", self.base_url.as_deref())?;
@@ -246,16 +317,23 @@ impl ProviderTable {
 }
 
 impl ModelTable {
-    fn facts(&self) -> Result<ModelFacts, Fault> {
+    fn apply(
+        &self,
+        name: &str,
+        builder: HttpProviderBuilder,
+    ) -> Result<HttpProviderBuilder, Fault> {
         above_zero("context_window", self.context_window)?;
         above_zero("max_output_tokens", self.max_output_tokens)?;
         let facts = with(
-            ModelFacts::default(),
+            media_facts(self.images, self.pdfs),
             self.price.map(PriceTable::price).transpose()?,
             ModelFacts::price,
         );
         let facts = with(facts, self.context_window, ModelFacts::context_window);
-        Ok(with(facts, self.max_output_tokens, ModelFacts::max_output_tokens))
+        let builder =
+            builder.model(name, with(facts, self.max_output_tokens, ModelFacts::max_output_tokens));
+        let builder = with(builder, self.like.as_ref(), |it, like| it.model_like(name, like));
+        Ok(with(builder, extra_body(self.body.as_ref())?, |it, body| it.model_body(name, body)))
     }
 }
 

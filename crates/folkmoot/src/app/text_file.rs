@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use folkmoot_core::Media;
 use folkmoot_core::model::MAX_REQUEST_BYTES;
 
 use super::AppError;
@@ -21,12 +22,46 @@ pub fn read_request(source: impl Read, name: &str) -> Result<String, AppError> {
 /// # Errors
 /// When it cannot be read, is not text, or takes the request over 32 MiB.
 pub fn attach(request: &mut String, path: &Path) -> Result<(), AppError> {
-    let text = read_file(path, MAX_REQUEST_BYTES)?;
+    add_text(request, &read_file(path, MAX_REQUEST_BYTES)?, &path.display().to_string())
+}
+
+/// Adds the file in `source` to `request`, under `name`. An image or a PDF is only named there, and
+/// is given back.
+///
+/// # Errors
+/// When it cannot be read, is of no type that a model takes, or is too large.
+pub fn attach_from(
+    request: &mut String,
+    source: impl Read,
+    name: &str,
+) -> Result<Option<Media>, AppError> {
+    let bytes = read_bytes(source, name, MAX_REQUEST_BYTES)?;
+    if folkmoot_media::media_type(&bytes).is_some() {
+        let media = folkmoot_media::read(name, &bytes)?;
+        *request += &format!("\n\nThe file {media} is attached.");
+        return Ok(Some(media));
+    }
+    let is_binary = bytes.contains(&0);
+    let text = text_of(bytes, name).map_err(|error| match is_binary {
+        true => AppError::BadInput(format!(
+            "{name} is not text, a PNG, JPEG, WebP or GIF image, or a PDF; convert it to one of those"
+        )),
+        false => error,
+    })?;
+    if text.is_empty() && name == "stdin" {
+        return Err(AppError::BadInput(
+            "stdin is empty; check the command that is piped in".into(),
+        ));
+    }
+    add_text(request, &text, name).map(|()| None)
+}
+
+fn add_text(request: &mut String, text: &str, name: &str) -> Result<(), AppError> {
     // A fence longer than any in the file, so that the file cannot close it.
     let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat((longest_run + 1).max(3));
-    let text = text.strip_suffix('\n').unwrap_or(&text);
-    *request += &format!("\n\nThe file {}:\n{fence}\n{text}\n{fence}", path.display());
+    let text = text.strip_suffix('\n').unwrap_or(text);
+    *request += &format!("\n\nThe file {name}:\n{fence}\n{text}\n{fence}");
     check_request(request)
 }
 
@@ -49,6 +84,10 @@ pub(super) fn read_file(path: &Path, max_bytes: usize) -> Result<String, AppErro
 }
 
 fn read(source: impl Read, name: &str, max_bytes: usize) -> Result<String, AppError> {
+    text_of(read_bytes(source, name, max_bytes)?, name)
+}
+
+fn read_bytes(source: impl Read, name: &str, max_bytes: usize) -> Result<Vec<u8>, AppError> {
     let mut bytes = Vec::new();
     source
         .take(max_bytes as u64 + 1)
@@ -57,6 +96,10 @@ fn read(source: impl Read, name: &str, max_bytes: usize) -> Result<String, AppEr
     if bytes.len() > max_bytes {
         return Err(too_large(name, max_bytes));
     }
+    Ok(bytes)
+}
+
+fn text_of(bytes: Vec<u8>, name: &str) -> Result<String, AppError> {
     let text = decode(bytes).map_err(|line| {
         AppError::BadInput(format!(
             "{name}:{line}: this is not UTF-8 or UTF-16 text; save it as UTF-8"

@@ -27,6 +27,10 @@ impl Vocabulary for Primitive {
     const ALL: &[Self] = &[Self::Pin, Self::Recall];
 }
 
+impl Vocabulary for folkmoot_core::Reasoning {
+    const ALL: &[Self] = Self::ALL;
+}
+
 impl Vocabulary for Risk {
     const ALL: &[Self] = Self::ALL;
 }

@@ -1,5 +1,6 @@
 //! Tool calls, as models write them into their text.
 
+use folkmoot_core::tool::calls_in;
 use folkmoot_core::{ToolCall, ToolSpec};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -13,7 +14,7 @@ pub(crate) const CALL_CLOSE: &str = "</tool_call>";
 /// (Llama 3, Mistral). The runtime gives the calls their ids.
 pub(super) fn parse(text: &str, tools: &[ToolSpec]) -> (Vec<ToolCall>, String) {
     let is_known = |call: &ToolCall| tools.iter().any(|tool| tool.name == call.name);
-    let bare = serde_json::from_str(text).ok().and_then(|json| from_json(&json));
+    let bare = serde_json::from_str(text).ok().and_then(|json| calls_in(&json));
     if let Some(calls) = bare.filter(|calls| calls.iter().all(is_known)) {
         return (calls, String::new());
     }
@@ -37,7 +38,7 @@ fn tagged(section: &str) -> Option<(Vec<ToolCall>, &str)> {
     // The JSON is read first, since one of its strings may hold the closing tag.
     if let Some((json, after)) = leading::<Value>(section) {
         return Some((
-            from_json(&json)?,
+            calls_in(&json)?,
             after.trim_start().strip_prefix(CALL_CLOSE).unwrap_or(after),
         ));
     }
@@ -51,19 +52,6 @@ fn leading<T: DeserializeOwned>(text: &str) -> Option<(T, &str)> {
     let mut values = serde_json::Deserializer::from_str(text).into_iter();
     let value = values.next()?.ok()?;
     Some((value, &text[values.byte_offset()..]))
-}
-
-fn from_json(json: &Value) -> Option<Vec<ToolCall>> {
-    let call = |json: &Value| {
-        let arguments = match json.get("arguments").or_else(|| json.get("parameters")) {
-            None | Some(Value::Null) => String::new(),
-            Some(Value::String(text)) => text.clone(),
-            Some(other) => other.to_string(),
-        };
-        Some(ToolCall::new("", json.get("name")?.as_str()?, arguments))
-    };
-    let items = json.as_array().map_or(std::slice::from_ref(json), Vec::as_slice);
-    items.iter().map(call).collect::<Option<Vec<_>>>().filter(|calls| !calls.is_empty())
 }
 
 #[cfg(test)]

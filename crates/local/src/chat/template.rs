@@ -77,6 +77,9 @@ impl ChatTemplate {
         let render = |layout| {
             let mut context =
                 json!({"messages": messages(job, layout), "add_generation_prompt": true});
+            if let Some(thinks) = job.thinks {
+                context["enable_thinking"] = thinks.into();
+            }
             if layout == Layout::Native && !job.tools.is_empty() {
                 context["tools"] = job.tools.iter().map(tool).collect();
             }

@@ -43,13 +43,42 @@ pub(super) fn read(summary: &str) -> Option<f64> {
         let last_line = text.trim_end().lines().next_back()?.trim_matches(['*', '`', '_', ' ']);
         fraction(last_line).filter(|(_, rest)| rest.is_empty()).map(|(score, _)| score)
     };
-    labelled("consensus", &|_| true)
+    typed(&text)
+        .or_else(|| labelled("consensus", &|_| true))
         .or_else(|| labelled("score", &starts_a_line_or_field))
         .or_else(alone)
         .filter(|score| (0.0..=1.0).contains(score))
 }
 
+/// The score in the JSON object that `text` ends with, which is what a summary is asked for.
+fn typed(text: &str) -> Option<f64> {
+    let object = text[text.rfind('{')?..].trim_end_matches(|c: char| c.is_whitespace() || c == '`');
+    serde_json::from_str::<serde_json::Value>(object).ok()?["consensus"].as_f64()
+}
+
+/// A legend may stand between a label and its score, as in `(1 = all agree, 0 = none): 0.2`.
 fn after_label(after: &str) -> Option<f64> {
+    let mut depth = 0;
+    let line = after.lines().next().unwrap_or_default();
+    let ends = line.char_indices().filter(|(_, c)| {
+        depth += i32::from("([".contains(*c)) - i32::from(")]".contains(*c));
+        depth == 0 && ":：)]".contains(*c)
+    });
+    let ends: Vec<usize> = ends.take(2).map(|(at, c)| at + c.len_utf8()).collect();
+    let past_legend = |end: &usize| {
+        let (legend, (score, has_unit)) = (&after[..*end], stated(&after[*end..])?);
+        let mut numbers = legend.split(|c: char| !c.is_ascii_digit() && c != '.');
+        let is_other_scale = numbers.any(|it| it.parse().is_ok_and(|it: f64| it > 1.0));
+        Some(Some(score).filter(|_| has_unit || !is_other_scale))
+    };
+    let has_score_first =
+        |end: &usize| stated(&after[..*end]).is_some_and(|it| it.0.fract() != 0.0);
+    let found = ends.iter().take_while(|end| !has_score_first(end)).find_map(past_legend);
+    found.unwrap_or_else(|| Some(stated(after)?.0))
+}
+
+/// The score that `after` starts with, and whether it is written as a share of a whole.
+fn stated(after: &str) -> Option<(f64, bool)> {
     let is_mark = |c: char| c.is_whitespace() || "*_`\"':：=~≈()[]{|$–—-".contains(c);
     let mut rest = after.trim_start_matches(is_mark);
     while let Some(shorter) = FILLERS.iter().find_map(|filler| rest.strip_prefix(filler)) {
@@ -62,7 +91,13 @@ fn after_label(after: &str) -> Option<f64> {
     // Under a heading, `1. We agree` starts a list; in a sentence, `1 point` counts something.
     let is_prose = next.is_some_and(char::is_alphabetic)
         && (skipped.contains('\n') || (is_whole_number && !tail.starts_with(". ")));
-    (!is_prose).then_some(if skipped.ends_with('-') { -score } else { score })
+    // As in `1 = all agree` and `0 - 1`.
+    let after_dash = tail.trim_start_matches(' ').strip_prefix(['-', '–']).unwrap_or_default();
+    let is_legend =
+        is_whole_number && (next == Some('=') || number(after_dash.trim_start()).is_some());
+    let has_unit = number(rest).is_some_and(|(_, after)| after.len() != tail.len());
+    (!is_prose && !is_legend)
+        .then_some((if skipped.ends_with('-') { -score } else { score }, has_unit))
 }
 
 /// `0.8`, `80%`, `8/10` or `8 out of 10`, and what follows.
@@ -89,6 +124,26 @@ fn number(text: &str) -> Option<(f64, &str)> {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_legend_is_never_taken_for_the_score() {
+        for (summary, score) in [
+            ("Consensus (1 = all agree, 0 = none): 0.2", Some(0.2)),
+            ("Consensus score (0 - 1): 0.9", Some(0.9)),
+            ("**Consensus** [0 to 1] 0.4", Some(0.4)),
+            ("Consensus: (1 = all agree) 0.2", Some(0.2)),
+            ("Consensus, where 1 means all: 0.3", Some(0.3)),
+            ("Consensus (0-100): 80%", Some(0.8)),
+            ("Consensus (0-10): 1", None),
+            ("Consensus (1 = all agree): high", None),
+            ("Consensus: 0.7 (1 = all agree)", Some(0.7)),
+            ("Consensus is 0.7 (dissenters: 1)", Some(0.7)),
+            ("A consensus of 1 was hoped for.\n```json\n{\"consensus\": 0.25}\n```", Some(0.25)),
+            ("{\"consensus\": 7}", None),
+        ] {
+            assert_eq!(super::read(summary), score, "{summary}");
+        }
+    }
+
     use proptest::prelude::*;
 
     use super::*;

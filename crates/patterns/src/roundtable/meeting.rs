@@ -13,8 +13,8 @@ use super::{Minutes, Remark, RemarkKind, Roundtable, consensus};
 use crate::transcript::{self, Entry};
 
 pub(crate) const SUM_UP: &str = "The discussion is over. Sum it up fairly: what the table \
-    agrees on, what it does not, and what you recommend. End with a line of its own that says \
-    `Consensus:` and a number from 0 (no agreement) to 1 (full agreement).";
+    agrees on, what it does not, and what you recommend. End with a line that holds only \
+    this JSON, where N is a number from 0 (no agreement) to 1 (full agreement): {\"consensus\": N}";
 
 /// A [`Roundtable`] under way, whose turns you call.
 ///

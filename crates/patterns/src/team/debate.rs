@@ -21,7 +21,7 @@ pub(super) async fn run(run: &mut TeamRun<'_>) -> Option<String> {
             (format!("debate/round-{round}"), transcript::texts(positions.iter().flatten()));
         let sends = members.iter().enumerate().map(|(own, member)| {
             let session = member.session.keyed(&key, &(run.request, &said));
-            (member, session.send(prompt(run.request, &positions, own)))
+            (member, session.send(run.message(member, prompt(run.request, &positions, own))))
         });
         let outputs = run.ask_all(sends.collect()).await;
         for ((member, position), output) in members.iter().zip(&mut positions).zip(outputs) {

@@ -10,9 +10,12 @@ const TASK: &str = "Blend these answers into one answer to the request. Keep wha
 
 pub(super) async fn run(run: &mut TeamRun<'_>) -> Option<String> {
     let members = run.with_role(MemberRole::Participant);
-    let sends = members
-        .iter()
-        .map(|member| (member, member.session.keyed("parallel", run.request).send(run.request)));
+    let sends = members.iter().map(|member| {
+        (
+            member,
+            member.session.keyed("parallel", run.request).send(run.message(member, run.request)),
+        )
+    });
     let outputs = run.ask_all(sends.collect()).await;
     let answers: Vec<Entry> = members
         .iter()

@@ -14,7 +14,7 @@ pub(super) async fn run(run: &mut TeamRun<'_>) -> Option<String> {
 
     while let Some((session, prompt)) = meeting.prompt().filter(|_| !run.is_halted()) {
         let member = run.member_of(&session)?;
-        let result = session.send(prompt).await;
+        let result = session.send(run.message(&member, prompt)).await;
         let is_in_history = result.is_ok();
         let output = run.judge(&member, result);
         if run.is_halted() {
@@ -45,7 +45,8 @@ async fn sum_up(run: &mut TeamRun<'_>, meeting: &Meeting<'_>) -> Option<String> 
         return None;
     }
     let (session, prompt) = meeting.closing_prompt();
-    run.ask(&run.member_of(&session)?, session.send(prompt)).await
+    let member = run.member_of(&session)?;
+    run.ask(&member, session.send(run.message(&member, prompt))).await
 }
 
 fn or_halt<T>(run: &mut TeamRun<'_>, result: Result<T>) -> Option<T> {

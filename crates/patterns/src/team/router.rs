@@ -39,7 +39,11 @@ pub(super) async fn run(run: &mut TeamRun<'_>) -> Option<String> {
         json!({"specialist": route.specialist, "reason": route.reason, "by_default": by_default});
     router.session.note("route", decision);
     let chosen = specialists.iter().find(|member| member.name() == route.specialist)?;
-    run.ask(chosen, chosen.session.keyed("router/answer", run.request).send(run.request)).await
+    run.ask(
+        chosen,
+        chosen.session.keyed("router/answer", run.request).send(run.message(chosen, run.request)),
+    )
+    .await
 }
 
 /// The router's choice, or why there is none.
@@ -58,7 +62,10 @@ async fn choose(
     let prompt = format!("{}\n\nThe request:\n{}", guidance(run, specialists), run.request);
     let schema = OutputSchema::new("route", schema);
     let session = router.session.keyed("router/route", run.request);
-    match session.extract_with(prompt, schema, move |json| read(json, &names)).await {
+    match session
+        .extract_with(run.message(router, prompt), schema, move |json| read(json, &names))
+        .await
+    {
         Ok(route) => match run.accept(router, &json!(route).to_string(), false) {
             Some(_) => Ok(route),
             None => Err("its answer holds a failure marker".to_owned()),

@@ -1,6 +1,6 @@
 //! What all patterns share: seating the members, asking them, and judging what comes back.
 
-use folkmoot_core::{Budget, BudgetExhausted, Error, Result, Status};
+use folkmoot_core::{Budget, BudgetExhausted, Error, Media, Message, Result, Status};
 use folkmoot_runtime::{Agent, Answer, Pool, Sending, Session};
 use futures::future::join_all;
 use serde_json::json;
@@ -25,13 +25,19 @@ pub(super) struct TeamRun<'a> {
     pub(super) team: &'a Team,
     pub(super) pool: &'a Pool,
     pub(super) request: &'a str,
+    attachments: &'a [Media],
     pub(super) members: Vec<ActiveMember<'a>>,
     reserve: Option<Reserve<'a>>,
     report: Report,
 }
 
 impl<'a> TeamRun<'a> {
-    pub(super) fn new(team: &'a Team, pool: &'a Pool, request: &'a str) -> Result<Self> {
+    pub(super) fn new(
+        team: &'a Team,
+        pool: &'a Pool,
+        request: &'a str,
+        attachments: &'a [Media],
+    ) -> Result<Self> {
         team.validate()?;
         let by_default =
             pool.account().budget().max_tokens().is_none().then_some(Team::DEFAULT_MAX_TOKENS);
@@ -50,7 +56,9 @@ impl<'a> TeamRun<'a> {
         let add = |member: &'a Member| {
             let account = if member.role == MemberRole::Synthesizer { &whole } else { &share };
             let agent = with_settings(team, member).within(account.clone());
-            Ok(ActiveMember { definition: member, session: pool.add(agent)? })
+            let session = pool.add(agent)?;
+            session.check_attachments(attachments)?;
+            Ok(ActiveMember { definition: member, session })
         };
         team.subagents.iter().try_for_each(|agent| pool.define(agent.clone()))?;
         let members = team.members.iter().map(add).collect::<Result<_>>()?;
@@ -59,7 +67,14 @@ impl<'a> TeamRun<'a> {
             whole: whole.budget(),
             share: share.budget(),
         });
-        Ok(Self { team, pool, request, members, reserve, report: Report::default() })
+        Ok(Self { team, pool, request, attachments, members, reserve, report: Report::default() })
+    }
+
+    /// `prompt`, with the request's attachments unless `member` has them in its history.
+    pub(super) fn message(&self, member: &ActiveMember<'_>, prompt: impl Into<String>) -> Message {
+        let is_its_own = |it: &Step| it.agent == member.name() && it.status == Status::Completed;
+        let unseen = if self.report.steps.iter().any(is_its_own) { &[] } else { self.attachments };
+        Message::user(prompt).with_media(unseen.iter().cloned())
     }
 
     pub(super) fn with_role(&self, role: MemberRole) -> Vec<ActiveMember<'a>> {

@@ -19,7 +19,7 @@ pub(super) async fn run(run: &mut TeamRun<'_>) -> Option<String> {
         let send = member
             .session
             .keyed("sequential", &(run.request, transcript::texts(&outputs)))
-            .send(prompt);
+            .send(run.message(&member, prompt));
         outputs
             .extend(run.ask(&member, send).await.map(|output| Entry::new(member.name(), output)));
         if run.is_halted() {

@@ -26,7 +26,8 @@ pub(super) async fn run(run: &mut TeamRun<'_>, said: &[Entry], task: &str) -> Op
     loop {
         let session =
             member.session.keyed("synthesis", &(run.request, transcript::texts(said), cuts));
-        let result = session.send(format!("{}\n\n{task}", transcript::join(&entries)?)).await;
+        let prompt = format!("{}\n\n{task}", transcript::join(&entries)?);
+        let result = session.send(run.message(&member, prompt)).await;
         // The refusal is in the trace, so a replay cuts exactly as much.
         let share_that_fits = match &result {
             Err(Error::Budget(refusal)) if matches!(refusal.cap, Cap::Tokens | Cap::Cost) => {

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use folkmoot_core::clock::since_epoch;
-use folkmoot_core::{Budget, Message};
+use folkmoot_core::{Budget, Media, Message, Reasoning};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -38,6 +38,12 @@ pub struct Briefing {
     pub chain: Vec<String>,
     /// Anything else that sender and assignee have agreed on.
     pub data: Value,
+    /// The images and PDFs that go with the description.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Media>,
+    /// How much the model should reason.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reasoning: Option<Reasoning>,
 }
 
 /// A task to [delegate](crate::Hub::delegate).

@@ -27,7 +27,7 @@ pub(super) fn print(
             && (!cognitive || is_cognitive(&record.event))
     };
     let (mut start, mut separator, mut has_shown) = (None, "[", false);
-    for record in trace.records()? {
+    for record in trace.records()?.without_media_data() {
         let record = record?;
         let start = *start.get_or_insert(record.unix_ms);
         if out.is_closed() {
@@ -58,7 +58,7 @@ pub(super) fn print(
 
 fn require_agent(trace: &Trace, agent: &str) -> Result<(), AppError> {
     let mut names = BTreeSet::new();
-    for record in trace.records()? {
+    for record in trace.records()?.without_media_data() {
         match record?.agent {
             Some(name) if *name == *agent => return Ok(()),
             name => names.extend(name),
@@ -143,7 +143,18 @@ fn describe(event: &Event, cognitive: bool) -> String {
             let tools: String = agent.tools.iter().map(|tool| format!(", {}", tool.name)).collect();
             format!("joined with {}{tools}\n{}", agent.models.join(" then "), agent.system)
         }
-        Event::TurnStarted(turn) => format!("turn {} started\n{}", turn.turn, turn.input.text()),
+        Event::ToolsChanged(changed) => {
+            let names: Vec<&str> = changed
+                .tools
+                .iter()
+                .flat_map(|tools| tools.iter())
+                .map(|tool| tool.name.as_str())
+                .collect();
+            format!("now has the tools {}", names.join(", "))
+        }
+        Event::TurnStarted(turn) => {
+            format!("turn {} started\n{}", turn.turn, turn.input.described())
+        }
         Event::ModelRequested(request) if request.is_summary() => {
             format!("step {} asks for a summary", request.place.step)
         }
@@ -194,7 +205,7 @@ fn describe(event: &Event, cognitive: bool) -> String {
         }
         Event::ToolFinished(finished) => {
             let verb = if finished.result.is_error { "failed" } else { "gave" };
-            format!("tool {} {verb}\n{}", finished.result.name, finished.result.content)
+            format!("tool {} {verb}\n{}", finished.result.name, finished.result.described())
         }
         Event::RepairAsked(repair) => format!("asked to repair\n{}", repair.message.text()),
         Event::TurnFinished(finished) => match finished.ending.error() {

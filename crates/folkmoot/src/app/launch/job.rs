@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use folkmoot_core::event::RunStarted;
 use folkmoot_core::remote::PROVIDER;
-use folkmoot_core::{Message, Secret};
+use folkmoot_core::{Media, Message, Reasoning, Secret};
 use folkmoot_mcp::McpClient;
 use folkmoot_runtime::{Runtime, RuntimeBuilder};
 use folkmoot_tasks::RemoteProvider;
@@ -18,7 +18,7 @@ use super::links::Storage;
 use crate::app::plan_file::WorkTable;
 use crate::app::providers::with;
 use crate::app::team_file::{Assembly, Connectivity, McpListing, TeamTable, Toolbox};
-use crate::app::{AppError, Config, Profile, TeamFile};
+use crate::app::{AppError, Config, Launcher, Profile, TeamFile};
 
 /// The key under which a job is stored in a run's input.
 const KEY: &str = "team_run";
@@ -29,6 +29,7 @@ pub(super) struct Job {
     /// A factory's plan, whose agents are then those of `file`.
     pub(super) work: Option<WorkTable>,
     pub(super) request: String,
+    pub(super) attachments: Vec<Media>,
     pub(super) context: RunContext,
 }
 
@@ -37,6 +38,7 @@ pub(super) struct Job {
 #[serde(default)]
 pub(super) struct RunContext {
     forced_model: Option<String>,
+    forced_reasoning: Option<Reasoning>,
     default_model: String,
     profiles: BTreeMap<String, Profile>,
     /// Where the command was started, which is where coding CLIs work.
@@ -76,7 +78,7 @@ impl Job {
         let workdir = std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned();
         let context =
             RunContext { default_model: config.default_model(), workdir, ..RunContext::default() };
-        Self { file, work, request, context }.with_profiles(config).await
+        Self { file, work, request, attachments: Vec::new(), context }.with_profiles(config).await
     }
 
     pub(super) fn recorded(started: &RunStarted) -> Result<Self, AppError> {
@@ -97,6 +99,7 @@ impl Job {
         Ok(Self {
             file: TeamFile::recorded(team, PathBuf::from(dir)),
             work: factory,
+            attachments: started.attachments.clone(),
             request,
             context,
         })
@@ -126,8 +129,9 @@ impl Job {
         json!(self.work) != json!(other.work)
     }
 
-    pub(super) fn forcing(mut self, model: Option<String>) -> Self {
-        self.context.forced_model = model.or(self.context.forced_model);
+    pub(super) fn forcing(mut self, launcher: &Launcher) -> Self {
+        self.context.forced_model = launcher.model.clone().or(self.context.forced_model);
+        self.context.forced_reasoning = launcher.reasoning.or(self.context.forced_reasoning);
         self
     }
 

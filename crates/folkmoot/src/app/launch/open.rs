@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use folkmoot_core::journal::Mode;
-use folkmoot_core::{Budget, Spend, Tape};
+use folkmoot_core::{Budget, Message, Spend, Tape};
 use folkmoot_factory::Factory;
 use folkmoot_mcp::McpClient;
 use folkmoot_patterns::Team;
@@ -103,8 +103,9 @@ impl Launcher {
                         budget,
                     )
                     .await?;
-                let dry_run = async { orchestrator.check(&pool.open()?).await };
+                let dry_run = async { orchestrator.check(&pool.open()?, &job.attachments).await };
                 dry_run.with_subscriber(NoSubscriber::new()).await?;
+                preview.warnings = assembly.knowledge_gaps().await;
             }
             Ok(Prepared { assembly, servers, links, orchestrator, preview })
         })
@@ -136,6 +137,7 @@ impl Launcher {
             let pool = assembly.pool().run_id(run_id).name(&preview.name).budget(preview.budget);
             let pool =
                 pool.blank_backends(matches!(tape.mode, Mode::Fork(_)) && links.has_own_scope());
+            let pool = pool.attachments(job.attachments.clone());
             let pool = links
                 .attach(pool.input(job.to_input(&assembly)).tape(tape), preview.budget, spent)
                 .await?;
@@ -151,7 +153,8 @@ impl Launcher {
                 let _ = self.config.traces().link(pool.run_id(), path);
             }
             let trace = pool.trace().or(source.map(Trace::path)).map(PathBuf::from);
-            let request = assembly.runtime.redact(&job.request).into_owned();
+            let request =
+                Message::user(assembly.runtime.redact(&job.request)).with_media(job.attachments);
             Ok(Run { pool, orchestrator, preview, request, trace, servers, links })
         })
     }
@@ -172,6 +175,7 @@ fn orchestrate(
         has_default_token_cap: false,
         most_calls: None,
         waves: Vec::new(),
+        warnings: Vec::new(),
     };
     let Some(work) = &job.work else {
         let team = assembly.team()?;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::pin::pin;
 
 use folkmoot_core::budget::Cap;
-use folkmoot_core::{Budget, Error, Result, Status};
+use folkmoot_core::{Budget, Error, Media, Message, Result, Status};
 use folkmoot_factory::Factory;
 use folkmoot_mcp::McpClient;
 use folkmoot_patterns::{MemberRole, MostCalls, Pattern, Team};
@@ -32,6 +32,8 @@ pub struct Preview {
     pub most_calls: Option<MostCalls>,
     /// The ids of a factory's tasks, wave by wave; empty if a planner drafts them.
     pub waves: Vec<Vec<String>>,
+    /// What will not work as its user may expect, such as files that a search leaves out.
+    pub warnings: Vec<String>,
 }
 
 impl Preview {
@@ -61,18 +63,22 @@ pub(super) enum Orchestrator {
 }
 
 impl Orchestrator {
-    pub(super) async fn check(&self, pool: &Pool) -> Result<()> {
+    pub(super) async fn check(&self, pool: &Pool, attachments: &[Media]) -> Result<()> {
         match self {
-            Self::Team(team) => team.check(pool),
+            Self::Team(team) => team.check_with(pool, attachments),
             Self::Factory(factory) => factory.check(pool).await,
         }
     }
 
     /// The report, what to record, and the error that stopped the run.
-    async fn run(&self, pool: &Pool, request: &str) -> Result<(RunReport, Outcome, Option<Error>)> {
+    async fn run(
+        &self,
+        pool: &Pool,
+        request: Message,
+    ) -> Result<(RunReport, Outcome, Option<Error>)> {
         Ok(match self {
             Self::Team(team) => {
-                let done = team.run(pool, request).await?;
+                let done = team.run_with(pool, request).await?;
                 let report =
                     RunReport::of(done.status(), done.output(), done.error(), done.steps());
                 (
@@ -102,7 +108,7 @@ pub struct Run {
     pub(super) pool: Pool,
     pub(super) orchestrator: Orchestrator,
     pub(super) preview: Preview,
-    pub(super) request: String,
+    pub(super) request: Message,
     pub(super) trace: Option<PathBuf>,
     pub(super) servers: Vec<McpClient>,
     pub(super) links: HubLinks,
@@ -128,7 +134,7 @@ impl Run {
     pub async fn complete_or(self, stop: impl Future<Output = ()>) -> RunReport {
         let Self { pool, orchestrator, preview, request, trace, servers, links } = self;
         let result = {
-            let mut work = pin!(pool.drive(orchestrator.run(&pool, &request)));
+            let mut work = pin!(pool.drive(orchestrator.run(&pool, request)));
             tokio::select! {
                 result = &mut work => result,
                 () = stop => {

@@ -76,7 +76,7 @@ impl Launcher {
         self.trace.iter().try_for_each(|path| FileJournal::create(path).map(drop))?;
         let hub = config.hub().await?;
         let file = TeamFile::solo(None, Some(profile.to_owned()));
-        let job = Job::new(config, file, None, String::new()).await?.forcing(self.model.clone());
+        let job = Job::new(config, file, None, String::new()).await?.forcing(&self);
         let table = job.table(config)?;
         let runtime = job.runtime((config, &table), Some(hub.remote()), Connectivity::Live)?;
         let runtime = runtime.content_in_spans(self.content_in_spans).build();

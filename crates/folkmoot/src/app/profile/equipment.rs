@@ -4,13 +4,14 @@ use std::path::Path;
 
 use super::Profile;
 use crate::app::document::Fault;
-use crate::app::providers::above_zero;
+use crate::app::providers::{above_zero, extra_body};
 use crate::app::team_file::{TeamTable, built_in_names, check_list};
 
 impl Profile {
     pub(super) fn validate_equipment(&self) -> Result<(), Fault> {
         above_zero("max_steps", self.max_steps)?;
         above_zero("max_output_tokens", self.max_output_tokens)?;
+        extra_body(self.body.as_ref())?;
         let listed = self.tools.as_deref().unwrap_or_default();
         if self.is_tool() && !listed.is_empty() {
             return Err(Fault::at(
@@ -31,6 +32,8 @@ impl Profile {
             entry.system = Some(prompts.collect::<Vec<_>>().join("\n\n"));
             entry.max_steps = entry.max_steps.or(self.max_steps);
             entry.max_output_tokens = entry.max_output_tokens.or(self.max_output_tokens);
+            entry.reasoning = entry.reasoning.or(self.reasoning);
+            entry.body = entry.body.take().or_else(|| self.body.clone());
             if entry.tools.is_empty() {
                 entry.tools = self.tools.clone().unwrap_or_default();
             }

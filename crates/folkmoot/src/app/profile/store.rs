@@ -79,7 +79,7 @@ impl Profiles {
         let draft = path.with_extension("new");
         let mut write = || {
             folder.recursive(true).create(dir.join("config"))?;
-            fs::write(&draft, profile.to_string())?;
+            fs::write(&draft, profile.as_created().to_string())?;
             fs::rename(&draft, &path)
         };
         write().map_err(refused("write", &path))

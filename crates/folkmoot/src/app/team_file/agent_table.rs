@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use folkmoot_core::Enforcement;
+use folkmoot_core::{Enforcement, Reasoning};
 use folkmoot_patterns::MemberRole;
 use folkmoot_runtime::Primitive;
 use folkmoot_tools::FileTools;
@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::extensions::GuardrailsTable;
 use super::{TeamTable, Texts, built_in_names, check_list};
 use crate::app::document::Fault;
-use crate::app::providers::above_zero;
+use crate::app::providers::{Body, above_zero, extra_body};
 use crate::app::unset::is_unset;
 use crate::app::words::{Vocabulary, Word};
 
@@ -40,6 +40,10 @@ pub(in crate::app) struct AgentTable {
     pub(in crate::app) tools: Texts,
     /// From 0 to 2.
     pub(in crate::app) temperature: Option<f64>,
+    /// How much its model reasons. The default is the model's own.
+    pub(in crate::app) reasoning: Option<Word<Reasoning>>,
+    /// Fields to merge into each request.
+    pub(in crate::app) body: Option<Body>,
     /// The output limit of each call. The default is 8,192.
     pub(in crate::app) max_output_tokens: Option<u64>,
     /// Model calls in one turn while it calls tools. The default is 25.
@@ -168,6 +172,7 @@ impl AgentTable {
             return Err(Fault::at("name", "this agent has no `name`; give it one"));
         }
         above_zero("max_output_tokens", self.max_output_tokens)?;
+        extra_body(self.body.as_ref())?;
         above_zero("max_steps", self.max_steps)?;
         if let Some(temperature) = self.temperature.filter(|it| !(0.0..=2.0).contains(it)) {
             return Err(Fault::at(

@@ -14,7 +14,7 @@ use super::agent_table::{AgentTable, Approvals, MemorySetting};
 use super::models::{Models, Source};
 use super::{Connectivity, HookTable, TeamTable, Toolbox};
 use crate::app::document::Fault;
-use crate::app::providers::with;
+use crate::app::providers::{extra_body, with};
 use crate::app::{Config, Profile, Seat};
 
 /// All that decides what a file's agents are.
@@ -164,6 +164,12 @@ impl Assembly {
             );
             return Err(own(Fault::at("tools", problem)));
         }
+        if is_remote && entry.body.is_some() {
+            let problem =
+                "only its worker knows a remote agent's provider; give the `body` to its profile";
+            return Err(own(Fault::at("body", problem)));
+        }
+        self.toolbox.check_names(&entry.tools).map_err(own)?;
         let root = workdir.unwrap_or(&self.toolbox.root);
         let mut agent = Agent::new(&entry.name)
             .model(model)
@@ -172,6 +178,8 @@ impl Assembly {
         agent = with(agent, workdir.or(self.table.root.as_ref().map(|_| root)), Agent::workdir);
         agent = with(agent, entry.system.as_ref(), Agent::system);
         agent = with(agent, entry.temperature, Agent::temperature);
+        agent = with(agent, entry.reasoning.map(|it| it.0), Agent::reasoning);
+        agent = with(agent, extra_body(entry.body.as_ref()).map_err(own)?, Agent::body);
         agent = with(agent, entry.max_output_tokens, Agent::max_output_tokens);
         agent = with(agent, entry.max_steps, Agent::max_steps);
         agent = with(agent, entry.retries, Agent::retries);
@@ -225,6 +233,15 @@ impl Assembly {
             MemorySetting::Named(name) => name.clone(),
         };
         Ok(self.config.memory(memory).tools().into_iter().fold(agent, Agent::tool))
+    }
+
+    /// What the agents' searches of their knowledge will miss.
+    pub(in crate::app) async fn knowledge_gaps(&self) -> Vec<String> {
+        let paths = self.table.agents.iter().flat_map(|entry| entry.knowledge.iter());
+        let Ok(knowledge) = Knowledge::new(paths.map(|path| self.dir.join(path))) else {
+            return Vec::new();
+        };
+        knowledge.base_dir(&self.dir).gaps().await.unwrap_or_else(|error| vec![error.to_string()])
     }
 
     fn with_hooks(&self, mut agent: Agent, entry: &AgentTable) -> Result<Agent, Fault> {

@@ -55,7 +55,9 @@ pub(in crate::app) struct McpTable {
     pub(super) url: Option<String>,
     /// Put before each tool's name, for servers that have names in common.
     #[serde(skip_serializing_if = "is_unset")]
-    pub(super) prefix: String,
+    prefix: String,
+    /// The tools to take, by the names that the server gives them. The default is all.
+    only: Option<Texts>,
     /// Variables to set for it.
     #[serde(skip_serializing_if = "is_unset")]
     env: BTreeMap<String, String>,
@@ -173,6 +175,7 @@ impl McpTable {
                 ));
             }
         };
+        server = with(server.prefix(&self.prefix), self.only.as_deref(), McpServer::only);
         if let Some(timeout) = seconds("timeout_seconds", self.timeout_seconds)? {
             server = server.startup_timeout(timeout).call_timeout(timeout);
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use folkmoot_core::tool::Toolset;
 use folkmoot_core::{Env, Secret, Tool, ToolContext, ToolError, ToolSpec, async_trait};
 use folkmoot_hooks::RiskHook;
 use folkmoot_mcp::McpClient;
@@ -31,6 +32,8 @@ pub(in crate::app) enum Connectivity {
 #[derive(Clone)]
 pub(in crate::app) struct Toolbox {
     by_name: BTreeMap<String, Vec<Arc<dyn Tool>>>,
+    /// The tools of the servers that are running.
+    sets: BTreeMap<String, Arc<dyn Toolset>>,
     pub(in crate::app) risk: RiskHook,
     pub(in crate::app) listing: McpListing,
     /// Where the built-in tools work, unless an agent is given a folder of its own.
@@ -61,8 +64,9 @@ impl Toolbox {
             }
         };
         let root = table.root.as_ref().map_or_else(|| workdir.to_owned(), |root| dir.join(root));
-        let (by_name, listing) = Default::default();
-        let mut toolbox = Self { by_name, risk: RiskHook::new(), listing, root, env: env.clone() };
+        let (by_name, sets, listing) = Default::default();
+        let mut toolbox =
+            Self { by_name, sets, risk: RiskHook::new(), listing, root, env: env.clone() };
         let mut clients = Vec::new();
 
         let fetch = table.allow_hosts.iter().fold(FetchUrl::new(), FetchUrl::allow_host);
@@ -93,9 +97,7 @@ impl Toolbox {
                 (Connectivity::Offline, _) => {
                     let specs = recorded.get(name).into_iter().flatten();
                     specs
-                        .map(|spec| {
-                            Arc::new(McpTool { spec: spec.clone(), tool: None }) as Arc<dyn Tool>
-                        })
+                        .map(|spec| Arc::new(RecordedTool(spec.clone())) as Arc<dyn Tool>)
                         .collect()
                 }
                 (_, Some(variable)) => {
@@ -111,8 +113,12 @@ impl Toolbox {
                     let key = if entry.url.is_some() { "url" } else { "command" };
                     let client =
                         server.connect().await.map_err(|error| locate(Fault::at(key, error)))?;
-                    let tools = clients.push_mut(client).tools();
-                    tools.into_iter().map(|tool| McpTool::under(&entry.prefix, tool)).collect()
+                    let set = client.toolset();
+                    if let Some(risk) = entry.risk {
+                        toolbox.risk = toolbox.risk.toolset(set.clone(), risk.0);
+                    }
+                    toolbox.sets.insert(name.clone(), set);
+                    clients.push_mut(client).tools()
                 }
             };
             toolbox.listing.insert(name.clone(), tools.iter().map(|tool| tool.spec()).collect());
@@ -128,8 +134,34 @@ impl Toolbox {
         self.by_name.insert(name.to_owned(), tools);
     }
 
+    /// Refuses a list in which a server has a tool of the same name as another entry.
+    pub(super) fn check_names(&self, listed: &[String]) -> Result<(), Fault> {
+        let mut owners: BTreeMap<String, &String> = BTreeMap::new();
+        for entry in listed {
+            let specs = self
+                .listing
+                .get(entry)
+                .map(|specs| specs.iter().map(|it| it.name.clone()).collect());
+            for name in specs.unwrap_or_else(|| vec![entry.clone()]) {
+                let Some(other) = owners.insert(name.clone(), entry) else { continue };
+                let server = if self.listing.contains_key(entry) { entry } else { other };
+                return Err(Fault::at(
+                    "tools",
+                    format!(
+                        "`{other}` and `{entry}` both give a tool called `{name}`; set \
+                     `prefix = \"{server}_\"` under [mcp.{server}], or choose its tools with `only`"
+                    ),
+                ));
+            }
+        }
+        Ok(())
+    }
+
     /// `agent` with what `name` stands for. A table of the file goes before a built-in tool.
     pub(super) fn equip(&self, agent: Agent, name: &str, root: &Path) -> Agent {
+        if let Some(set) = self.sets.get(name) {
+            return agent.toolset(set.clone());
+        }
         match (self.by_name.get(name), PoolTool::ALL.iter().find(|tool| tool.name() == name)) {
             (Some(tools), _) => tools.iter().cloned().fold(agent, Agent::tool),
             (None, Some(tool)) => agent.pool_tool(*tool),
@@ -141,29 +173,16 @@ impl Toolbox {
     }
 }
 
-/// A server's tool, as the model knows it.
-struct McpTool {
-    spec: ToolSpec,
-    /// `None` in a replay, which only describes it.
-    tool: Option<Arc<dyn Tool>>,
-}
-
-impl McpTool {
-    fn under(prefix: &str, tool: Arc<dyn Tool>) -> Arc<dyn Tool> {
-        let mut spec = tool.spec();
-        spec.name.insert_str(0, prefix);
-        Arc::new(Self { spec, tool: Some(tool) })
-    }
-}
+/// A server's tool in a replay, which only describes it.
+struct RecordedTool(ToolSpec);
 
 #[async_trait]
-impl Tool for McpTool {
+impl Tool for RecordedTool {
     fn spec(&self) -> ToolSpec {
-        self.spec.clone()
+        self.0.clone()
     }
 
-    async fn call(&self, arguments: Value, context: &ToolContext) -> Result<String, ToolError> {
-        let tool = self.tool.as_ref().ok_or_else(|| ToolError::new("A replay runs no tools."))?;
-        tool.call(arguments, context).await
+    async fn call(&self, _: Value, _: &ToolContext) -> Result<String, ToolError> {
+        Err(ToolError::new("A replay runs no tools."))
     }
 }

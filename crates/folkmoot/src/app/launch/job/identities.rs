@@ -9,6 +9,7 @@ use super::{Job, RunContext};
 use crate::app::document::Fault;
 use crate::app::plan_file::WorkTable;
 use crate::app::team_file::{Models, TeamTable};
+use crate::app::words::Word;
 use crate::app::{AppError, Config, Profile};
 
 impl Job {
@@ -71,6 +72,10 @@ impl Job {
         let mut table = self.file.table.clone();
         for (name, profile) in &self.context.profiles {
             profile.equip(name, &config.profiles().dir(name)?, &mut table);
+        }
+        table.providers.values_mut().for_each(|it| it.home.clone_from(&self.file.dir));
+        for entry in &mut table.agents {
+            entry.reasoning = self.context.forced_reasoning.map(Word).or(entry.reasoning);
         }
         for position in 0..table.agents.len() {
             let entry = &table.agents[position];

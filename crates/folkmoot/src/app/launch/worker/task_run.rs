@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use folkmoot_core::{Budget, Error, Finish, ModelError, ModelErrorKind, Spend};
+use folkmoot_core::{Budget, Error, Finish, Message, ModelError, ModelErrorKind, Spend};
 use folkmoot_factory::Shipment;
 use folkmoot_patterns::Team;
 use folkmoot_runtime::{Agent, Answer, Outcome, Pool, PoolBuilder, PoolTool, new_run_id};
@@ -19,6 +19,7 @@ use crate::app::launch::job::Job;
 use crate::app::launch::links::RUN_PREFIX;
 use crate::app::providers::with;
 use crate::app::team_file::{Assembly, Connectivity, Texts};
+use crate::app::words::Word;
 
 /// The scope of a task that names none.
 const DEFAULT_SCOPE: &str = "default";
@@ -152,6 +153,7 @@ impl Worker {
                 .await;
         let tape = tape.map_err(|_| Error::Cancelled)?.map_err(TaskFailure::Machine)?;
         let pool = pool.run_id(&run_id).name(format!("{}: task {}", self.profile, task.id()));
+        let pool = pool.attachments(task.briefing().attachments.clone());
         let pool = self.launcher.attended(pool.input(job.to_input(&assembly)).tape(tape)).open()?;
 
         let answer = send(&pool, &assembly, agent, lease).await;
@@ -186,6 +188,7 @@ impl Worker {
         entry.name = briefing.agent.clone().unwrap_or_else(|| self.profile.clone());
         entry.system = Some(briefing.system.clone());
         entry.temperature = briefing.temperature;
+        entry.reasoning = briefing.reasoning.map(Word);
         entry.max_output_tokens = briefing
             .max_output_tokens
             .into_iter()
@@ -248,7 +251,9 @@ async fn send(
     lease: &Lease,
 ) -> Result<Answer, Error> {
     assembly.remote_delegates().try_for_each(|agent| pool.define(agent))?;
-    let mut sending = pin!(pool.drive(pool.add(agent)?.send(lease.task().description())));
+    let task = lease.task();
+    let input = Message::user(task.description()).with_media(task.briefing().attachments.clone());
+    let mut sending = pin!(pool.drive(pool.add(agent)?.send(input)));
     let answer = tokio::select! {
         answer = &mut sending => answer,
         () = lease.stopped() => {
