@@ -5,16 +5,20 @@ mod examples;
 mod hub;
 mod profile;
 mod request;
+mod thread;
 mod trace;
 
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand, ValueEnum};
 
-pub(crate) use self::common::{Choice, Format, OtherCaps, ResponseArgs, RunFlags, RunName};
+pub(crate) use self::common::{
+    Choice, Conditions, Format, OtherCaps, ResponseArgs, RunFlags, RunName, ThreadName,
+};
 pub(crate) use self::hub::{AgentsCommand, BudgetCommand, Delegation, TaskCommand, WorkerArgs};
 pub(crate) use self::profile::{Mode, NewProfile, ProfileCommand, SignIn};
 pub(crate) use self::request::{RequestArgs, UnreadInput, attached};
+pub(crate) use self::thread::{ChatArgs, ThreadCommand};
 pub(crate) use self::trace::TraceCommand;
 
 const AFTER_HELP: &str = "\
@@ -24,7 +28,7 @@ Examples:
   folkmoot resume last --max-cost 1
 
 Exit codes: 0 completed, 1 failed, 2 bad input (nothing spent), 3 budget exhausted,
-4 waiting for an approval or answer, 130 cancelled.";
+4 waiting for an approval or answer, 5 the answer met --fail-if, 130 cancelled.";
 
 /// Make several AI agents work together, under a hard budget, in runs that replay.
 #[derive(Debug, Parser)]
@@ -44,6 +48,10 @@ pub(crate) enum Command {
         #[command(flatten)]
         request: RequestArgs,
         #[command(flatten)]
+        thread: ThreadName,
+        #[command(flatten)]
+        conditions: Conditions,
+        #[command(flatten)]
         flags: RunFlags,
     },
     /// Ask one agent, or start a roundtable with a phrase such as "roundtable: TOPIC"
@@ -58,7 +66,22 @@ pub(crate) enum Command {
         #[arg(long, value_name = "NAME")]
         profile: Option<String>,
         #[command(flatten)]
+        thread: ThreadName,
+        #[command(flatten)]
         flags: RunFlags,
+    },
+    /// Talk to a team, or to one agent, at a prompt
+    #[command(after_help = examples::of("chat"))]
+    #[command(mut_arg("max_tokens", |arg| arg.help("Cap the whole chat's tokens (0 for no cap)")))]
+    #[command(mut_arg("max_cost", |arg| arg.help("Cap the whole chat's cost in US dollars")))]
+    Chat(ChatArgs),
+    /// List, read or remove conversations
+    #[command(after_help = examples::of("thread"))]
+    Thread {
+        #[command(subcommand)]
+        command: ThreadCommand,
+        #[command(flatten)]
+        format: Format,
     },
     /// Have agents discuss a topic in turns, and sum it up
     #[command(mut_arg("request", |arg| arg.value_name("TOPIC")))]
@@ -93,6 +116,13 @@ pub(crate) enum Command {
         #[arg(long, short, value_name = "FILE")]
         output: Option<PathBuf>,
     },
+    /// Print a pattern's built-in wording, as a table to copy into a team file
+    #[command(after_help = examples::of("prompts"))]
+    Prompts {
+        /// The pattern
+        #[arg(value_parser = common::pattern)]
+        pattern: folkmoot::patterns::Pattern,
+    },
     /// Check a team or plan file, and show its models and caps
     #[command(after_help = examples::of("check"))]
     Check {
@@ -123,6 +153,8 @@ pub(crate) enum Command {
         #[arg(long, value_name = "TEAM.toml")]
         team: Option<PathBuf>,
         #[command(flatten)]
+        conditions: Conditions,
+        #[command(flatten)]
         flags: RunFlags,
     },
     /// Go on with a run that stopped, without paying twice
@@ -140,6 +172,8 @@ pub(crate) enum Command {
         /// Go on with this team file or plan, to mend it or to raise a cap
         #[arg(long, value_name = "TEAM.toml")]
         team: Option<PathBuf>,
+        #[command(flatten)]
+        conditions: Conditions,
         #[command(flatten)]
         flags: RunFlags,
     },
@@ -165,6 +199,8 @@ pub(crate) enum Command {
         /// Go on with this team file
         #[arg(long, value_name = "TEAM.toml")]
         team: Option<PathBuf>,
+        #[command(flatten)]
+        conditions: Conditions,
         #[command(flatten)]
         flags: RunFlags,
     },
@@ -289,6 +325,8 @@ pub(crate) enum Template {
     Parallel,
     Debate,
     Roundtable,
+    Vote,
+    Cascade,
     Factory,
 }
 

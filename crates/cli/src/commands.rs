@@ -3,6 +3,7 @@
 mod agents;
 mod budget;
 mod cancel;
+mod chat;
 mod check;
 mod doctor;
 mod editors;
@@ -14,15 +15,16 @@ mod run;
 #[cfg(feature = "dashboard")]
 mod serve;
 mod task;
+mod thread;
 mod trace;
 mod worker;
 
 use folkmoot::Env;
-use folkmoot::app::{AppError, Config, Launcher};
+use folkmoot::app::{AppError, Config, Launcher, TeamFile};
 use serde_json::json;
 
 use self::run::Source;
-use crate::args::{Choice, Command, Format};
+use crate::args::{Choice, Command, Conditions, Format};
 use crate::exit::Exit;
 use crate::output::Out;
 
@@ -45,30 +47,37 @@ pub(crate) async fn dispatch(command: Command, content_in_spans: bool) -> Result
 }
 
 async fn apply(command: Command, content_in_spans: bool) -> Result<Exit, AppError> {
-    let execute = async |source, flags| run::execute(source, flags, content_in_spans).await;
+    let judge = async |source, conditions, flags| {
+        run::execute(source, conditions, flags, content_in_spans).await
+    };
+    let execute = async |source, flags| judge(source, Conditions::default(), flags).await;
     let printed = match command {
-        Command::Run { team, request, flags } => {
-            return execute(Source::Team { team, request }, flags).await;
+        Command::Run { team, request, thread, conditions, flags } => {
+            return judge(Source::Team { team, request, thread }, conditions, flags).await;
         }
-        Command::Ask { request, system, profile, flags } => {
-            return execute(Source::Solo { request, system, profile }, flags).await;
+        Command::Ask { request, system, profile, thread, flags } => {
+            return execute(Source::Solo { request, system, profile, thread }, flags).await;
         }
         Command::Roundtable { topic, agents, rounds, flags } => {
             return execute(Source::Roundtable { topic, agents, rounds }, flags).await;
         }
         Command::Factory { plan, flags } => return execute(Source::Factory { plan }, flags).await,
-        Command::Replay { run, team, flags } => {
-            return execute(Source::Replay { run, team }, flags).await;
+        Command::Replay { run, team, conditions, flags } => {
+            return judge(Source::Replay { run, team }, conditions, flags).await;
         }
-        Command::Resume { run, response, reason, caps, team, flags } => {
-            return execute(
-                Source::Resume { run, team, response: response.with(reason), caps },
-                flags,
-            )
-            .await;
+        Command::Resume { run, response, reason, caps, team, conditions, flags } => {
+            let response = response.with(reason);
+            return judge(Source::Resume { run, team, response, caps }, conditions, flags).await;
         }
-        Command::Fork { run, at, team, flags } => {
-            return execute(Source::Fork { run, team, at }, flags).await;
+        Command::Fork { run, at, team, conditions, flags } => {
+            return judge(Source::Fork { run, team, at }, conditions, flags).await;
+        }
+        Command::Chat(args) => return chat::talk(args, content_in_spans).await,
+        Command::Thread { command, format } => {
+            thread::apply(&config()?.threads(), command, format).await
+        }
+        Command::Prompts { pattern } => {
+            Out::with(|out| out.line(&TeamFile::default_prompts(pattern)))
         }
         Command::Mcp { teams, choice, yes, .. } => {
             return mcp::serve(&teams, &choice, yes, content_in_spans).await;
@@ -107,6 +116,8 @@ fn launcher(config: &Config, choice: &Choice) -> Launcher {
     let model = if choice.mock { Some("mock/mock") } else { choice.model.as_deref() };
     let launcher = model.into_iter().fold(config.launcher(), Launcher::model);
     let launcher = choice.reasoning.into_iter().fold(launcher, Launcher::reasoning);
+    let launcher =
+        choice.vars.iter().fold(launcher, |launcher, (name, value)| launcher.var(name, value));
     let launcher = choice.max_tokens.into_iter().fold(launcher, Launcher::max_tokens);
     choice.max_cost.into_iter().fold(launcher, Launcher::max_cost)
 }

@@ -10,6 +10,7 @@ pub(crate) enum Exit {
     BadInput = 2,
     BudgetExhausted = 3,
     Waiting = 4,
+    ConditionMet = 5,
     Cancelled = 130,
 }
 

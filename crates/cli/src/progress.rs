@@ -2,18 +2,21 @@
 
 mod board;
 mod screen;
+mod speech;
 
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::JoinHandle;
 
 use folkmoot::app::{Config, Preview};
 use folkmoot::model::Delta;
+use folkmoot::patterns::MemberRole;
 use folkmoot::{Observer, Record};
 use parking_lot::Mutex;
 
 use tokio::sync::oneshot;
 
 use self::board::Board;
+use self::screen::Screen;
 
 enum Update {
     Record(Box<Record>),
@@ -39,12 +42,13 @@ pub(crate) struct Progress {
     /// `None` under `--quiet`.
     updates: Option<Sender<Update>>,
     stage: Mutex<Stage>,
+    is_conversation: bool,
 }
 
 enum Stage {
     /// Updates queue up until the run has been announced.
     Waiting(Receiver<Update>),
-    Drawing(JoinHandle<()>),
+    Drawing(JoinHandle<bool>),
     Over,
 }
 
@@ -52,7 +56,16 @@ impl Progress {
     pub(crate) fn new(is_quiet: bool) -> Self {
         let (sender, receiver) = mpsc::channel();
         let stage = if is_quiet { Stage::Over } else { Stage::Waiting(receiver) };
-        Self { updates: (!is_quiet).then_some(sender), stage: Mutex::new(stage) }
+        Self {
+            updates: (!is_quiet).then_some(sender),
+            stage: Mutex::new(stage),
+            is_conversation: false,
+        }
+    }
+
+    /// Writes replies out as they arrive, in place of the live lines.
+    pub(crate) fn in_conversation(self) -> Self {
+        Self { is_conversation: true, ..self }
     }
 
     pub(crate) fn watch_downloads(&self, config: Config) -> Config {
@@ -66,9 +79,13 @@ impl Progress {
 
     pub(crate) fn start(&self, preview: &Preview) {
         if let Stage::Waiting(updates) = self.enter(Stage::Over) {
-            let budget = preview.budget;
+            let (budget, is_conversation) = (preview.budget, self.is_conversation);
+            let routers = preview.seats.iter().filter(|seat| seat.role == Some(MemberRole::Router));
+            let routers = routers.map(|seat| seat.agent.clone()).collect();
             self.enter(Stage::Drawing(std::thread::spawn(move || {
-                Board::new(budget).follow(&updates)
+                let screen =
+                    if is_conversation { Screen::conversation(routers) } else { Screen::new() };
+                Board::new(screen, budget).follow(&updates)
             })));
         }
     }
@@ -81,12 +98,12 @@ impl Progress {
         paused
     }
 
-    /// Draws what is left and clears the live lines. `output` is about to be printed.
-    pub(crate) fn finish(&self, output: &str) {
+    /// Draws what is left and clears the live lines. Says whether a conversation has shown `output`,
+    /// which is otherwise about to be printed.
+    pub(crate) fn finish(&self, output: &str) -> bool {
         self.send(|| Update::End { output: output.to_owned() });
-        if let Stage::Drawing(thread) = self.enter(Stage::Over) {
-            let _ = thread.join();
-        }
+        let Stage::Drawing(thread) = self.enter(Stage::Over) else { return false };
+        thread.join().unwrap_or(false)
     }
 
     fn enter(&self, stage: Stage) -> Stage {

@@ -4,9 +4,8 @@ use crate::exit::Exit;
 
 /// Resolves at the first Ctrl-C or request to terminate. A second one exits at once.
 pub(crate) fn interruption() -> impl Future<Output = ()> {
-    let signals = Signals::listen();
+    let mut signals = Signals::listen();
     async {
-        let Ok(mut signals) = signals else { return std::future::pending().await };
         signals.next().await;
         tokio::spawn(async move {
             signals.next().await;
@@ -15,27 +14,39 @@ pub(crate) fn interruption() -> impl Future<Output = ()> {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Signal {
+    Interrupt,
+    #[cfg_attr(windows, expect(dead_code, reason = "only Ctrl-C is heard there"))]
+    Terminate,
+}
+
+/// A signal that cannot be listened for keeps its default action.
 #[cfg(unix)]
-struct Signals(Vec<tokio::signal::unix::Signal>);
+pub(crate) struct Signals(Vec<(tokio::signal::unix::Signal, Signal)>);
 
 #[cfg(unix)]
 impl Signals {
-    fn listen() -> std::io::Result<Self> {
+    pub(crate) fn listen() -> Self {
         use tokio::signal::unix::{SignalKind, signal};
         let hangup = (!is_hangup_ignored()).then(SignalKind::hangup);
-        let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::quit()];
-        kinds.into_iter().chain(hangup).map(signal).collect::<Result<_, _>>().map(Self)
+        let endings = [SignalKind::terminate(), SignalKind::quit()].into_iter().chain(hangup);
+        let kinds = endings
+            .map(|kind| (kind, Signal::Terminate))
+            .chain([(SignalKind::interrupt(), Signal::Interrupt)]);
+        Self(kinds.filter_map(|(kind, meaning)| Some((signal(kind).ok()?, meaning))).collect())
     }
 
-    async fn next(&mut self) {
-        use std::task::{Context, Poll};
-        let mut has_come = |context: &mut Context<'_>| {
-            self.0.iter_mut().any(|it| it.poll_recv(context).is_ready())
-        };
-        std::future::poll_fn(
-            |context| if has_come(context) { Poll::Ready(()) } else { Poll::Pending },
-        )
-        .await;
+    pub(crate) async fn next(&mut self) -> Signal {
+        use std::task::Poll;
+        std::future::poll_fn(|context| {
+            let come = self
+                .0
+                .iter_mut()
+                .find_map(|(it, meaning)| it.poll_recv(context).is_ready().then_some(*meaning));
+            come.map_or(Poll::Pending, Poll::Ready)
+        })
+        .await
     }
 }
 
@@ -52,15 +63,17 @@ fn is_hangup_ignored() -> bool {
 }
 
 #[cfg(windows)]
-struct Signals(tokio::signal::windows::CtrlC);
+pub(crate) struct Signals(Option<tokio::signal::windows::CtrlC>);
 
 #[cfg(windows)]
 impl Signals {
-    fn listen() -> std::io::Result<Self> {
-        tokio::signal::windows::ctrl_c().map(Self)
+    pub(crate) fn listen() -> Self {
+        Self(tokio::signal::windows::ctrl_c().ok())
     }
 
-    async fn next(&mut self) {
-        self.0.recv().await;
+    pub(crate) async fn next(&mut self) -> Signal {
+        let Some(ctrl_c) = &mut self.0 else { return std::future::pending().await };
+        ctrl_c.recv().await;
+        Signal::Interrupt
     }
 }

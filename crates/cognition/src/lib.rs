@@ -4,6 +4,7 @@
 //! |---|---|---|
 //! | `knowledge` | search over files, with file and line cited | `knowledge` |
 //! | `memory` | notes that last across runs | `memory` |
+//! | `skills` | instructions that are loaded on demand | `skills` |
 //!
 //! Pins, recall and compression are here too, and are used through the runtime's agents and
 //! sessions.
@@ -18,5 +19,7 @@ pub mod context;
 pub mod knowledge;
 #[cfg(feature = "memory")]
 pub mod memory;
+#[cfg(feature = "skills")]
+pub mod skills;
 
 pub use context::{Include, Primitive};

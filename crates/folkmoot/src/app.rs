@@ -29,6 +29,7 @@ mod providers;
 mod schema;
 mod team_file;
 mod text_file;
+mod threads;
 mod unset;
 mod words;
 
@@ -43,3 +44,4 @@ pub use profile::{Profile, Profiles};
 pub use team_file::TeamFile;
 #[doc(hidden)]
 pub use text_file::{attach, attach_from, read_request};
+pub use threads::{ThreadMessage, ThreadSummary, Threads};

@@ -36,6 +36,7 @@
 //! | `tools` | built-in tools and external commands | |
 //! | `hooks` | risk, guardrails, routing and external hooks | |
 //! | `knowledge`, `memory` | search over files; notes that last across runs | |
+//! | `skills` | Agent Skills: instructions that a model loads on demand | |
 //! | `mcp` | MCP as a client and as a server | |
 //! | `tasks` | durable tasks, workers, shared budgets and remote agents | |
 //! | `file-backend`, `nats` | back ends for those and for the channel and store: a folder; NATS JetStream | |
@@ -60,6 +61,8 @@ pub use folkmoot_coding_cli as coding_cli;
 pub use folkmoot_cognition::knowledge;
 #[cfg(feature = "memory")]
 pub use folkmoot_cognition::memory;
+#[cfg(feature = "skills")]
+pub use folkmoot_cognition::skills;
 pub use folkmoot_core::*;
 #[cfg(feature = "factory")]
 pub use folkmoot_factory as factory;

@@ -27,6 +27,9 @@ struct Testing;
 #[doc = include_str!("../../../docs/patterns.md")]
 struct Patterns;
 
+#[doc = include_str!("../../../docs/threads.md")]
+struct Threads;
+
 #[doc = include_str!("../../../docs/cookbook.md")]
 struct Cookbook;
 

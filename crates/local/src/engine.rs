@@ -46,7 +46,7 @@ impl From<&Request<'_>> for Job {
             tools: request.tools.to_vec(),
             schema: request.schema.cloned(),
             max_output_tokens: request.max_output_tokens,
-            temperature: request.temperature,
+            temperature: request.sampling_temperature(),
             thinks: request.reasoning.map(|it| it != folkmoot_core::Reasoning::Off),
         }
     }

@@ -8,6 +8,8 @@ use futures::future::join_all;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::transcript::{self, Entry};
+
 const MAX_TASKS: usize = 32;
 
 /// One task, and what came of it.
@@ -71,7 +73,7 @@ pub async fn lead_workers(leader: &Session, workers: &[Session], goal: &str) -> 
         .await?;
 
     let results = join_all(tasks.iter().map(|(worker, task)| worker.send(task))).await;
-    let mut report = "Your workers are done.".to_owned();
+    let mut reports = Vec::new();
     let mut assignments = Vec::new();
     for ((worker, task), result) in tasks.into_iter().zip(results) {
         let said = match &result {
@@ -79,14 +81,18 @@ pub async fn lead_workers(leader: &Session, workers: &[Session], goal: &str) -> 
             Err(error) if error.is_agents_own() => format!("It failed: {error}"),
             Err(error) => return Err(error.clone()),
         };
-        report += &format!("\n\n## {}: {task}\n{said}", worker.name());
+        reports.push(Entry::new(format!("{}, on: {task}", worker.name()), said));
         assignments.push(Assignment { worker: worker.name().to_owned(), task, result });
     }
     let said: Vec<_> =
         assignments.iter().map(|it| it.result.as_ref().map(Answer::text).ok()).collect();
     let answer = leader
         .keyed("leader/answer", &(goal, said))
-        .send(report + "\n\nNow answer the goal, in prose.")
+        .send(transcript::prompt(
+            "Your workers are done.",
+            &reports,
+            "Now answer the goal, in prose.",
+        ))
         .await?;
     Ok(Led { assignments, answer })
 }

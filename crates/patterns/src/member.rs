@@ -1,8 +1,14 @@
 //! An agent's place in a team.
 
 use std::fmt;
+use std::sync::Arc;
 
+use folkmoot_core::Budget;
 use folkmoot_runtime::Agent;
+use serde_json::{Value, json};
+
+use crate::pointer::moved_to;
+use crate::{Accept, Team};
 
 /// What a member does in its team.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -15,6 +21,8 @@ pub enum MemberRole {
     Router,
     /// Speaks last, and makes one answer of the others'.
     Synthesizer,
+    /// Runs only when another member hands over to it, or calls it as a sub-agent.
+    Standby,
 }
 
 impl fmt::Display for MemberRole {
@@ -23,32 +31,63 @@ impl fmt::Display for MemberRole {
             Self::Participant => "participant",
             Self::Router => "router",
             Self::Synthesizer => "synthesizer",
+            Self::Standby => "standby",
         })
     }
 }
 
-/// An agent and its place in a [`Team`](crate::Team). An [`Agent`] converts to a participant.
+/// An agent or a team, and its place in a [`Team`]. An [`Agent`] converts to a participant.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Member {
-    pub(crate) agent: Agent,
+    pub(crate) performer: Performer,
     pub(crate) role: MemberRole,
     pub(crate) keywords: Vec<String>,
     pub(crate) specialties: Vec<String>,
     pub(crate) is_optional: bool,
     pub(crate) failure_markers: Vec<String>,
+    pub(crate) handoffs: Vec<String>,
+    pub(crate) for_each: Option<String>,
+    pub(crate) max_parallel: usize,
+    pub(crate) samples: Option<u32>,
+    pub(crate) accept: Option<Accept>,
+    pub(crate) budget: Option<Budget>,
+    description: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Performer {
+    Agent(Box<Agent>),
+    Team { name: String, team: Arc<Team> },
 }
 
 impl Member {
     /// A member with this role.
     pub fn new(agent: Agent, role: MemberRole) -> Self {
+        Self::of(Performer::Agent(Box::new(agent)), role)
+    }
+
+    /// A whole team as a member called `name`. It runs in a [scope](folkmoot_runtime::Scope), on the
+    /// same budget and trace, and other members can call it [as a sub-agent](Agent::subagent_named).
+    pub fn team(name: impl Into<String>, team: Team, role: MemberRole) -> Self {
+        Self::of(Performer::Team { name: name.into(), team: Arc::new(team) }, role)
+    }
+
+    fn of(performer: Performer, role: MemberRole) -> Self {
         Self {
-            agent,
+            performer,
             role,
             keywords: Vec::new(),
             specialties: Vec::new(),
             is_optional: false,
             failure_markers: Vec::new(),
+            handoffs: Vec::new(),
+            for_each: None,
+            max_parallel: 4,
+            samples: None,
+            accept: None,
+            budget: None,
+            description: None,
         }
     }
 
@@ -87,9 +126,88 @@ impl Member {
         Self { failure_markers: markers.into_iter().map(Into::into).collect(), ..self }
     }
 
-    /// The agent's name.
+    /// Sets what a router, and members that can hand over to it, are told of it. The default is its
+    /// agent's description.
+    pub fn description(self, description: impl Into<String>) -> Self {
+        Self { description: Some(description.into()), ..self }
+    }
+
+    /// Gives it the tool `handoff`, with which it passes its turn to one of these members. The
+    /// receiver sees the conversation, and answers in its place.
+    pub fn handoffs(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { handoffs: names.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// In a sequence, has it work on each item of the list at this JSON pointer in the typed answer
+    /// before it. Each item gets a fresh transcript, and the outputs keep the items' order.
+    pub fn for_each(self, pointer: impl Into<String>) -> Self {
+        Self { for_each: Some(pointer.into()), ..self }
+    }
+
+    /// Sets how many items it works on at once. The default is 4.
+    pub fn max_parallel(self, max_parallel: usize) -> Self {
+        Self { max_parallel, ..self }
+    }
+
+    /// Sets how often it answers in a vote, each time with a fresh transcript. The default is once.
+    pub fn samples(self, samples: u32) -> Self {
+        Self { samples: Some(samples), ..self }
+    }
+
+    /// Sets the test that its answer must pass in a cascade. Without one, any answer is taken that
+    /// is no failure.
+    pub fn accept(self, accept: Accept) -> Self {
+        Self { accept: Some(accept), ..self }
+    }
+
+    /// Gives it caps of its own, for all its turns, items and samples together.
+    pub fn budget(self, budget: Budget) -> Self {
+        Self { budget: Some(budget), ..self }
+    }
+
+    /// Its name.
     pub fn name(&self) -> &str {
-        self.agent.name()
+        match &self.performer {
+            Performer::Agent(agent) => agent.name(),
+            Performer::Team { name, .. } => name,
+        }
+    }
+
+    pub(crate) fn agent(&self) -> Option<&Agent> {
+        match &self.performer {
+            Performer::Agent(agent) => Some(agent),
+            Performer::Team { .. } => None,
+        }
+    }
+
+    pub(crate) fn about(&self) -> &str {
+        self.description.as_deref().or(self.agent().map(Agent::described_as)).unwrap_or_default()
+    }
+
+    /// One line of a list from which a model chooses.
+    pub(crate) fn introduction(&self) -> String {
+        let about = [self.about()].into_iter().chain(self.specialties.iter().map(String::as_str));
+        let about: Vec<&str> = about.map(str::trim).filter(|text| !text.is_empty()).collect();
+        let mut line = format!("- {}", self.name());
+        if !about.is_empty() {
+            line += &format!(": {}", about.join("; "));
+        }
+        if !self.keywords.is_empty() {
+            line += &format!(" (keywords: {})", self.keywords.join(", "));
+        }
+        line
+    }
+
+    pub(crate) fn answer_schema(&self) -> Option<Value> {
+        let schema = match &self.performer {
+            Performer::Agent(agent) => agent.answer_schema()?.schema.clone(),
+            Performer::Team { team, .. } => team.answer_schema()?,
+        };
+        Some(if self.for_each.is_some() {
+            json!({"type": "array", "items": moved_to(schema, "/items")})
+        } else {
+            schema
+        })
     }
 
     /// Its role.

@@ -2,6 +2,7 @@
 
 use folkmoot_core::{Error, Result, Status};
 use folkmoot_runtime::{Answer, Outcome};
+use serde_json::Value;
 
 /// The result of a team's run, whole or partial, and how it came about.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -12,6 +13,9 @@ pub struct Report {
     pub(crate) cause: Option<Error>,
     pub(crate) steps: Vec<Step>,
     pub(crate) consensus: Option<f64>,
+    pub(crate) agreement: Option<f64>,
+    pub(crate) data: Option<Value>,
+    pub(crate) speaker: String,
 }
 
 impl Report {
@@ -23,6 +27,21 @@ impl Report {
     /// The answer. Unless the run completed, it is the best that there was by then.
     pub fn output(&self) -> &str {
         &self.output
+    }
+
+    /// The answer as JSON, if its member has an [output schema](folkmoot_runtime::Agent::output_schema).
+    pub fn data(&self) -> Option<&Value> {
+        self.data.as_ref()
+    }
+
+    /// The member that gave the answer; `None` if it is joined from several.
+    pub fn speaker(&self) -> Option<&str> {
+        Some(self.speaker.as_str()).filter(|name| !name.is_empty())
+    }
+
+    /// The share of a vote's answers that the commonest got, from 0 to 1.
+    pub fn agreement(&self) -> Option<f64> {
+        self.agreement
     }
 
     /// Why the run did not complete.
@@ -57,7 +76,7 @@ impl Report {
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Step {
-    /// The member.
+    /// The member. That of a nested team is `TEAM/MEMBER`, and an item or a sample is `MEMBER/#N`.
     pub agent: String,
     /// How its turn ended.
     pub status: Status,

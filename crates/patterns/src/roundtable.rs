@@ -14,9 +14,10 @@ use folkmoot_runtime::{Pool, Session};
 use serde_json::Value;
 
 pub use self::meeting::Meeting;
-pub(crate) use self::meeting::SUM_UP;
 pub use self::minutes::{Minutes, Remark, RemarkKind};
 pub use self::trigger::Trigger;
+use crate::prompts::Wording;
+use crate::transcript;
 
 /// A discussion among sessions that you already have. The first advocates, the second criticises,
 /// and the rest are neutral.
@@ -40,7 +41,8 @@ pub use self::trigger::Trigger;
 pub struct Roundtable {
     topic: String,
     /// What stands for the topic in a recording.
-    arguments: Option<Value>,
+    arguments: Value,
+    wording: Wording,
     speakers: Vec<Session>,
     rounds: u32,
     synthesizer: Option<Session>,
@@ -56,9 +58,21 @@ impl Roundtable {
 
     /// A roundtable at which `speakers` take their turns in this order.
     pub fn new(topic: impl Into<String>, speakers: impl IntoIterator<Item = Session>) -> Self {
+        let topic = topic.into();
+        Self::of_team(&transcript::inert(&topic), speakers, Wording::default())
+            .topic_arguments(topic.into())
+    }
+
+    /// The same for a topic that is safe to put in a prompt as it is.
+    pub(crate) fn of_team(
+        topic: &str,
+        speakers: impl IntoIterator<Item = Session>,
+        wording: Wording,
+    ) -> Self {
         Self {
-            topic: topic.into(),
-            arguments: None,
+            topic: topic.to_owned(),
+            arguments: Value::Null,
+            wording,
             speakers: speakers.into_iter().collect(),
             rounds: Self::DEFAULT_ROUNDS,
             synthesizer: None,
@@ -78,7 +92,7 @@ impl Roundtable {
     /// Says what the topic was made from, so that it can be reworded and a recording still
     /// replays. See [`Session::keyed`].
     pub fn topic_arguments(self, arguments: Value) -> Self {
-        Self { arguments: Some(arguments), ..self }
+        Self { arguments, ..self }
     }
 
     /// Holds the whole discussion. Safe to cancel.
@@ -128,7 +142,7 @@ fn check_rounds(rounds: u32) -> Result<(), String> {
 }
 
 #[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
+pub(crate) fn seeded() -> proptest::test_runner::Config {
     proptest::test_runner::Config {
         rng_seed: proptest::test_runner::RngSeed::Fixed(1),
         failure_persistence: None,

@@ -1,25 +1,37 @@
 //! A team: members, a pattern, and guards.
 
+mod ask;
+mod calls;
+mod cascade;
+mod check;
 mod debate;
+mod handoff;
+mod items;
+mod judge;
 mod parallel;
 mod reserve;
 mod roundtable;
 mod router;
 mod run;
+mod samples;
+mod seating;
 mod sequential;
 mod synthesis;
+mod vote;
 
-use std::collections::HashSet;
 use std::fmt;
+use std::sync::Arc;
 
-use folkmoot_core::text::suggest;
-use folkmoot_core::{Error, Media, Message, Result};
+use folkmoot_core::{Media, Message, Result, Status};
 use folkmoot_runtime::{Agent, Pool};
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 
-use self::run::TeamRun;
-use crate::roundtable::check_speakers;
-use crate::{Member, MemberRole, Report, Roundtable};
+pub use self::calls::MostCalls;
+pub use self::check::TeamFault;
+use self::run::{Request, Surroundings, TeamRun};
+use crate::prompts::Wording;
+use crate::{Member, MemberRole, Report, Thread, transcript};
 
 /// How a [`Team`] works.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,14 +41,33 @@ pub enum Pattern {
     Sequential,
     /// A router picks one specialist, and only that one runs.
     Router,
-    /// All participants run at once; a synthesizer, if any, blends their answers.
+    /// All participants run at once; a synthesizer, if any, makes one answer of theirs.
     Parallel,
     /// Participants answer at once, for some rounds, each seeing the others' last answers; a
     /// synthesizer, if any, gives the verdict.
     Debate,
     /// 2 to 10 participants speak in turn, for some rounds; a synthesizer, or else the last of
-    /// them, sums up and gives a consensus score. See [`Roundtable`].
+    /// them, sums up and gives a consensus score. See [`Roundtable`](crate::Roundtable).
     Roundtable,
+    /// Participants answer independently, each for its [samples](Member::samples), and the commonest
+    /// answer wins. A tie goes to a synthesizer, or else to the earliest.
+    Vote,
+    /// Participants are tried in order until an answer is [accepted](Member::accept). The last one's
+    /// is taken as it is.
+    Cascade,
+}
+
+impl Pattern {
+    /// Every pattern.
+    pub const ALL: &[Self] = &[
+        Self::Sequential,
+        Self::Router,
+        Self::Parallel,
+        Self::Debate,
+        Self::Roundtable,
+        Self::Vote,
+        Self::Cascade,
+    ];
 }
 
 impl fmt::Display for Pattern {
@@ -47,6 +78,8 @@ impl fmt::Display for Pattern {
             Self::Parallel => "parallel",
             Self::Debate => "debate",
             Self::Roundtable => "roundtable",
+            Self::Vote => "vote",
+            Self::Cascade => "cascade",
         })
     }
 }
@@ -65,18 +98,19 @@ pub struct Team {
     classifier_prompt: Option<String>,
     max_tokens: Option<u64>,
     max_members: usize,
+    wording: Wording,
+    answer_key: Option<AnswerKey>,
 }
 
-/// The most model calls that a team's members can make. Summaries and sub-agents come on top.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct MostCalls {
-    /// When every member answers at once.
-    pub answers: u64,
-    /// When every member also uses all its tool steps and repairs.
-    pub with_steps: u64,
-    /// When every call also uses all its retries and fallbacks.
-    pub with_retries: u64,
+#[derive(Clone)]
+struct AnswerKey(Arc<FindKey>);
+
+type FindKey = dyn Fn(&str) -> Option<String> + Send + Sync;
+
+impl fmt::Debug for AnswerKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("AnswerKey")
+    }
 }
 
 impl Team {
@@ -84,6 +118,10 @@ impl Team {
     pub const DEFAULT_MAX_TOKENS: u64 = 300_000;
     /// The most rounds of a debate.
     pub const MAX_ROUNDS: u32 = 5;
+    /// The most samples of one member.
+    pub const MAX_SAMPLES: u32 = 100;
+    /// The most items of a [list](Member::for_each).
+    pub const MAX_ITEMS: usize = 100_000;
 
     /// A team with no members yet.
     pub fn new(pattern: Pattern) -> Self {
@@ -98,6 +136,8 @@ impl Team {
             classifier_prompt: None,
             max_tokens: None,
             max_members: 12,
+            wording: Wording::default(),
+            answer_key: None,
         }
     }
 
@@ -135,9 +175,27 @@ impl Team {
         Self { default_specialist: Some(name.into()), ..self }
     }
 
-    /// Guides the router with this text, in place of the specialists' keywords and specialties.
+    /// Guides the router with this text, which comes before the list of specialists.
     pub fn classifier_prompt(self, prompt: impl Into<String>) -> Self {
         Self { classifier_prompt: Some(prompt.into()), ..self }
+    }
+
+    /// Replaces the built-in [prompt](crate::Prompt) called `name`.
+    pub fn prompt(mut self, name: impl Into<String>, text: impl Into<String>) -> Self {
+        self.wording.texts.insert(name.into(), text.into());
+        self
+    }
+
+    /// Gives `{{name}}` a value in its [prompts](Self::prompt).
+    pub fn var(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.wording.vars.insert(name.into(), value.into());
+        self
+    }
+
+    /// Sets what of an answer's text a vote or a cascade compares. Where it gives nothing, answers
+    /// are compared as typed data, or else as text. Letter case and outer space never count in text.
+    pub fn answer_key(self, key: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> Self {
+        Self { answer_key: Some(AnswerKey(Arc::new(key))), ..self }
     }
 
     /// Caps the team's tokens, within its pool's budget; 0 adds no cap. The default is 300,000 if
@@ -169,7 +227,7 @@ impl Team {
     /// # Errors
     /// When the team is not valid, or a member cannot be added. Nothing has been spent then.
     pub async fn run(&self, pool: &Pool, request: &str) -> Result<Report> {
-        self.play(pool, request, &[]).await
+        self.start(pool, &Message::user(request), None, false).await
     }
 
     /// The same for a request with images or PDFs. Each member is given them with its first turn.
@@ -177,26 +235,73 @@ impl Team {
     /// # Errors
     /// Also when a member's model does not take one of them.
     pub async fn run_with(&self, pool: &Pool, request: impl Into<Message>) -> Result<Report> {
-        let request = request.into();
-        self.play(pool, &request.text(), &request.media().cloned().collect::<Vec<_>>()).await
+        self.start(pool, &request.into(), None, false).await
+    }
+
+    /// The same for the next message of `thread`, which changes only if the run completes. To replay,
+    /// resume or fork the run, give it the thread as it was before.
+    pub async fn run_in(
+        &self,
+        pool: &Pool,
+        thread: &mut Thread,
+        request: impl Into<Message>,
+    ) -> Result<Report> {
+        thread.check_version()?;
+        let changed = Mutex::new(thread.clone());
+        let report = self.start(pool, &request.into(), Some(&changed), false).await?;
+        if report.status == Status::Completed {
+            *thread = changed.into_inner();
+        }
+        Ok(report)
+    }
+
+    fn start<'a>(
+        &'a self,
+        pool: &'a Pool,
+        message: &'a Message,
+        thread: Option<&'a Mutex<Thread>>,
+        is_subagent: bool,
+    ) -> BoxFuture<'a, Result<Report>> {
+        Box::pin(async move {
+            self.validate()?;
+            let (mut text, steps) = (message.text(), Mutex::default());
+            let key = (*text).into();
+            // A lone agent hears no other speaker, and so gets the request to the letter.
+            if !matches!(&self.members[..], [only] if only.agent().is_some()) {
+                text = transcript::inert(&text).into();
+            }
+            let request =
+                Request { text, key, attachments: &message.media().cloned().collect::<Vec<_>>() };
+            let around = Surroundings {
+                steps: &steps,
+                thread,
+                prefix: String::new(),
+                accounts: Vec::new(),
+                is_subagent,
+            };
+            let report = self.play(pool, request, around).await?;
+            Ok(Report { steps: steps.into_inner(), ..report })
+        })
     }
 
     fn play<'a>(
         &'a self,
         pool: &'a Pool,
-        request: &'a str,
-        attachments: &'a [Media],
+        request: Request<'a>,
+        around: Surroundings<'a>,
     ) -> BoxFuture<'a, Result<Report>> {
         Box::pin(async move {
-            let mut run = TeamRun::new(self, pool, request, attachments)?;
+            let run = TeamRun::new(self, pool, request, around)?;
             let output = match self.pattern {
-                Pattern::Sequential => sequential::run(&mut run).await,
-                Pattern::Router => router::run(&mut run).await,
-                Pattern::Parallel => parallel::run(&mut run).await,
-                Pattern::Debate => debate::run(&mut run).await,
-                Pattern::Roundtable => roundtable::run(&mut run).await,
+                Pattern::Sequential => sequential::run(&run).await,
+                Pattern::Router => router::run(&run).await,
+                Pattern::Parallel => parallel::run(&run).await,
+                Pattern::Debate => debate::run(&run).await,
+                Pattern::Roundtable => roundtable::run(&run).await,
+                Pattern::Vote => vote::run(&run).await,
+                Pattern::Cascade => cascade::run(&run).await,
             };
-            Ok(run.report(output))
+            Ok(run.finish(output).await)
         })
     }
 
@@ -207,106 +312,21 @@ impl Team {
 
     /// The same for a request with these images or PDFs.
     pub fn check_with(&self, pool: &Pool, attachments: &[Media]) -> Result<()> {
-        TeamRun::new(self, pool, "", attachments).map(drop)
-    }
-
-    /// The most model calls that a run can make, whatever its budget.
-    pub fn most_calls(&self) -> MostCalls {
-        let of = |member: &Member| {
-            let (with_steps, with_retries) = match member.role {
-                MemberRole::Router => member.agent.most_calls_per_extract(),
-                _ => member.agent.most_calls_per_send(),
-            };
-            let has_rounds = matches!(self.pattern, Pattern::Debate | Pattern::Roundtable)
-                && member.role == MemberRole::Participant;
-            let turns = if has_rounds { u64::from(self.rounds) } else { 1 };
-            [1, with_steps, with_retries].map(|calls| calls.saturating_mul(turns))
+        self.validate()?;
+        let request = Request { text: "".into(), key: ().into(), attachments };
+        let around = Surroundings {
+            steps: &Mutex::default(),
+            thread: None,
+            prefix: String::new(),
+            accounts: Vec::new(),
+            is_subagent: false,
         };
-        let total = |figure: usize| {
-            let participants =
-                self.with_role(MemberRole::Participant).map(|member| of(member)[figure]);
-            let participants = match self.pattern {
-                Pattern::Router => participants.max().unwrap_or(0),
-                // Whichever of them is the last to answer also sums up.
-                Pattern::Roundtable if self.with_role(MemberRole::Synthesizer).count() == 0 => {
-                    let calls: Vec<u64> = participants.collect();
-                    let busiest = calls.iter().max().copied().unwrap_or(0);
-                    let summary = busiest / u64::from(self.rounds.max(1));
-                    calls.into_iter().fold(summary, u64::saturating_add)
-                }
-                _ => participants.fold(0, u64::saturating_add),
-            };
-            let others =
-                self.members.iter().filter(|member| member.role != MemberRole::Participant);
-            others.map(|member| of(member)[figure]).fold(participants, u64::saturating_add)
-        };
-        MostCalls { answers: total(0), with_steps: total(1), with_retries: total(2) }
+        TeamRun::new(self, pool, request, around).map(drop)
     }
 
-    /// Checks the members and settings against the pattern.
-    ///
-    /// # Errors
-    /// With the first fault, and how to mend it.
-    pub fn validate(&self) -> Result<()> {
-        self.fault().map_or(Ok(()), |fault| Err(Error::Invalid(fault)))
-    }
-
-    fn fault(&self) -> Option<String> {
-        let (pattern, size) = (self.pattern, self.members.len());
-        let count = |role| self.with_role(role).count();
-        let specialists = || self.with_role(MemberRole::Participant).map(Member::name);
-        let mut names = HashSet::new();
-        let max_rounds =
-            if pattern == Pattern::Roundtable { Roundtable::MAX_ROUNDS } else { Self::MAX_ROUNDS };
-        let has_blank_marker =
-            |member: &&Member| member.failure_markers.iter().any(|it| it.trim().is_empty());
-
-        Some(if size > self.max_members {
-            let max = self.max_members;
-            format!(
-                "the team has {size} members and `max_members` is {max}; remove some, or raise it"
-            )
-        } else if count(MemberRole::Participant) == 0 {
-            "the team has no participant; add an agent with the role `participant`".to_owned()
-        } else if let Some(name) =
-            self.members.iter().map(Member::name).find(|name| !names.insert(*name))
-        {
-            format!("two agents are called `{name}`; rename one")
-        } else if !(1..=max_rounds).contains(&self.rounds) {
-            format!("`rounds` is {}; use 1 to {max_rounds}", self.rounds)
-        } else if pattern == Pattern::Roundtable
-            && let Err(fault) = check_speakers(count(MemberRole::Participant))
-        {
-            fault
-        } else if pattern == Pattern::Router && count(MemberRole::Router) != 1 {
-            let routers = count(MemberRole::Router);
-            format!(
-                "a router team has {routers} agents with the role `router`; give it exactly one"
-            )
-        } else if pattern != Pattern::Router && count(MemberRole::Router) > 0 {
-            format!(
-                "a {pattern} team has no use for the role `router`; change the role or the pattern"
-            )
-        } else if pattern == Pattern::Router && count(MemberRole::Synthesizer) > 0 {
-            "a router team has no use for the role `synthesizer`; change the role or the pattern"
-                .to_owned()
-        } else if count(MemberRole::Synthesizer) > 1 {
-            "the team has several agents with the role `synthesizer`; keep one".to_owned()
-        } else if let Some(member) = self.members.iter().find(has_blank_marker) {
-            format!(
-                "`{}` has a blank failure marker, which every answer holds; remove it",
-                member.name()
-            )
-        } else {
-            let name = self.default_specialist.as_deref()?;
-            if specialists().any(|specialist| specialist == name) {
-                return None;
-            }
-            format!(
-                "`default_specialist` is `{name}`, which is no specialist; {}",
-                suggest(name, specialists())
-            )
-        })
+    /// The members that the pattern asks of its own accord.
+    fn line_up(&self) -> impl Iterator<Item = &Member> {
+        self.members.iter().filter(|member| member.role != MemberRole::Standby)
     }
 
     fn with_role(&self, role: MemberRole) -> impl Iterator<Item = &Member> {

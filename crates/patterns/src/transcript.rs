@@ -18,7 +18,33 @@ pub(crate) fn texts<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Vec<&'a
     entries.into_iter().map(|entry| entry.text.as_str()).collect()
 }
 
-/// The entries under their headings; `None` if there are none.
+/// A prompt: the request, then what others said, then what to do. Each speaker's words stand in a
+/// tag that they cannot close, so that nobody can pass for another.
+pub(crate) fn prompt(request: &str, said: &[Entry], instruction: &str) -> String {
+    let quoted = said.iter().map(|Entry { heading, text }| {
+        let speaker = heading.replace(['"', '<', '>', '\n', '\r'], " ");
+        let text = Some(text.trim()).filter(|text| !text.is_empty()).unwrap_or("(no answer)");
+        format!("<said by=\"{speaker}\">\n{}\n</said>", inert(text))
+    });
+    let parts = [request.to_owned()].into_iter().chain(quoted).chain([instruction.to_owned()]);
+    parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+}
+
+/// `text` with `&lt;` for each `<` that could open or close such a tag.
+pub(crate) fn inert(text: &str) -> String {
+    let mut pieces = text.split('<');
+    let mut safe = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let name = piece.trim_start_matches(|c: char| !c.is_alphanumeric() && c != '>').get(..4);
+        safe.extend([
+            if name.is_some_and(|it| it.eq_ignore_ascii_case("said")) { "&lt;" } else { "<" },
+            piece,
+        ]);
+    }
+    safe
+}
+
+/// The entries under their headings, for people to read; `None` if there are none.
 pub(crate) fn join<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Option<String> {
     let sections = entries.into_iter().map(|Entry { heading, text }| match text.trim() {
         "" => format!("## {heading}\n(no answer)"),

@@ -232,7 +232,7 @@ impl MockRequest {
             tools: request.tools.to_vec(),
             schema: request.schema.cloned(),
             max_output_tokens: request.max_output_tokens,
-            temperature: request.temperature,
+            temperature: request.sampling_temperature(),
             reasoning: request.reasoning,
         }
     }
@@ -253,7 +253,7 @@ fn input_tokens(request: &Request<'_>) -> u64 {
 }
 
 fn made_up_reply(request: &Request<'_>) -> MockReply {
-    match request.schema {
+    match request.schema.or(request.wanted_schema) {
         Some(shape) => MockReply::json(&example::fitting(&shape.schema, request.agent)),
         None => format!("Mock answer from {} to: {}", request.agent, quote(request)).into(),
     }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use folkmoot_core::event::ModelReplied;
 use folkmoot_core::{BudgetExhausted, Finish, Message, Spend};
+use serde_json::Value;
 
 /// An agent's answer. It can be sent to another agent as it is.
 #[derive(Debug, Clone, PartialEq)]
@@ -13,17 +14,23 @@ pub struct Answer {
     finish: Finish,
     spend: Spend,
     cut_by: Option<BudgetExhausted>,
+    pub(crate) data: Option<Value>,
 }
 
 impl Answer {
     pub(crate) fn new(reply: &ModelReplied, spend: Spend) -> Self {
         let (text, message) = (reply.message.text().trim().to_owned(), reply.message.clone());
-        Self { text, message, finish: reply.finish, spend, cut_by: reply.cut_by }
+        Self { text, message, finish: reply.finish, spend, cut_by: reply.cut_by, data: None }
     }
 
     /// The visible text, trimmed. It is empty if the model said nothing.
     pub fn text(&self) -> &str {
         &self.text
+    }
+
+    /// The JSON in it, if its agent has an [output schema](crate::Agent::output_schema).
+    pub fn data(&self) -> Option<&Value> {
+        self.data.as_ref()
     }
 
     /// The model's last message, with its reasoning.

@@ -4,6 +4,7 @@
 mod apply;
 mod description;
 mod request;
+mod saving;
 mod state;
 
 pub(crate) use self::description::{Description, PER_REQUEST, is_same_agent};

@@ -1,53 +1,38 @@
 //! An agent as the runtime holds it: in a pool, or as a sub-agent for the length of one call.
 
+mod pool_state;
+
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 
 use folkmoot_cognition::context::Primitive;
 use folkmoot_core::event::{AgentAdded, Pin};
 use folkmoot_core::{
-    BackendError, Budget, Enforcement, Error, Event, Hook, Ledger, Model, Result, ToolSpec,
+    BackendError, Budget, Enforcement, Error, Event, Ledger, Model, Result, ToolSpec,
 };
 use parking_lot::Mutex;
 use tokio::sync::MutexGuard;
 
+pub(crate) use self::pool_state::{Callee, Defaults, PoolState};
 use crate::account::Account;
-use crate::agent::{Ability, Agent, BoundHook, SpecCache, Toolkit};
+use crate::agent::{Ability, Agent, BoundHook, Toolkit};
 use crate::conversation::{Conversation, Description};
 use crate::digest;
 use crate::journal::Origin;
 use crate::run::RunState;
-use crate::shared::Shared;
 
 /// What the pin budget is a share of where the window is not known.
 const ASSUMED_WINDOW: u64 = 32_768;
-
-/// What the agents of a pool have in common.
-pub(crate) struct PoolState {
-    pub(crate) run: Arc<RunState>,
-    pub(crate) shared: Arc<Shared>,
-    pub(crate) defaults: Defaults,
-    /// The agents that can be called as sub-agents by name.
-    pub(crate) agents: Mutex<BTreeMap<Arc<str>, Arc<Agent>>>,
-    pub(crate) specs: SpecCache,
-}
-
-/// What holds for all agents of a pool, unless they say otherwise.
-pub(crate) struct Defaults {
-    pub(crate) model: Option<String>,
-    pub(crate) cognition: Vec<Primitive>,
-    pub(crate) hooks: Vec<Arc<dyn Hook>>,
-    pub(crate) enforcement: Enforcement,
-    pub(crate) max_depth: u32,
-}
 
 pub(crate) struct AgentInstance {
     pub(crate) pool: Arc<PoolState>,
     pub(crate) agent: Arc<Agent>,
     /// Its name in the trace. A sub-agent's is a path that says whose call it is.
     pub(crate) path: Arc<str>,
+    /// The path of its scope, or of the session that it is a copy of.
+    parent: Option<Arc<str>>,
     pub(crate) leader: Option<Arc<Self>>,
     /// Its agent's abilities, and those of its cognition.
     pub(crate) toolkit: Arc<Toolkit>,
@@ -79,7 +64,7 @@ impl ModelChain {
     fn new(
         run: &RunState,
         first: String,
-        (agent, toolkit): (&Agent, &Toolkit),
+        (agent, toolkit, parent): (&Agent, &Toolkit, &Option<Arc<str>>),
         account: &Account,
     ) -> Result<Arc<Self>> {
         let ids: Vec<String> = [first].into_iter().chain(agent.fallbacks.iter().cloned()).collect();
@@ -92,6 +77,7 @@ impl ModelChain {
         // The smallest, so that the conversation fits whichever model answers.
         added.context_window = models.iter().filter_map(|model| model.info().context_window).min();
         (added.max_steps, added.settings) = (Some(agent.max_steps), agent.settings.clone());
+        (added.parent, added.name) = parent.clone().map(|it| (it, Arc::clone(&agent.name))).unzip();
         let description = Arc::new(Description::new(added, toolkit.json_len(), toolkit.digest()));
         Ok(Arc::new(Self { models, description }))
     }
@@ -138,26 +124,39 @@ fn capped_model(run: &RunState, id: &str, ledger: &dyn Ledger) -> Result<Arc<dyn
 
 impl AgentInstance {
     pub(crate) fn new(pool: Arc<PoolState>, agent: Agent) -> Result<Arc<Self>> {
-        let path = Arc::clone(&agent.name);
-        Self::build(pool, agent, path, None)
+        let (path, leader) = (pool.path_of(&agent.name), pool.leader().cloned());
+        let parent = pool.nesting.as_ref().map(|nesting| Arc::clone(&nesting.path));
+        Self::build(pool, agent, (path, parent), leader)
+    }
+
+    /// The same agent on the same account, with no history.
+    pub(crate) fn copy(&self, label: &str) -> Result<Arc<Self>> {
+        let path = format!("{}/{label}", self.path).into();
+        self.pool.use_path(&path)?;
+        let mut agent = Agent::clone(&self.agent).model(self.chain().first_id());
+        (agent.account, agent.within, agent.budget) =
+            (Some(self.account.clone()), Vec::new(), None);
+        agent.history.clear();
+        let place = (path, Some(Arc::clone(&self.path)));
+        Self::build(Arc::clone(&self.pool), agent, place, self.leader.clone())
     }
 
     /// A sub-agent, for the call that `label` tells from all others of this agent.
     pub(crate) fn child(self: &Arc<Self>, agent: &Agent, label: &str) -> Result<Arc<Self>> {
         let path = format!("{}/{}#{label}", self.path, agent.name).into();
-        Self::build(Arc::clone(&self.pool), agent.clone(), path, Some(Arc::clone(self)))
+        Self::build(Arc::clone(&self.pool), agent.clone(), (path, None), Some(Arc::clone(self)))
     }
 
     fn build(
         pool: Arc<PoolState>,
         mut agent: Agent,
-        path: Arc<str>,
+        (path, parent): (Arc<str>, Option<Arc<str>>),
         leader: Option<Arc<Self>>,
     ) -> Result<Arc<Self>> {
         agent.validate()?;
         let (run, defaults) = (&*pool.run, &pool.defaults);
         let invalid = |problem: &str| Error::Invalid(format!("agent `{path}` {problem}"));
-        let account = account_of(run, &agent, &path, leader.as_deref());
+        let account = account_of(&pool, &agent, &path, leader.as_deref());
         let account = account
             .ok_or_else(|| invalid("has an account of another pool; carve it from this pool's"))?;
         let inherited = leader.as_ref().map(|leader| leader.chain().first_id().to_owned());
@@ -179,10 +178,14 @@ impl AgentInstance {
         toolkit.describe(&pool.specs);
         check_tool_names(&agent, &toolkit).map_err(|problem| invalid(&problem))?;
 
-        let chain = ModelChain::new(run, model, (&agent, &toolkit), &account)?;
+        let chain = ModelChain::new(run, model, (&agent, &toolkit, &parent), &account)?;
         let can_recall = cognition.contains(&Primitive::Recall);
-        let conversation =
-            Conversation::new(Arc::clone(&chain.description), can_recall, &agent.history);
+        let history = if agent.saved.is_some() { &[] } else { &agent.history[..] };
+        let mut conversation =
+            Conversation::new(Arc::clone(&chain.description), can_recall, history);
+        if let Some(saved) = agent.saved.take() {
+            conversation.load(&saved);
+        }
         let leaders = leader.iter().flat_map(|leader| leader.lineage());
         let hooks = BoundHook::all_of(
             defaults.hooks.iter().chain(&agent.hooks),
@@ -197,6 +200,7 @@ impl AgentInstance {
             agent: Arc::new(agent),
             pool,
             path,
+            parent,
             leader,
             toolkit,
             changed_toolkit: Mutex::default(),
@@ -210,12 +214,12 @@ impl AgentInstance {
     }
 
     /// The sub-agent called `name`: one that it carries, else the pool's.
-    pub(crate) fn subagent(&self, name: &str) -> Result<Arc<Agent>> {
-        let agents = self.pool.agents.lock();
+    pub(crate) fn subagent(&self, name: &str) -> Result<Callee> {
         let carried = self.agent.subagents.iter().find(|agent| *agent.name == *name);
-        let unknown =
-            || BackendError::unknown_agent(name, agents.keys().map(|name| &**name)).into();
-        carried.or_else(|| agents.get(name)).cloned().ok_or_else(unknown)
+        let unknown = || {
+            BackendError::unknown_agent(name, self.pool.names().iter().map(String::as_str)).into()
+        };
+        carried.cloned().map(Callee::Agent).or_else(|| self.pool.callee(name)).ok_or_else(unknown)
     }
 
     /// Finds now what would keep a sub-agent that it carries from starting later.
@@ -249,8 +253,12 @@ impl AgentInstance {
     }
 
     pub(crate) fn set_model(&self, model: String) -> Result<()> {
-        *self.chain.lock() =
-            ModelChain::new(self.run(), model, (&self.agent, &self.toolkit), &self.account)?;
+        *self.chain.lock() = ModelChain::new(
+            self.run(),
+            model,
+            (&self.agent, &self.toolkit, &self.parent),
+            &self.account,
+        )?;
         self.announce();
         Ok(())
     }
@@ -310,13 +318,18 @@ impl AgentInstance {
 
 /// The account that counts in all those that apply to `agent`; `None` if one is another pool's.
 fn account_of(
-    run: &RunState,
+    pool: &PoolState,
     agent: &Agent,
     path: &str,
     leader: Option<&AgentInstance>,
 ) -> Option<Account> {
-    let accounts =
-        leader.map(|it| &it.account).into_iter().chain(&agent.account).chain(&agent.within);
+    let (run, scope) = (&pool.run, pool.nesting.as_ref().map(|_| &pool.account));
+    let accounts = leader
+        .map(|it| &it.account)
+        .into_iter()
+        .chain(scope)
+        .chain(&agent.account)
+        .chain(&agent.within);
     if !accounts.clone().all(|account| account.is_in_same_pool(&run.account)) {
         return None;
     }

@@ -28,6 +28,7 @@ mod journal;
 mod outcome;
 mod retry;
 mod runtime;
+mod saved;
 mod spans;
 
 mod agent;
@@ -55,8 +56,9 @@ pub use agent::{Agent, PoolTool};
 pub use answer::Answer;
 pub use folkmoot_cognition::context::{Include, Primitive};
 pub use outcome::{Outcome, Summary};
-pub use pool::{Pool, PoolBuilder, new_run_id};
+pub use pool::{Pool, PoolBuilder, Scope, new_run_id};
 pub use runtime::{Runtime, RuntimeBuilder};
+pub use saved::SavedConversation;
 pub use session::{RoundtableSeat, Session};
 pub use shared::{PoolChannel, PoolStore};
 pub use stream::{AnswerStream, Sending, StreamEvent};

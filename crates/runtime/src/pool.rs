@@ -1,6 +1,7 @@
 //! Named sessions that share one budget, one channel and one store.
 
 mod builder;
+mod scope;
 
 use std::collections::HashMap;
 use std::collections::btree_map::Entry;
@@ -12,7 +13,7 @@ use std::time::Duration;
 use folkmoot_core::approval::{Question, Response};
 use folkmoot_core::event::{Note, RunFinished};
 use folkmoot_core::journal::StopRequest;
-use folkmoot_core::{Error, Event, Result, Spend, Status};
+use folkmoot_core::{Error, Event, Media, Result, Spend, Status};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -20,9 +21,10 @@ use serde_json::Value;
 use tracing::Span;
 
 pub use self::builder::{PoolBuilder, new_run_id};
+pub use self::scope::Scope;
 use crate::account::Account;
 use crate::agent::Agent;
-use crate::instance::{AgentInstance, PoolState};
+use crate::instance::{AgentInstance, Callee, PoolState};
 use crate::journal::Origin;
 use crate::outcome::{Outcome, Summary};
 use crate::replay::Replayer;
@@ -61,12 +63,12 @@ impl Pool {
     /// a dollar cap applies and the model has no price.
     pub fn add(&self, agent: Agent) -> Result<Session> {
         let instance = self.admit(agent)?;
-        self.state.shared.register(&instance.path);
+        self.state.shared.register(&instance.agent.name);
         if let Some(replayer) = &self.run().replayer {
             replayer.enrol(&instance.path, &instance.account.ledger);
         }
         instance.announce();
-        let (name, session) = (Arc::clone(&instance.path), Session::new(instance));
+        let (name, session) = (Arc::clone(&instance.agent.name), Session::new(instance));
         self.sessions.lock().insert(name, session.clone());
         Ok(session)
     }
@@ -80,21 +82,33 @@ impl Pool {
         self.admit(agent).map(drop)
     }
 
-    fn admit(&self, agent: Agent) -> Result<Arc<AgentInstance>> {
+    /// Checks all that [`add`](Self::add) would but its name, and that its model takes `attachments`.
+    /// Nothing is added or recorded.
+    pub fn check(&self, agent: Agent, attachments: &[Media]) -> Result<()> {
+        Session::new(self.instance_of(agent)?).check_attachments(attachments)
+    }
+
+    fn instance_of(&self, agent: Agent) -> Result<Arc<AgentInstance>> {
         let instance = AgentInstance::new(Arc::clone(&self.state), agent)?;
-        instance.check_subagents()?;
-        match self.state.agents.lock().entry(Arc::clone(&instance.path)) {
+        instance.check_subagents().map(|()| instance)
+    }
+
+    fn admit(&self, agent: Agent) -> Result<Arc<AgentInstance>> {
+        let instance = self.instance_of(agent)?;
+        let agent = Arc::clone(&instance.agent);
+        self.name_callee(Arc::clone(&agent.name), Callee::Agent(agent)).map(|()| instance)
+    }
+
+    fn name_callee(&self, name: Arc<str>, callee: Callee) -> Result<()> {
+        match self.state.callees.lock().entry(name) {
             Entry::Vacant(free) => {
-                free.insert(Arc::clone(&instance.agent));
+                free.insert(callee);
+                Ok(())
             }
             Entry::Occupied(taken) => {
-                return Err(Error::Invalid(format!(
-                    "two agents are called `{}`; rename one",
-                    taken.key()
-                )));
+                Err(Error::Invalid(format!("two agents are called `{}`; rename one", taken.key())))
             }
         }
-        Ok(instance)
     }
 
     /// The session of the agent called `name`.
@@ -114,7 +128,7 @@ impl Pool {
 
     /// The pool's budget, to read or to carve from.
     pub fn account(&self) -> &Account {
-        &self.run().account
+        &self.state.account
     }
 
     /// What has been charged so far, across resumes.
@@ -135,7 +149,8 @@ impl Pool {
     /// Leaves a remark in the trace, such as a decision and its reason.
     pub fn note(&self, kind: impl Into<String>, data: Value) {
         let (run, data) = (self.run(), self.run().runtime.redact_json(data));
-        run.remark(&run.origin(None), Event::Note(Note::new(kind.into(), data)));
+        let scope = self.state.nesting.as_ref().map(|nesting| &nesting.path);
+        run.remark(&run.origin(scope), Event::Note(Note::new(kind.into(), data)));
     }
 
     /// Does something of your own that touches the world, such as running a build, and records its
@@ -273,8 +288,9 @@ impl Drop for Pool {
             self.record_end(Outcome::new(status));
         }
         // Their tools may hold sessions, which hold the pool's state.
-        self.state.agents.lock().clear();
-        if let Err(error) = self.run().journal.close()
+        self.state.callees.lock().clear();
+        if self.state.nesting.is_none()
+            && let Err(error) = self.run().journal.close()
             && !self.ended
         {
             tracing::warn!(%error, "the trace of a dropped pool is incomplete");

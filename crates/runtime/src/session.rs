@@ -18,6 +18,7 @@ use crate::answer::Answer;
 use crate::conversation::Conversation;
 use crate::digest;
 use crate::instance::AgentInstance;
+use crate::saved::SavedConversation;
 use crate::shared::{PoolChannel, PoolStore};
 use crate::stream::{AnswerStream, Sending};
 use crate::turn::{self, Input, SendKey};
@@ -91,6 +92,22 @@ impl Session {
         Sending(turn::take_typed(Arc::clone(&self.instance), input, schema, read))
     }
 
+    /// Another session of this agent, with no history and the same account, for one item or sample
+    /// among many. In the trace it is `NAME/LABEL`, and it is freed when it is dropped.
+    ///
+    /// # Errors
+    /// When this session has had a copy with that label.
+    pub fn fresh(&self, label: &str) -> Result<Self> {
+        let instance = self.instance.copy(label)?;
+        instance.announce();
+        Ok(Self::new(instance))
+    }
+
+    /// Its conversation, once sends that are under way have ended. Safe to cancel.
+    pub async fn save(&self) -> SavedConversation {
+        self.instance.history().await.conversation.save()
+    }
+
     /// Checks that its model takes `attachments`, as a send does. It spends nothing.
     ///
     /// # Errors
@@ -112,6 +129,12 @@ impl Session {
     #[doc(hidden)]
     pub fn has_recorded_turn(&self) -> bool {
         self.instance.run().replayer.iter().any(|it| it.has_turn_left(&self.instance.path))
+    }
+
+    /// Whether the run is a replay, in which nothing can be sent that its recording lacks.
+    #[doc(hidden)]
+    pub fn is_replaying(&self) -> bool {
+        self.instance.run().is_replay()
     }
 
     /// Keeps `pin` in every later request of this agent, through any compression, and returns its

@@ -116,12 +116,18 @@ async fn take_as(instance: &Arc<AgentInstance>, origin: Origin, input: Input) ->
     if let Some(arguments) = started.arguments.as_mut().filter(|it| !it.is_empty()) {
         arguments.extend(started.input.media().flat_map(|media| ["+", media.sha256()]));
     }
+    // An `extract` needs its value, and so goes on past a tool that would end a `send`.
+    let (may_stop_at_tool, data) = (output.is_none(), Arc::new(Mutex::new(None)));
+    let output = output.or_else(|| own_output(instance, &data));
     if let Some((schema, _)) = &output {
         started.arguments.get_or_insert_with(|| digest::of_json(&started.input));
         started.input = typed::with_schema(started.input, schema);
     }
-    let parse =
-        |answer: &Answer| output.as_ref().map_or(Ok(()), |(_, read)| typed::parse(answer, read));
+    let parse = |answer: &Answer| match &output {
+        Some(_) if may_stop_at_tool && answer.message().tool_calls().next().is_some() => Ok(()),
+        Some((_, read)) => typed::parse(answer, read),
+        None => Ok(()),
+    };
 
     let request = Request::Turn(&started, &parse);
     let claim = run.claim(&origin, request).await?;
@@ -159,6 +165,7 @@ async fn take_as(instance: &Arc<AgentInstance>, origin: Origin, input: Input) ->
         chain,
         earlier_tries,
         guards_output,
+        may_stop_at_tool,
         listener,
         unapplied: Mutex::default(),
     };
@@ -169,7 +176,19 @@ async fn take_as(instance: &Arc<AgentInstance>, origin: Origin, input: Input) ->
         .finish(started, output.as_ref().map(|it| &it.0), &parse)
         .instrument(span.clone())
         .await;
-    result.inspect_err(|error| spans::failed(&span, error))
+    let mut answer = result.inspect_err(|error| spans::failed(&span, error))?;
+    answer.data = data.lock().take();
+    Ok(answer)
+}
+
+/// The agent's own output schema, with a reader that leaves what it takes in `data`.
+fn own_output(
+    instance: &AgentInstance,
+    data: &Arc<Mutex<Option<Value>>>,
+) -> Option<(OutputSchema, JsonReader)> {
+    let (output, data) = (Arc::clone(instance.agent.output.as_ref()?), Arc::clone(data));
+    let schema = output.0.clone();
+    Some((schema, Box::new(move |json| (output.1)(&json).map(|()| *data.lock() = Some(json)))))
 }
 
 /// Refuses a send that cannot work, and takes keys out of its text.
@@ -222,7 +241,9 @@ impl Turn<'_> {
         let conversation = &self.history.conversation;
         let answer = match (&self.claim, conversation.turn.as_deref()) {
             (Some(claim), _) if claim.ending.is_some() => claim.answer(),
-            (_, turn) => turn.and_then(|turn| Some(Answer::new(turn.reply.as_ref()?, turn.spend))),
+            (_, turn) => turn.and_then(|turn| {
+                Some(Answer::new(turn.reply.as_ref().or(turn.acted_on.as_ref())?, turn.spend))
+            }),
         };
         match (self.ending.error().cloned(), answer.filter(|_| self.ending == Ending::Answered)) {
             (Some(Error::StepLimit(mut limit)), _) => {

@@ -134,7 +134,7 @@ impl RemoteModel {
             system: request.system.to_owned(),
             history: history.to_vec(),
             max_output_tokens: Some(request.max_output_tokens),
-            temperature: request.temperature,
+            temperature: request.sampling_temperature(),
             chain: chain.clone(),
             data: errand.data.clone(),
             attachments: last.media().cloned().collect(),

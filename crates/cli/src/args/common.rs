@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use folkmoot::approval::Response;
+use folkmoot::patterns::Pattern;
+use folkmoot::text::suggest;
 use folkmoot::{Money, Reasoning};
 
 #[derive(Debug, clap::Args)]
@@ -49,6 +51,33 @@ pub(crate) struct RunName {
     pub(crate) run: String,
 }
 
+#[derive(Debug, clap::Args)]
+pub(crate) struct ThreadName {
+    /// Go on with this conversation, or start it
+    #[arg(long, value_name = "NAME")]
+    pub(crate) thread: Option<String>,
+}
+
+#[derive(Debug, Default, clap::Args)]
+pub(crate) struct Conditions {
+    /// Exit with 5 if the typed answer has this value at this JSON pointer (repeatable)
+    #[arg(long, value_name = "POINTER=VALUE", value_parser = assignment)]
+    pub(crate) fail_if: Vec<(String, String)>,
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("it has no `=`; put one before the value")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+pub(super) fn pattern(typed: &str) -> Result<Pattern, String> {
+    let names: Vec<String> = Pattern::ALL.iter().map(Pattern::to_string).collect();
+    let found = Pattern::ALL.iter().zip(&names).find(|(_, name)| name.eq_ignore_ascii_case(typed));
+    found
+        .map(|(pattern, _)| *pattern)
+        .ok_or_else(|| suggest(typed, names.iter().map(String::as_str)))
+}
+
 #[derive(Debug, Clone, Copy, clap::Args)]
 pub(crate) struct Format {
     /// Print JSON
@@ -65,6 +94,9 @@ pub(crate) struct Choice {
     /// How much every agent reasons: off, low, medium, high or max
     #[arg(long, value_name = "LEVEL")]
     pub(crate) reasoning: Option<Reasoning>,
+    /// Give a variable of the team file another value (repeatable)
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = assignment)]
+    pub(crate) vars: Vec<(String, String)>,
     /// Use canned answers: no model, no key and no cost
     #[arg(long)]
     pub(crate) mock: bool,

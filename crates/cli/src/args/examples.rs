@@ -7,6 +7,8 @@ const EXAMPLES: &[(&str, &[&str])] = &[
         &[
             "run team.toml \"Ship on Friday?\" --max-cost 0.50 --max-tokens 0",
             "run review.toml - --file notes.md --json",
+            "run review.toml \"Review this\" --file change.diff --var repo=shop --fail-if /verdict=block",
+            "run desk.toml \"Where is my order?\" --thread customer-42",
         ],
     ),
     (
@@ -20,6 +22,9 @@ const EXAMPLES: &[(&str, &[&str])] = &[
         "roundtable",
         &["roundtable \"Monorepo or polyrepo?\" --agents coder,ollama/qwen3 --rounds 3"],
     ),
+    ("chat", &["chat", "chat desk.toml --thread customer-42 --max-cost 1"]),
+    ("thread", &["thread list", "thread show customer-42"]),
+    ("prompts", &["prompts debate"]),
     ("factory", &["init factory", "factory plan.toml --max-cost 5 --max-tokens 0"]),
     ("init", &["init router", "init roundtable --output panel.toml"]),
     ("check", &["check team.toml", "check plan.toml --json"]),

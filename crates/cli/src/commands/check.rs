@@ -50,9 +50,10 @@ fn as_text(out: &mut Out, preview: &Preview) -> Result<(), AppError> {
     }
     out.line(&format!("Budget: {}", preview.budget))?;
     let Some(calls) = preview.most_calls else { return Ok(()) };
+    let items = if calls.has_items { ", the items of a list after its first," } else { "" };
     out.line(&format!(
         "Most calls: {} if every member answers at once; {} with every tool step and repair; {} with every retry.\n\
-         Summaries and sub-agents come on top, within the budget.",
+         Summaries{items} and sub-agents come on top, within the budget.",
         calls.answers, calls.with_steps, calls.with_retries
     ))
 }
@@ -70,7 +71,10 @@ fn as_json(preview: &Preview) -> Value {
     });
     match preview.most_calls {
         Some(calls) => {
-            json["most_calls"] = json!({"answers": calls.answers, "with_steps": calls.with_steps, "with_retries": calls.with_retries})
+            json["most_calls"] = json!({"answers": calls.answers, "with_steps": calls.with_steps, "with_retries": calls.with_retries});
+            if calls.has_items {
+                json["most_calls"]["has_items"] = true.into();
+            }
         }
         None => json["waves"] = json!(preview.waves),
     }

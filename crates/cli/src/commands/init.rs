@@ -16,6 +16,8 @@ pub(super) fn write(template: Template, path: Option<&Path>) -> Result<(), AppEr
         Template::Parallel => include_str!("../../templates/parallel.toml"),
         Template::Debate => include_str!("../../templates/debate.toml"),
         Template::Roundtable => include_str!("../../templates/roundtable.toml"),
+        Template::Vote => include_str!("../../templates/vote.toml"),
+        Template::Cascade => include_str!("../../templates/cascade.toml"),
         Template::Factory => include_str!("../../templates/factory.toml"),
     };
     let is_plan = matches!(template, Template::Factory);

@@ -10,7 +10,9 @@ use folkmoot::patterns::Trigger;
 use folkmoot::{Media, Status};
 
 use crate::approver::Terminal;
-use crate::args::{OtherCaps, RequestArgs, RunFlags, RunName, UnreadInput, attached};
+use crate::args::{
+    Conditions, OtherCaps, RequestArgs, RunFlags, RunName, ThreadName, UnreadInput, attached,
+};
 use crate::dotenv;
 use crate::exit::Exit;
 use crate::output::{self, Out, one_line, tell};
@@ -19,13 +21,40 @@ use crate::signals::interruption;
 
 /// Where a run comes from.
 pub(super) enum Source {
-    Team { team: PathBuf, request: RequestArgs },
-    Solo { request: RequestArgs, system: Option<String>, profile: Option<String> },
-    Roundtable { topic: RequestArgs, agents: Vec<String>, rounds: u32 },
-    Factory { plan: PathBuf },
-    Replay { run: RunName, team: Option<PathBuf> },
-    Resume { run: RunName, team: Option<PathBuf>, response: Option<Response>, caps: OtherCaps },
-    Fork { run: RunName, team: Option<PathBuf>, at: u32 },
+    Team {
+        team: PathBuf,
+        request: RequestArgs,
+        thread: ThreadName,
+    },
+    Solo {
+        request: RequestArgs,
+        system: Option<String>,
+        profile: Option<String>,
+        thread: ThreadName,
+    },
+    Roundtable {
+        topic: RequestArgs,
+        agents: Vec<String>,
+        rounds: u32,
+    },
+    Factory {
+        plan: PathBuf,
+    },
+    Replay {
+        run: RunName,
+        team: Option<PathBuf>,
+    },
+    Resume {
+        run: RunName,
+        team: Option<PathBuf>,
+        response: Option<Response>,
+        caps: OtherCaps,
+    },
+    Fork {
+        run: RunName,
+        team: Option<PathBuf>,
+        at: u32,
+    },
 }
 
 impl Source {
@@ -42,10 +71,12 @@ impl Source {
         let load = |path: Option<PathBuf>| path.map(TeamFile::load).transpose();
         let find = |run: RunName| config.traces().find(&run.run);
         match self {
-            Self::Team { team, request } => {
+            Self::Team { team, request, thread } => {
+                let launcher = thread.thread.into_iter().fold(launcher, Launcher::thread);
                 start(launcher, TeamFile::load(team)?, request.read()?).await
             }
-            Self::Solo { request, system, profile } => {
+            Self::Solo { request, system, profile, thread } => {
+                let launcher = thread.thread.into_iter().fold(launcher, Launcher::thread);
                 let (request, files) = request.split()?;
                 // Who sets up one agent means to ask that agent.
                 let trigger =
@@ -89,6 +120,7 @@ async fn start(
 
 pub(super) async fn execute(
     source: Source,
+    conditions: Conditions,
     flags: RunFlags,
     content_in_spans: bool,
 ) -> Result<Exit, AppError> {
@@ -100,6 +132,10 @@ pub(super) async fn execute(
             .observer(progress.clone())
             .approver(Terminal::new(flags.yes, progress.clone()))
             .content_in_spans(content_in_spans);
+        let launcher = conditions
+            .fail_if
+            .iter()
+            .fold(launcher, |it, (pointer, value)| it.fail_if(pointer, value));
         source.open(&config, flags.trace.iter().fold(launcher, Launcher::trace)).await
     };
     let run = match opened.await.map_err(dotenv::explained) {
@@ -127,10 +163,14 @@ pub(super) async fn execute(
     })?;
     unread_input.warn();
     conclude(&report, flags.quiet);
-    Ok(report.status.into())
+    let Some(condition) = &report.failed_on else { return Ok(report.status.into()) };
+    let how =
+        if report.data.is_some() { "meets" } else { "is not typed, and so counts as meeting" };
+    tell(&format!("The answer {how} `--fail-if {}`.", one_line(condition, 300)));
+    Ok(Exit::ConditionMet)
 }
 
-fn announce(preview: &Preview) {
+pub(super) fn announce(preview: &Preview) {
     let name = style(one_line(&preview.name, 80)).for_stderr().bold();
     tell(&format!("{name} ({}), budget: {}", super::check::kind(preview), preview.budget));
     if preview.has_default_token_cap && preview.budget.max_cost().is_some() {

@@ -18,11 +18,11 @@ pub(super) struct Board {
 }
 
 impl Board {
-    pub(super) fn new(budget: Budget) -> Self {
-        Self { screen: Screen::new(), budget, spent: Spend::default() }
+    pub(super) fn new(screen: Screen, budget: Budget) -> Self {
+        Self { screen, budget, spent: Spend::default() }
     }
 
-    pub(super) fn follow(mut self, updates: &Receiver<Update>) {
+    pub(super) fn follow(mut self, updates: &Receiver<Update>) -> bool {
         let mut held_back = VecDeque::new();
         while let Some(update) = held_back.pop_front().or_else(|| updates.recv().ok()) {
             match update {
@@ -41,6 +41,7 @@ impl Board {
                 Update::End { output } => return self.screen.end(&output),
             }
         }
+        false
     }
 
     fn apply(&mut self, record: &Record) {
@@ -136,6 +137,12 @@ fn describe(note: &Note) -> Option<String> {
     match note.kind.as_str() {
         "round" => Some(format!("round {} of {}", note.data["round"], note.data["of"])),
         "route" => Some(format!("routes to {}: {}", text("specialist"), text("reason"))),
+        "handoff" => Some(format!("hands over to {}: {}", text("to"), text("reason"))),
+        "vote" => Some(format!("{} of {} answers agree", note.data["votes"], note.data["answers"])),
+        "cascade" => {
+            let verdict = if note.data["accepted"] == true { "accepted" } else { "not accepted" };
+            Some(format!("the answer of {} is {verdict}", text("member")))
+        }
         "out_of_turn" if note.data["consequence"] != "logged" => {
             Some(format!("{} spoke out of turn, and was {}", text("speaker"), text("consequence")))
         }

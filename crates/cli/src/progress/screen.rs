@@ -7,6 +7,7 @@ use std::time::Duration;
 use console::{Color, StyledObject, Term, measure_text_width, style};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
+use super::speech::Speech;
 use crate::output::{harmless, one_line, tell};
 
 const COLORS: [Color; 5] = [Color::Cyan, Color::Magenta, Color::Green, Color::Yellow, Color::Blue];
@@ -15,6 +16,8 @@ const LINE_BYTES: usize = 100;
 
 pub(super) struct Screen {
     live: Option<Live>,
+    /// In a conversation, with the agents whose replies are not for reading.
+    speech: Option<(Speech, Vec<String>)>,
     lanes: HashMap<String, Lane>,
     /// The latest text while nothing else is going on. If it is the answer, stdout shows it.
     withheld: Option<(String, String)>,
@@ -53,11 +56,16 @@ impl Screen {
         });
         Self {
             live,
+            speech: None,
             lanes: HashMap::new(),
             withheld: None,
             #[cfg(feature = "local")]
             download: None,
         }
+    }
+
+    pub(super) fn conversation(routers: Vec<String>) -> Self {
+        Self { live: None, speech: Some((Speech::default(), routers)), ..Self::new() }
     }
 
     fn lane(&mut self, agent: &str) -> &mut Lane {
@@ -75,6 +83,7 @@ impl Screen {
     /// Runs `work` with the live lines out of the way.
     pub(super) fn suspend(&mut self, work: impl FnOnce()) {
         self.show_withheld();
+        self.speech.iter_mut().for_each(|(speech, _)| speech.break_line());
         match &self.live {
             Some(live) => live.lines.suspend(work),
             None => work(),
@@ -96,13 +105,20 @@ impl Screen {
         self.print(&line);
     }
 
+    /// A remark that only a log needs.
+    fn log(&mut self, agent: &str, remark: &str) {
+        if self.speech.is_none() {
+            self.say(agent, remark);
+        }
+    }
+
     pub(super) fn footer(&self, text: String) {
         self.live.iter().for_each(|live| live.footer.set_message(text.clone()));
     }
 
     pub(super) fn begin_turn(&mut self, agent: &str) {
         self.show_withheld();
-        let Some(live) = &self.live else { return self.say(agent, "started") };
+        let Some(live) = &self.live else { return self.log(agent, "started") };
         let line = live.lines.insert_before(
             &live.footer,
             styled(ProgressBar::new_spinner(), "{spinner} {prefix} {wide_msg}"),
@@ -114,6 +130,12 @@ impl Screen {
     }
 
     pub(super) fn stream(&mut self, agent: &str, text: &str) {
+        let label = self.speech.is_some().then(|| self.lane(agent).label.clone());
+        match self.speech.as_mut().zip(label) {
+            Some(((_, routers), _)) if routers.iter().any(|router| router == agent) => return,
+            Some(((speech, _), label)) => return speech.add(&label, text),
+            None => {}
+        }
         let lane = self.lane(agent);
         lane.text.push_str(text);
         if let Some(line) = &lane.line {
@@ -139,7 +161,10 @@ impl Screen {
     pub(super) fn end_text(&mut self, agent: &str) {
         let lane = self.lane(agent);
         let (label, text) = (lane.label.clone(), std::mem::take(&mut lane.text));
-        let Some(line) = &lane.line else { return self.print_lines(agent, &text) };
+        let Some(line) = &lane.line else {
+            self.speech.iter_mut().for_each(|(speech, _)| speech.end(&label));
+            return self.print_lines(agent, &text);
+        };
         line.set_message("");
         if !text.trim().is_empty() {
             self.show_withheld();
@@ -157,11 +182,16 @@ impl Screen {
                 line.finish_and_clear();
                 live.lines.remove(&line);
             }
-            _ => self.say(agent, summary),
+            _ => self.log(agent, summary),
+        }
+        // A run may have thousands of items or sub-agents.
+        if agent.contains('#') {
+            self.lanes.remove(agent);
         }
     }
 
-    pub(super) fn end(mut self, output: &str) {
+    /// Says whether `output` is what a conversation showed last.
+    pub(super) fn end(mut self, output: &str) -> bool {
         match self.withheld.take_if(|(_, text)| text == output && std::io::stdout().is_terminal()) {
             Some((label, _)) => self.print(&label),
             None => self.show_withheld(),
@@ -170,6 +200,10 @@ impl Screen {
             live.footer.finish_and_clear();
             let _ = live.lines.clear();
         }
+        self.speech.is_some_and(|(mut speech, _)| {
+            speech.break_line();
+            speech.last.trim() == output
+        })
     }
 
     #[cfg(feature = "local")]

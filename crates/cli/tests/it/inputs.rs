@@ -167,6 +167,6 @@ fn knowledge_has_pdfs_and_headers_and_says_what_it_leaves_out() {
 fn a_far_word_is_not_suggested() {
     let sandbox = Sandbox::new();
     let ran =
-        sandbox.write("team.toml", solo("teamwork = 1")).run(&["check", "team.toml"]).exits(2);
+        sandbox.write("team.toml", solo("vegetable = 1")).run(&["check", "team.toml"]).exits(2);
     assert!(!ran.stderr.contains("did you mean"), "{ran:?}");
 }

@@ -3,12 +3,14 @@
 #![cfg(unix)]
 
 mod cluster;
+mod composition;
 mod crash;
 mod dashboard;
 mod docs;
 mod editors;
 mod factory;
 mod inputs;
+mod jobs;
 mod mcp;
 mod mcp_servers;
 mod media;
@@ -24,5 +26,7 @@ mod runs;
 mod support;
 mod tasks;
 mod team_file;
+mod terminal;
+mod threads;
 mod work;
 mod workers;

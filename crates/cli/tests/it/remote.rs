@@ -30,7 +30,11 @@ fn a_remote_member_keeps_its_conversation_and_the_run_replays_without_it() {
     let report = sandbox.json(&["run", "team.toml", "Ship?", "--trace", "run.jsonl"], 0);
     assert_eq!(report["usage"]["total_tokens"], server.bill().total_tokens());
     let second = server.requests().into_iter().rfind(|request| request.model == "b").unwrap();
-    assert!(second.transcript.starts_with("Ship?\nb says "), "{}", second.transcript);
+    assert!(
+        second.transcript.starts_with("Ship?") && second.transcript.contains("\nb says "),
+        "{}",
+        second.transcript
+    );
     assert_eq!((&*second.system, second.tools.len()), ("You are far.\n\nArgue.", 0));
     assert_eq!(sandbox.json(&["budget", "list"], 0), json!([]));
 

@@ -89,7 +89,8 @@ fn the_members_of_a_round_are_at_the_server_together() {
     for (example, members) in [("debate", 2), ("parallel", 3)] {
         let together = std::sync::Arc::new(tokio::sync::Barrier::new(members));
         let server = FakeServer::start(move |request| {
-            match request.last_user_text.starts_with("## The request") {
+            match ["is over", "independently"].iter().any(|it| request.last_user_text.contains(it))
+            {
                 true => Answer::text("verdict"),
                 false => {
                     let together = std::sync::Arc::clone(&together);
@@ -138,9 +139,9 @@ fn an_exhausted_budget_gives_the_partial_result() {
     let server = echo();
     let sandbox = Sandbox::on(&server);
     sandbox.write("team.toml", PIPELINE);
-    let report = sandbox.json(&["run", "team.toml", "Go", "--max-tokens", "650"], 3);
+    let report = sandbox.json(&["run", "team.toml", "Go", "--max-tokens", "450"], 3);
     assert_eq!([&report["status"], &report["output"]], ["budget_exhausted", "first done"]);
-    assert!(server.bill().total_tokens() <= 650);
+    assert!(server.bill().total_tokens() <= 450);
 
     sandbox
         .run(&["run", "team.toml", "Go", "--max-cost", "1"])

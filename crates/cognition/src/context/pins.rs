@@ -11,6 +11,16 @@ pub struct Pins {
 }
 
 impl Pins {
+    /// These pins, after which the ids go on from `last_id`.
+    pub fn of(active: Vec<Pin>, last_id: u32) -> Self {
+        Self { active, last_id }
+    }
+
+    /// The highest id that any pin has had.
+    pub fn last_id(&self) -> u32 {
+        self.last_id
+    }
+
     /// Those that apply.
     pub fn active(&self) -> &[Pin] {
         &self.active

@@ -23,17 +23,29 @@ pub fn transcript<'a>(messages: impl IntoIterator<Item = &'a Message>, include: 
         .into_iter()
         .flat_map(|message| message.parts().iter().map(|part| (message.role(), part)));
     let sections = parts.filter_map(|(role, part)| match (role, part, include) {
-        (Role::User, Part::Text(text), Include::All) => Some(format!("[user]\n{text}")),
+        (Role::User, Part::Text(text), Include::All) => Some(format!("[user]\n{}", inert(text))),
         (Role::Assistant, Part::Text(text), Include::All | Include::AssistantOnly) => {
-            Some(format!("[assistant]\n{text}"))
+            Some(format!("[assistant]\n{}", inert(text)))
         }
         (_, _, Include::AssistantOnly) => None,
         (_, Part::Media(media), Include::All) => Some(format!("[attached: {media}]")),
         (_, Part::ToolCall(call), _) => Some(format!("[call {}] {}", call.name, call.arguments)),
         (_, Part::ToolResult(result), _) => {
-            Some(format!("[result {}]\n{}", result.name, result.described()))
+            Some(format!("[result {}]\n{}", result.name, inert(&result.described())))
         }
         _ => None,
     });
     sections.collect::<Vec<_>>().join("\n")
+}
+
+/// `text` with a backslash before each line that would start another speaker's section.
+fn inert(text: &str) -> String {
+    let is_heading = |line: &str| {
+        ["[user]", "[assistant]", "[call ", "[result "]
+            .iter()
+            .any(|it| line.trim_start().starts_with(it))
+    };
+    text.split_inclusive('\n')
+        .flat_map(|line| [if is_heading(line) { "\\" } else { "" }, line])
+        .collect()
 }

@@ -77,6 +77,11 @@ impl Window {
         &self.messages
     }
 
+    /// The turn of each message, which is 0 for a summary.
+    pub fn turns(&self) -> impl Iterator<Item = u32> {
+        self.facts.iter().map(|facts| facts.turn)
+    }
+
     /// Notes that the next message is the input of a new turn.
     pub fn begin_turn(&mut self) {
         self.turn_start = self.messages.len();

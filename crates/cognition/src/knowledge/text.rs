@@ -1,12 +1,12 @@
 //! Text as editors really save it.
 
 /// Judges a file by its first bytes.
-pub(super) fn is_binary(start: &[u8]) -> bool {
+pub(crate) fn is_binary(start: &[u8]) -> bool {
     utf16_unit(start).is_none() && start.contains(&0)
 }
 
 /// The text, without a byte order mark. The error is a guess at text that is not Unicode.
-pub(super) fn decode(bytes: Vec<u8>) -> Result<String, String> {
+pub(crate) fn decode(bytes: Vec<u8>) -> Result<String, String> {
     String::from_utf8(without_bom(bytes)).map_err(|error| {
         // Stray bytes are most likely Latin-1.
         let chunks = error.as_bytes().utf8_chunks();

@@ -1,12 +1,15 @@
 //! The rules of the ledger, with no clock and no concurrency.
 
+use std::collections::BTreeMap;
+
 use super::{Ask, Budget, BudgetExhausted, Cap, Grant, Spend};
 use crate::Money;
 
 /// Accounts within each other. Whatever is held or spent in one counts once in each that it is in.
 #[derive(Debug, Default)]
 pub(super) struct Book {
-    accounts: Vec<Account>,
+    accounts: BTreeMap<usize, Account>,
+    opened: usize,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -39,29 +42,36 @@ impl Book {
         let mut ancestors: Vec<_> = parents.iter().flat_map(|parent| self.path(*parent)).collect();
         ancestors.sort_by_key(|id| std::cmp::Reverse(id.0));
         ancestors.dedup();
-        self.accounts.push(Account { ancestors, budget, spent, held: Spend::default() });
-        AccountId(self.accounts.len() - 1)
+        self.opened += 1;
+        self.accounts
+            .insert(self.opened, Account { ancestors, budget, spent, held: Spend::default() });
+        AccountId(self.opened)
+    }
+
+    /// Forgets an account that nothing refers to any more. Its spend stays in its ancestors.
+    pub(super) fn close(&mut self, id: AccountId) {
+        self.accounts.remove(&id.0);
     }
 
     pub(super) fn spent(&self, id: AccountId) -> Spend {
-        self.accounts[id.0].spent
+        self.accounts[&id.0].spent
     }
 
     pub(super) fn held(&self, id: AccountId) -> Spend {
-        self.accounts[id.0].held
+        self.accounts[&id.0].held
     }
 
     /// The account and its ancestors.
     pub(super) fn path(&self, id: AccountId) -> impl Iterator<Item = AccountId> {
-        [id].into_iter().chain(self.accounts[id.0].ancestors.iter().copied())
+        [id].into_iter().chain(self.accounts[&id.0].ancestors.iter().copied())
     }
 
     pub(super) fn is_root(&self, id: AccountId) -> bool {
-        self.accounts[id.0].ancestors.is_empty()
+        self.accounts[&id.0].ancestors.is_empty()
     }
 
     pub(super) fn decide(&self, id: AccountId, ask: &Ask) -> Decision {
-        let accounts = || self.path(id).map(|id| (id, &self.accounts[id.0]));
+        let accounts = || self.path(id).map(|id| (id, &self.accounts[&id.0]));
         let dollars_left =
             accounts().filter_map(|(_, it)| it.dollars_left()).chain(ask.max_cost).min();
         let grant = |output_tokens| {
@@ -106,10 +116,10 @@ impl Book {
     }
 
     fn update(&mut self, id: AccountId, change: impl Fn(&mut Account)) {
-        change(&mut self.accounts[id.0]);
-        for position in 0..self.accounts[id.0].ancestors.len() {
-            let ancestor = self.accounts[id.0].ancestors[position];
-            change(&mut self.accounts[ancestor.0]);
+        self.accounts.entry(id.0).and_modify(&change);
+        for position in 0..self.accounts[&id.0].ancestors.len() {
+            let ancestor = self.accounts[&id.0].ancestors[position];
+            self.accounts.entry(ancestor.0).and_modify(&change);
         }
     }
 }
@@ -123,8 +133,8 @@ impl Budget {
         held: Spend,
         ask: &Ask,
     ) -> Result<Option<Grant>, BudgetExhausted> {
-        let book =
-            Book { accounts: vec![Account { ancestors: Vec::new(), budget: *self, spent, held }] };
+        let account = Account { ancestors: Vec::new(), budget: *self, spent, held };
+        let book = Book { accounts: [(0, account)].into(), opened: 0 };
         match book.decide(AccountId(0), ask) {
             Decision::Grant(grant) => Ok(Some(grant)),
             Decision::Wait(_) => Ok(None),

@@ -19,6 +19,21 @@ pub struct MemoryLedger {
     account: AccountId,
     budget: Budget,
     deadline: Option<(Instant, BudgetExhausted)>,
+    entry: Arc<BookEntry>,
+}
+
+/// Keeps an account in the book for as long as it, a child or a hold is in use.
+#[derive(Debug)]
+struct BookEntry {
+    state: Arc<Mutex<State>>,
+    account: AccountId,
+    _parents: Vec<Arc<BookEntry>>,
+}
+
+impl Drop for BookEntry {
+    fn drop(&mut self) {
+        self.state.lock().book.close(self.account);
+    }
 }
 
 // The public API promises this, and parking_lot's locks do not imply it.
@@ -43,9 +58,21 @@ struct Waiter {
 impl MemoryLedger {
     /// Opens an account. Its wall time starts now.
     pub fn new(budget: Budget) -> Self {
-        let mut state = State::default();
-        let account = state.book.open(&[], budget, Spend::default());
-        Self { state: Arc::new(Mutex::new(state)), account, budget, deadline: deadline_of(budget) }
+        Self::open(&Arc::default(), &[], budget, Spend::default())
+    }
+
+    fn open(state: &Arc<Mutex<State>>, parents: &[&Self], budget: Budget, spent: Spend) -> Self {
+        let ids: Vec<AccountId> = parents.iter().map(|parent| parent.account).collect();
+        let account = state.lock().book.open(&ids, budget, spent);
+        let _parents = parents.iter().map(|parent| Arc::clone(&parent.entry)).collect();
+        let deadlines = parents.iter().map(|parent| parent.deadline).chain([deadline_of(budget)]);
+        Self {
+            state: Arc::clone(state),
+            account,
+            budget: parents.iter().fold(budget, |budget, parent| budget.tightest(parent.budget)),
+            deadline: deadlines.flatten().min_by_key(|(at, _)| *at),
+            entry: Arc::new(BookEntry { state: Arc::clone(state), account, _parents }),
+        }
     }
 
     fn close(&self, grant: &Grant, charge: Spend) {
@@ -162,13 +189,7 @@ impl Ledger for MemoryLedger {
     fn carve_joined(&self, budget: Budget, spent: Spend, other: &dyn Ledger) -> Arc<dyn Ledger> {
         let other =
             other.in_memory().filter(|it| Arc::ptr_eq(&it.state, &self.state)).unwrap_or(self);
-        let deadlines = [self.deadline, other.deadline, deadline_of(budget)];
-        Arc::new(Self {
-            state: Arc::clone(&self.state),
-            account: self.state.lock().book.open(&[self.account, other.account], budget, spent),
-            budget: budget.tightest(self.budget).tightest(other.budget),
-            deadline: deadlines.into_iter().flatten().min_by_key(|(at, _)| *at),
-        })
+        Arc::new(Self::open(&self.state, &[self, other], budget, spent))
     }
 
     fn in_memory(&self) -> Option<&MemoryLedger> {

@@ -141,6 +141,14 @@ pub struct AgentAdded {
     #[new(default)]
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub settings: BTreeMap<String, String>,
+    /// The scope that it is in, or the session that it is a copy of. Its own path starts with that.
+    #[new(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<Arc<str>>,
+    /// Its own name, where it has a `parent`.
+    #[new(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<Arc<str>>,
 }
 
 /// See [`Event::TurnStarted`](super::Event::TurnStarted).

@@ -43,12 +43,21 @@ pub struct Request<'a> {
     pub reasoning: Option<Reasoning>,
     /// The agent's own fields for the request, for a model behind an HTTP API.
     pub body: Option<&'a ExtraBody>,
+    /// Whether it is one of several samples, which must differ. With no `temperature`, a model
+    /// should then use [one that makes them](Self::SAMPLE_TEMPERATURE).
+    pub is_sample: bool,
+    /// The shape that the prompt asks for, also where the answer cannot be constrained to it.
+    #[doc(hidden)]
+    pub wanted_schema: Option<&'a OutputSchema>,
     /// Where the model may keep something for this conversation's next request.
     #[doc(hidden)]
     pub memo: Option<&'a Memo>,
 }
 
 impl<'a> Request<'a> {
+    /// The temperature of a [sample](Self::is_sample) whose agent sets none.
+    pub const SAMPLE_TEMPERATURE: f64 = 0.8;
+
     /// The output limit where neither the agent, the model nor the budget asks for another.
     pub const DEFAULT_MAX_OUTPUT_TOKENS: u64 = 8_192;
 
@@ -66,6 +75,8 @@ impl<'a> Request<'a> {
             workdir: None,
             reasoning: None,
             body: None,
+            is_sample: false,
+            wanted_schema: None,
             memo: None,
         }
     }
@@ -110,6 +121,11 @@ impl<'a> Request<'a> {
     #[must_use]
     pub fn temperature(self, temperature: impl Into<Option<f64>>) -> Self {
         Self { temperature: temperature.into(), ..self }
+    }
+
+    /// Its temperature, or else that of a sample.
+    pub fn sampling_temperature(&self) -> Option<f64> {
+        self.temperature.or(self.is_sample.then_some(Self::SAMPLE_TEMPERATURE))
     }
 
     /// Sets how much to reason.

@@ -130,6 +130,16 @@ function noteView(kind, data, agent) {
       "accent",
     );
   }
+  if (kind === "handoff" && data.to) {
+    const reason = `: ${data.reason}`;
+    return aside("route", [name(agent), " handed over to ", name(data.to), reason], "accent");
+  }
+  if (kind === "vote" && data.answers)
+    return aside("check", `${data.votes} of ${data.answers} answers agree.`, "accent");
+  if (kind === "cascade" && data.member) {
+    const verdict = data.accepted ? " was accepted." : " was not accepted.";
+    return aside("info", ["The answer of ", name(data.member), verdict]);
+  }
   if (kind === "consensus" && data.score !== undefined) {
     return aside("check", ["Consensus: ", name(data.score ?? "no score could be read")], "accent");
   }

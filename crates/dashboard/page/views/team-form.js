@@ -6,13 +6,15 @@ import { sentence } from "../kit/format.js";
 import { button, card, iconButton } from "../kit/parts.js";
 
 export const MODES = ["off", "log", "advise", "enforce"];
-const ROLES = ["participant", "router", "synthesizer", "subagent"];
+const ROLES = ["participant", "router", "synthesizer", "subagent", "standby"];
 const PATTERNS = {
   sequential: "In order, each building on the last.",
   router: "A router picks one specialist.",
-  parallel: "All at once, then blended.",
+  parallel: "All at once, then made one.",
   debate: "Rounds of argument, then a verdict.",
   roundtable: "In turn, towards a consensus.",
+  vote: "The commonest answer wins.",
+  cascade: "In order, until one is accepted.",
 };
 /**
  * The keys that only some patterns take.
@@ -24,6 +26,8 @@ const KEYS_OF = {
   parallel: [],
   debate: ["rounds"],
   roundtable: ["rounds"],
+  vote: ["samples", "answer_pattern"],
+  cascade: ["accept", "answer_pattern"],
 };
 
 /** A member's fields keep their elements while it moves. @type {WeakMap<Table, number>} */
@@ -129,12 +133,14 @@ function patternFields(settings, pattern) {
           hint: "Runs when the router names nobody.",
         }),
         field("Classifier prompt", "lines", settings, "classifier_prompt", {
-          hint: "Guides the router, in place of keywords.",
+          hint: "Guides the router, before the list of specialists.",
         }),
       ];
     case "debate":
     case "roundtable":
       return field("Rounds", "integer", settings, "rounds", { placeholder: "2" });
+    case "vote":
+      return field("Samples of each member", "integer", settings, "samples", { placeholder: "1" });
     default:
       return null;
   }

@@ -19,7 +19,7 @@ use tokio::sync::OnceCell;
 
 use super::document::{Document, Fault};
 use super::providers::{ProviderTables, Unusable};
-use super::{AppError, Launcher, Profiles};
+use super::{AppError, Launcher, Profiles, Threads};
 
 pub(super) const EMBEDDED_MODEL: &str = "local/default";
 
@@ -134,6 +134,11 @@ impl Config {
     /// The user's profiles.
     pub fn profiles(&self) -> Profiles {
         Profiles::new(self.home.join("profiles"))
+    }
+
+    /// The user's threads.
+    pub fn threads(&self) -> Threads {
+        Threads::new(self.home.join("threads"))
     }
 
     /// The notes that are kept under `name`. `memory = true` in a team file means `TEAM/AGENT`.

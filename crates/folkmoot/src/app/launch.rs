@@ -1,5 +1,6 @@
 //! Starting, replaying, resuming and forking a run.
 
+mod condition;
 mod job;
 mod links;
 mod open;
@@ -18,6 +19,7 @@ use folkmoot_core::journal::Mode;
 use folkmoot_core::{Media, Money, Observer, Reasoning, Status};
 use folkmoot_trace::Trace;
 
+use self::condition::Condition;
 use self::job::Job;
 pub(super) use self::job::task_of;
 use self::open::Start;
@@ -26,7 +28,7 @@ pub use self::report::{RunReport, UsageReport};
 pub use self::run::{Preview, Run, Seat};
 pub use self::worker::{Retirement, Worker, WorkerEvent};
 use super::plan_file::WorkTable;
-use super::team_file::Connectivity;
+use super::team_file::{Connectivity, Vars};
 use super::{AppError, Config, PlanFile, TeamFile, text_file};
 
 /// The options of a run, as the command's flags give them. [`Config::launcher`] makes one.
@@ -39,6 +41,9 @@ pub struct Launcher {
     model: Option<String>,
     reasoning: Option<Reasoning>,
     attachments: Vec<Media>,
+    vars: Vars,
+    conditions: Vec<Condition>,
+    thread: Option<String>,
     max_tokens: Option<u64>,
     max_cost: Option<Money>,
     max_calls: Option<u64>,
@@ -59,6 +64,9 @@ impl Launcher {
             model: None,
             reasoning: None,
             attachments: Vec::new(),
+            vars: Vars::new(),
+            conditions: Vec::new(),
+            thread: None,
             max_tokens: None,
             max_cost: None,
             max_calls: None,
@@ -85,6 +93,25 @@ impl Launcher {
     /// Gives the request of a team's new run these images and PDFs.
     pub fn attachments(self, media: impl IntoIterator<Item = Media>) -> Self {
         Self { attachments: media.into_iter().collect(), ..self }
+    }
+
+    /// Replaces the value of a variable that the team file declares under `[vars]`.
+    pub fn var(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.vars.insert(name.into(), value.into());
+        self
+    }
+
+    /// Has the report [say so](RunReport::failed_on) if the typed answer has `value`, as text or as
+    /// JSON, at this JSON pointer. A recording keeps its conditions, unless it is given others.
+    pub fn fail_if(mut self, pointer: impl Into<String>, value: impl Into<String>) -> Self {
+        self.conditions.push(Condition { pointer: pointer.into(), value: value.into() });
+        self
+    }
+
+    /// Makes the request of a team's new run the next message of this [thread](super::Threads). The
+    /// run opens once any other message of the thread has ended, and is added only if it completes.
+    pub fn thread(self, name: impl Into<String>) -> Self {
+        Self { thread: Some(name.into()), ..self }
     }
 
     /// Replaces the token cap; 0 lifts it.
@@ -171,7 +198,8 @@ impl Launcher {
         request: String,
     ) -> Result<(Job, Start<'static>), AppError> {
         let start = Start::new(file.table.budget.caps()?);
-        let job = Job::new(&self.config, file, work, request).await?.forcing(self);
+        let mut job = Job::new(&self.config, file, work, request).await?.forcing(self);
+        job.context.thread = self.thread.clone().filter(|_| job.work.is_none());
         Ok((Job { attachments: self.attachments.clone(), ..job }, start))
     }
 
@@ -283,9 +311,12 @@ impl Launcher {
         let mut start = Start::new(started.budget);
         if let Some(team) = team {
             team.refuse_draft()?;
-            (job, start) = self.new_job(team, None, job.request).await?;
-            job.attachments = started.attachments;
+            let Job { request, attachments, thread, context, .. } = job;
+            (job, start) = self.new_job(team, None, request).await?;
+            (job.attachments, job.thread, job.context.thread) =
+                (attachments, thread, context.thread);
         }
+        job.context.is_beside_thread = job.thread.is_some();
         (job.context.storage, job.context.task, job.context.part_of) = (None, None, None);
         self.open(job, Start { tape, source: Some(trace), ..start }).await
     }

@@ -8,6 +8,7 @@ use std::path::Path;
 use self::tables::PlanTable;
 pub(super) use self::tables::WorkTable;
 use super::document::Document;
+use super::team_file::Reader;
 use super::{AppError, TeamFile};
 
 /// A parsed plan file: the work, and the agents who do it. `docs/factory.md` describes the format.
@@ -53,6 +54,6 @@ impl PlanFile {
         }
         let table: PlanTable = document.parse()?;
         let (team, work) = table.split().map_err(|fault| document.locate(fault))?;
-        Ok(Self { crew: TeamFile::from_table(team, document, dir)?, work })
+        Ok(Self { crew: TeamFile::from_table(team, document, dir, &mut Reader::default())?, work })
     }
 }

@@ -1,22 +1,32 @@
 //! A team, as a TOML file describes it.
 
+mod accept;
 mod agent_table;
 mod assemble;
+mod budget;
+mod cognition;
 mod extensions;
+mod included;
+mod members;
 mod models;
+mod resolve;
 mod tables;
 mod texts;
 mod toolbox;
+mod typed;
 
 use std::path::{Path, PathBuf};
 
-use folkmoot_patterns::Pattern;
+use folkmoot_patterns::{Pattern, Prompt};
 
 pub(super) use self::agent_table::AgentTable;
 pub(super) use self::assemble::Assembly;
+pub(super) use self::budget::BudgetTable;
 pub(super) use self::extensions::{HookTable, McpTable, ToolTable};
+pub(super) use self::included::Reader;
 pub(super) use self::models::Models;
-pub(super) use self::tables::{BudgetTable, TeamTable};
+pub(super) use self::resolve::Vars;
+pub(super) use self::tables::TeamTable;
 pub(super) use self::texts::{Texts, check_list};
 pub(super) use self::toolbox::{Connectivity, McpListing, Toolbox, built_in_names};
 use super::AppError;
@@ -34,14 +44,13 @@ pub struct TeamFile {
 }
 
 impl TeamFile {
-    /// Reads the file at `path`, of up to 4 MiB, in UTF-8 or UTF-16.
+    /// Reads the file at `path`, of up to 4 MiB, in UTF-8 or UTF-16, and the prompts, schemas and
+    /// teams that it names.
     ///
     /// # Errors
     /// With the file, the line and the nearest valid spelling.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, AppError> {
-        let path = path.as_ref();
-        let dir = path.parent().unwrap_or(Path::new(""));
-        Ok(Self::from_document(Document::read(path)?, dir)?.named_after(path))
+        Reader::default().load(path.as_ref())
     }
 
     pub(super) fn named_after(mut self, path: &Path) -> Self {
@@ -52,7 +61,8 @@ impl TeamFile {
 
     /// Reads a team from `text`, with paths relative to `dir`.
     pub fn parse(text: &str, dir: impl AsRef<Path>) -> Result<Self, AppError> {
-        Self::from_document(Document::new("the team".to_owned(), text.to_owned()), dir.as_ref())
+        let document = Document::new("the team".to_owned(), text.to_owned());
+        Self::from_document(document, dir.as_ref(), &mut Reader::default())
     }
 
     /// A team of one, as `folkmoot ask` uses. With a profile, the agent is named after it.
@@ -95,11 +105,23 @@ impl TeamFile {
         super::schema::of::<TeamTable>("folkmoot team")
     }
 
+    /// The built-in wording of `pattern`, as a `[prompts]` table to copy and change.
+    pub fn default_prompts(pattern: Pattern) -> String {
+        Prompt::of(pattern).fold("[prompts]\n".to_owned(), |table, prompt| {
+            let (about, text) = (prompt.about(), toml::Value::from(prompt.text()));
+            format!("{table}\n# {about}\n{} = {text}\n", prompt.name())
+        })
+    }
+
     pub(super) fn recorded(table: TeamTable, dir: PathBuf) -> Self {
         Self { table, dir, document: None }
     }
 
-    fn from_document(document: Document, dir: &Path) -> Result<Self, AppError> {
+    fn from_document(
+        document: Document,
+        dir: &Path,
+        reader: &mut Reader,
+    ) -> Result<Self, AppError> {
         document.refuse_blank()?;
         let table = document.parse().map_err(|error| match document.is_plan() {
             true => {
@@ -107,17 +129,18 @@ impl TeamFile {
             }
             false => error,
         })?;
-        Self::from_table(table, document, dir)
+        Self::from_table(table, document, dir, reader)
     }
 
     pub(super) fn from_table(
-        table: TeamTable,
+        mut table: TeamTable,
         document: Document,
         dir: &Path,
+        reader: &mut Reader,
     ) -> Result<Self, AppError> {
-        let team = Self { table, dir: absolute(dir), document: Some(document) };
-        team.table.validate().map_err(|fault| team.locate(fault))?;
-        Ok(team)
+        let included = table.validate().and_then(|()| reader.include(&table, dir));
+        table.included = included.map_err(|fault| document.locate(fault))?;
+        Ok(Self { table, dir: absolute(dir), document: Some(document) })
     }
 
     /// Its name, which defaults to that of its file.
@@ -138,7 +161,9 @@ impl TeamFile {
     pub(super) fn refuse_draft(&self) -> Result<(), AppError> {
         let problem =
             "this team is a draft; activate it in the dashboard, or remove `draft = true`";
-        if self.is_draft() { Err(self.locate(Fault::at("draft", problem))) } else { Ok(()) }
+        let check =
+            |table: &TeamTable| if table.draft { Err(Fault::at("draft", problem)) } else { Ok(()) };
+        self.table.check_tree(&check).map_err(|fault| self.locate(fault))
     }
 
     pub(super) fn locate(&self, fault: Fault) -> AppError {

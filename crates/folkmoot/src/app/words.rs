@@ -19,8 +19,7 @@ pub(super) trait Vocabulary: Copy + Display + 'static {
 }
 
 impl Vocabulary for Pattern {
-    const ALL: &[Self] =
-        &[Self::Sequential, Self::Router, Self::Parallel, Self::Debate, Self::Roundtable];
+    const ALL: &[Self] = Self::ALL;
 }
 
 impl Vocabulary for Primitive {

@@ -7,18 +7,19 @@ use std::time::Duration;
 use folkmoot::approval::{Approver, Question, Response};
 use folkmoot::hook::{Decision, HookError, HookSpec, Occasion, Subject, Verdict};
 use folkmoot::journal::{Mode, Revisions, Tally};
-use folkmoot::patterns::{Member, MemberRole, Team};
+use folkmoot::model::OutputSchema;
+use folkmoot::patterns::{Accept, Member, MemberRole, Pattern, Team, Thread};
 use folkmoot::tool::{self, NoArguments};
 use folkmoot::{
     Agent, BackendError, Budget, Channel, Draft, Error, Hook, MemoryChannel, MemoryStore, Outcome,
     Pool, PoolTool, Primitive, Record, Result, Runtime, Spend, Status, Store, Tape, async_trait,
 };
 use futures::{StreamExt, stream};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::Notify;
 
 use super::model::{BAD_WORD, Provider};
-use super::scenario::{HELPER, JUDGE, ROUTER, Scenario, Setup, Stop};
+use super::scenario::{CREW, HELPER, INNER, JUDGE, LISTER, ROUTER, SPARE, Scenario, Setup, Stop};
 use super::world::World;
 
 /// The tokens that the first member may spend by its own account, over all attempts.
@@ -51,6 +52,7 @@ pub(super) struct End {
     pub(super) status: Status,
     pub(super) output: String,
     pub(super) error: Option<String>,
+    pub(super) thread: Option<Thread>,
     pub(super) spend: Spend,
 }
 
@@ -194,6 +196,7 @@ pub(super) async fn orchestrate(
         status,
         output: output.to_owned(),
         error: error.map(str::to_owned),
+        thread: None,
         spend: Spend::default(),
     };
     let Some(pattern) = scenario.pattern else {
@@ -204,17 +207,65 @@ pub(super) async fn orchestrate(
             }
         };
     };
+    let nested = |pattern| {
+        INNER
+            .iter()
+            .fold(Team::new(pattern), |team, name| team.member(agent(name, scenario, setup, world)))
+    };
     let members = agents.map(|(role, agent)| {
         let part = match role.name {
             JUDGE => MemberRole::Synthesizer,
             ROUTER => MemberRole::Router,
             _ => MemberRole::Participant,
         };
-        Member::new(agent, part).optional(role.is_broken).failure_markers([BAD_WORD])
+        let list = OutputSchema::new("list", json!({"properties": {"items": {"type": "array"}}}));
+        let member = match role.name {
+            name if role.is_team => Member::team(name, nested(Pattern::Debate), part),
+            LISTER => Member::new(agent.output_schema(list, |_| Ok(())), part),
+            _ => Member::new(agent.subagent_named(CREW, "A team."), part),
+        };
+        let member = match pattern {
+            Pattern::Vote if part == MemberRole::Participant => member.samples(role.samples),
+            Pattern::Cascade if role.samples > 2 => member.accept(Accept::agree(role.samples)),
+            Pattern::Cascade => member.accept(Accept::check(async |_| Ok(false))),
+            _ if role.has_items => {
+                member.for_each("/items").max_parallel(2).budget(Budget::tokens(OWN_CAP))
+            }
+            _ => member,
+        };
+        member
+            .handoffs(role.hands_over.then_some(SPARE))
+            .optional(role.is_broken)
+            .failure_markers([BAD_WORD])
     });
-    let team = members.fold(Team::new(pattern).rounds(scenario.rounds).max_tokens(0), Team::member);
-    let report = team.run(pool, "Do we ship?").await.unwrap();
-    (report.outcome(), end(report.status(), report.output(), report.error()))
+    let mut team =
+        members.fold(Team::new(pattern).rounds(scenario.rounds).max_tokens(0), Team::member);
+    team = team.member(Member::team(CREW, nested(Pattern::Sequential), MemberRole::Standby));
+    if scenario.members.iter().any(|role| role.hands_over) {
+        team = team.member(Member::new(agent(SPARE, scenario, setup, world), MemberRole::Standby));
+    }
+    let mut thread = scenario.thread.clone();
+    let report = match &mut thread {
+        Some(thread) => {
+            team.run_in(pool, thread, format!("Do we ship part {}?", thread.messages())).await
+        }
+        None => team.run(pool, "Do we ship?").await,
+    };
+    let report = report.unwrap();
+    let has_changed = scenario.thread.is_some() && report.status() == Status::Completed;
+    assert_eq!(thread != scenario.thread, has_changed, "only an answer changes a thread");
+    // A replay has no model by whose tokens to estimate a conversation's size.
+    let mut stored = json!(thread);
+    for member in stored
+        .get_mut("members")
+        .and_then(Value::as_object_mut)
+        .into_iter()
+        .flat_map(|it| it.values_mut())
+    {
+        member["tokens"] = Value::Null;
+    }
+    let thread = serde_json::from_value(stored).unwrap();
+    (report.outcome(), End { thread, ..end(report.status(), report.output(), report.error()) })
 }
 
 /// A job that stops frees its place, so a resume comes to the others in another order.
@@ -342,7 +393,7 @@ pub(super) async fn leftovers(
     for key in pool.store().keys().await.unwrap() {
         values.push((key.clone(), pool.store().get(&key).await.unwrap().unwrap()));
     }
-    for role in &scenario.members {
+    for role in scenario.members.iter().filter(|role| !role.is_team) {
         let letters = pool.channel().receive(role.name).await.unwrap();
         unread.extend(letters.iter().map(|it| (role.name.to_owned(), it.content().to_owned())));
     }

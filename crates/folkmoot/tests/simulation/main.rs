@@ -47,7 +47,15 @@ async fn stop_and_go_on(
 
 async fn simulate(seed: u64) {
     let random = &mut Rng::with_seed(seed);
-    let scenario = &Scenario::draw(random);
+    let mut scenario = Scenario::draw(random);
+    if scenario.thread.is_some() {
+        let (world, setup) = (World::new(&scenario), Setup::draw(&scenario, random));
+        let first =
+            attempt::run(&scenario, &world, &Journal::default(), Start::New, (setup, None), seed)
+                .await;
+        scenario.thread = first.end.unwrap().thread;
+    }
+    let scenario = &scenario;
     let (world, journal, setup) =
         (World::new(scenario), Journal::default(), Setup::draw(scenario, random));
     let unbroken = attempt::run(scenario, &world, &journal, Start::New, (setup, None), seed).await;

@@ -13,7 +13,7 @@ use folkmoot::{
 };
 use serde_json::{Value, json};
 
-use super::scenario::{Action, HELPER, JUDGE, ROUTER, Scenario, Setup, Stop};
+use super::scenario::{Action, CREW, HELPER, JUDGE, LISTER, ROUTER, SPARE, Scenario, Setup, Stop};
 use super::world::World;
 
 pub(super) const BAD_WORD: &str = "hopeless";
@@ -55,6 +55,9 @@ impl Provider {
         if agent == ROUTER {
             return Message::assistant(r#"{"specialist": "b", "reason": "It knows."}"#);
         }
+        if agent == LISTER {
+            return Message::assistant(r#"{"items": [1, 2, 2, 3, 4]}"#);
+        }
         let start = request.messages.iter().rposition(|it| it.role() == Role::User).unwrap();
         let mut hasher = DefaultHasher::new();
         // A roundtable passes mail on in the order in which concurrent tools happened to send it.
@@ -63,6 +66,12 @@ impl Provider {
             .lines()
             .filter(|line| {
                 !line.starts_with("letter") && !line.starts_with('#') && !line.is_empty()
+            })
+            // A verdict is reused if all that the budget kept from it was an optional failure.
+            .filter(|line| !line.starts_with("The budget ran out"))
+            // A hand-off shows the giver's tool results too, which have its mail.
+            .filter(|line| {
+                !line.starts_with("<") && (agent != SPARE || line.starts_with("because"))
             })
             .collect();
         lines.sort_unstable();
@@ -73,6 +82,14 @@ impl Provider {
             .map_or(0, |it| it.text().rsplit(' ').next().unwrap().parse::<usize>().unwrap() + 1);
 
         let Some(actions) = self.scenario.steps_of(agent).into_iter().nth(step) else {
+            if self.scenario.members.iter().any(|it| it.name == agent && it.hands_over) {
+                let arguments = json!({"agent": SPARE, "reason": format!("because of {turn}")});
+                let call = Part::ToolCall(ToolCall::new("", "handoff", arguments.to_string()));
+                return Message::new(
+                    Role::Assistant,
+                    [Part::Text(format!("{turn} step {step}")), call],
+                );
+            }
             let is_bad = matches!(self.stop, Some(Stop::BadAnswer(name)) if name == agent);
             let last_word = if is_bad { BAD_WORD } else { "Consensus: 1" };
             return Message::assistant(format!("{turn} says{}\n{last_word}", " so".repeat(150)));
@@ -94,6 +111,7 @@ impl Provider {
                 }
                 Action::Pin => ("pin", json!({"content": what})),
                 Action::AskUser => ("ask_user", json!({"question": what})),
+                Action::Crew => (CREW, json!({"task": what})),
                 Action::Subagent => (HELPER, json!({"task": what})),
             };
             Part::ToolCall(ToolCall::new("", tool, arguments.to_string()))

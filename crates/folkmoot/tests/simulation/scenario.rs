@@ -1,11 +1,19 @@
 //! What a seed draws: a team, how it is set up in each attempt, and how that attempt is stopped.
 
 use fastrand::Rng;
-use folkmoot::patterns::Pattern;
+use folkmoot::patterns::{Pattern, Thread};
 
 pub(super) const JUDGE: &str = "judge";
 pub(super) const ROUTER: &str = "desk";
 pub(super) const HELPER: &str = "helper";
+/// It gives the list for the member after it.
+pub(super) const LISTER: &str = "lister";
+/// It runs when it is handed a conversation.
+pub(super) const SPARE: &str = "spare";
+/// A team that members call as a sub-agent.
+pub(super) const CREW: &str = "crew";
+/// The agents of a nested team.
+pub(super) const INNER: [&str; 2] = ["x", "y"];
 
 #[derive(Debug, Clone)]
 pub(super) struct Scenario {
@@ -19,6 +27,8 @@ pub(super) struct Scenario {
     pub(super) needs_approval: bool,
     pub(super) has_hooks: bool,
     pub(super) has_small_windows: bool,
+    /// The conversation that the request goes on with.
+    pub(super) thread: Option<Thread>,
 }
 
 #[derive(Debug, Clone)]
@@ -28,6 +38,11 @@ pub(super) struct Role {
     pub(super) steps: Vec<Vec<Action>>,
     /// Whether it is optional, and its model always fails.
     pub(super) is_broken: bool,
+    pub(super) hands_over: bool,
+    pub(super) is_team: bool,
+    pub(super) has_items: bool,
+    /// In a vote or a cascade.
+    pub(super) samples: u32,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -43,6 +58,7 @@ pub(super) enum Action {
     Pin,
     AskUser,
     Subagent,
+    Crew,
 }
 
 /// What a resume or a fork may change.
@@ -86,17 +102,30 @@ pub(super) enum Stop {
     BadAnswer(&'static str),
 }
 
+impl Role {
+    fn new(name: &'static str) -> Self {
+        let (is_broken, hands_over, is_team, has_items) = Default::default();
+        Self { name, steps: Vec::new(), is_broken, hands_over, is_team, has_items, samples: 1 }
+    }
+}
+
 impl Scenario {
     pub(super) fn draw(random: &mut Rng) -> Self {
-        use Pattern::{Debate, Parallel, Roundtable, Router, Sequential};
-        let patterns = [Sequential, Router, Parallel, Debate, Debate, Roundtable].map(Some);
+        use Pattern::{Cascade, Debate, Parallel, Roundtable, Router, Sequential, Vote};
+        let patterns =
+            [Sequential, Router, Parallel, Sequential, Debate, Debate, Roundtable, Vote, Cascade]
+                .map(Some);
         let pattern =
             random.choice(patterns.into_iter().chain([None]).collect::<Vec<_>>()).flatten();
         let mut names = ["a", "b", "c", "d"][..random.usize(2..5)].to_vec();
         let participants = names.len();
         match pattern {
             Some(Router) => names.push(ROUTER),
-            Some(Parallel | Debate | Roundtable) if random.usize(..4) > 0 => names.push(JUDGE),
+            // The last of a sequence has a reserve, as a synthesizer has.
+            Some(Sequential) => names.push(JUDGE),
+            Some(Parallel | Debate | Roundtable | Vote) if random.usize(..4) > 0 => {
+                names.push(JUDGE)
+            }
             _ => {}
         }
         let role = |(place, name): (usize, &&'static str)| {
@@ -115,10 +144,12 @@ impl Scenario {
             let steps =
                 (0..count).map(|_| (0..random.usize(1..4)).map(|_| action(random)).collect());
             let steps = steps.collect();
-            let may_break = (2..participants).contains(&place) && pattern.is_some();
-            Role { name, steps, is_broken: may_break && random.usize(..4) == 0 }
+            let may_break = (2..participants).contains(&place)
+                && pattern.is_some()
+                && (pattern != Some(Cascade) || place + 1 < participants);
+            Role { steps, is_broken: may_break && random.usize(..4) == 0, ..Role::new(name) }
         };
-        Self {
+        let mut scenario = Self {
             pattern,
             members: names.iter().enumerate().map(role).collect(),
             rounds: random.u32(1..4),
@@ -127,12 +158,54 @@ impl Scenario {
             needs_approval: random.bool(),
             has_hooks: random.bool(),
             has_small_windows: random.bool(),
+            thread: None,
+        };
+        if pattern.is_some() && random.usize(..3) > 0 {
+            scenario.compose(participants, random);
         }
+        scenario
+    }
+
+    /// Adds hand-offs, nested teams, items and samples, and a thread.
+    fn compose(&mut self, participants: usize, random: &mut Rng) {
+        let pattern = self.pattern.unwrap();
+        let is_free = pattern != Pattern::Roundtable;
+        for (place, role) in self.members[..participants].iter_mut().enumerate() {
+            role.is_team = is_free && place > 0 && !role.is_broken && random.usize(..3) == 0;
+            role.hands_over = is_free && !role.is_team && random.usize(..3) == 0;
+            role.has_items = pattern == Pattern::Sequential && place == 1 && random.bool();
+            if matches!(pattern, Pattern::Vote | Pattern::Cascade) {
+                role.samples = random.u32(1..4);
+            }
+            if random.usize(..3) == 0 {
+                role.steps.push(vec![Action::Crew]);
+            }
+        }
+        // Who gets such mail, and which copy writes last, is a race even in an unbroken run.
+        let teams: Vec<_> = self.members.iter().filter(|it| it.is_team).map(|it| it.name).collect();
+        for role in &mut self.members {
+            let has_copies = role.has_items || role.samples > 1;
+            for action in role.steps.iter_mut().flatten() {
+                match action {
+                    Action::Broadcast => *action = Action::Write("a"),
+                    Action::Write(to) if teams.contains(to) => *action = Action::Write("a"),
+                    Action::ReadMail | Action::Set if has_copies => *action = Action::Pay,
+                    _ => {}
+                }
+            }
+        }
+        if self.members[1].has_items {
+            self.members.insert(1, Role::new(LISTER));
+        }
+        self.thread = random.bool().then(Thread::new);
     }
 
     /// The tools that `agent` calls in each step.
     pub(super) fn steps_of(&self, agent: &str) -> Vec<Vec<Action>> {
         let helper = || vec![vec![Action::Pay, Action::Set], vec![Action::Write("a"), Action::Pay]];
+        if agent == SPARE || INNER.contains(&agent) {
+            return vec![vec![Action::Pay, Action::Read], vec![Action::Write("a")]];
+        }
         self.members
             .iter()
             .find(|role| role.name == agent)
@@ -171,8 +244,10 @@ impl Stop {
             7 | 8 => Self::OutOfTokens { more },
             9 => Self::KilledUnderCap { more, records },
             10 => Self::NobodyAnswers,
+            // A cascade would go on to its next member, and so end otherwise.
+            _ if scenario.pattern == Some(Pattern::Cascade) => Self::KilledAfter { records },
             11 => Self::Outage(agent),
-            _ if agent == ROUTER => Self::Outage(agent),
+            _ if [ROUTER, LISTER].contains(&agent) => Self::Outage(agent),
             _ => Self::BadAnswer(agent),
         }
     }

@@ -53,7 +53,9 @@ pub(super) fn read(summary: &str) -> Option<f64> {
 /// The score in the JSON object that `text` ends with, which is what a summary is asked for.
 fn typed(text: &str) -> Option<f64> {
     let object = text[text.rfind('{')?..].trim_end_matches(|c: char| c.is_whitespace() || c == '`');
-    serde_json::from_str::<serde_json::Value>(object).ok()?["consensus"].as_f64()
+    let json: serde_json::Value =
+        serde_json::from_str(text).or_else(|_| serde_json::from_str(object)).ok()?;
+    json["consensus"].as_f64()
 }
 
 /// A legend may stand between a label and its score, as in `(1 = all agree, 0 = none): 0.2`.

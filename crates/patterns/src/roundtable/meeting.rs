@@ -10,11 +10,8 @@ use serde_json::{Value, json};
 
 use super::floor::{Floor, Ruling};
 use super::{Minutes, Remark, RemarkKind, Roundtable, consensus};
+use crate::prompts::{self, Wording};
 use crate::transcript::{self, Entry};
-
-pub(crate) const SUM_UP: &str = "The discussion is over. Sum it up fairly: what the table \
-    agrees on, what it does not, and what you recommend. End with a line that holds only \
-    this JSON, where N is a number from 0 (no agreement) to 1 (full agreement): {\"consensus\": N}";
 
 /// A [`Roundtable`] under way, whose turns you call.
 ///
@@ -25,6 +22,7 @@ pub struct Meeting<'a> {
     pool: &'a Pool,
     topic: String,
     arguments: Value,
+    wording: Wording,
     seats: Vec<Attendee>,
     synthesizer: Option<Session>,
     floor: Floor,
@@ -55,7 +53,8 @@ impl<'a> Meeting<'a> {
         };
         let mut meeting = Self {
             pool,
-            arguments: table.arguments.unwrap_or_else(|| json!(table.topic)),
+            arguments: table.arguments,
+            wording: table.wording,
             topic: table.topic,
             floor: Floor::new(table.speakers.len(), table.rounds),
             seats: table.speakers.into_iter().map(seat).collect(),
@@ -132,11 +131,8 @@ impl<'a> Meeting<'a> {
 
     /// Who has the floor, and what to send it.
     pub(crate) fn prompt(&self) -> Option<(Session, String)> {
-        let (round, rounds) = (self.floor.round(), self.floor.rounds());
-        let task = format!(
-            "Round {round} of {rounds}. You have the floor: add what is new, answer what has been \
-             said, and be brief."
-        );
+        let (round, rounds) = (self.floor.round().to_string(), self.floor.rounds().to_string());
+        let task = self.wording.say(prompts::TURN, &[("round", &round), ("rounds", &rounds)]);
         Some(self.prompt_for(self.floor.holder()?, &task))
     }
 
@@ -161,16 +157,15 @@ impl<'a> Meeting<'a> {
 
     /// Who sums up, and what to send it. By default it is the last speaker that has answered.
     pub(crate) fn closing_prompt(&self) -> (Session, String) {
+        let task = self.wording.say(prompts::SUM_UP, &[]);
         let Some(synthesizer) = &self.synthesizer else {
             let last = self.seats.iter().rposition(|seat| seat.heard.is_some());
-            return self.prompt_for(last.unwrap_or(self.seats.len() - 1), SUM_UP);
+            return self.prompt_for(last.unwrap_or(self.seats.len() - 1), &task);
         };
         if let Some(seat) = self.seat_of(synthesizer.name()) {
-            return self.prompt_for(seat, SUM_UP);
+            return self.prompt_for(seat, &task);
         }
-        let entries = [vec![Entry::new("The topic", &self.topic)], self.transcript()].concat();
-        let said = transcript::join(&entries).unwrap_or_default();
-        (self.keyed(synthesizer), format!("{said}\n\n{SUM_UP}"))
+        (self.keyed(synthesizer), transcript::prompt(&self.topic, &self.transcript(), &task))
     }
 
     /// Reads and notes the score of `summary`.
@@ -194,13 +189,9 @@ impl<'a> Meeting<'a> {
             .filter(|(_, remark)| remark.recipient.as_deref().is_none_or(|it| it == name))
             .map(|(_, remark)| remark.entry())
             .collect();
-        let parts = [
-            seat.heard.is_none().then(|| self.briefing(index)),
-            transcript::join(&news),
-            seat.warning.map(str::to_owned),
-            Some(task.to_owned()),
-        ];
-        (self.keyed(&seat.session), parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n"))
+        let briefing = if seat.heard.is_none() { self.briefing(index) } else { String::new() };
+        let task = seat.warning.into_iter().chain([task]).collect::<Vec<_>>().join("\n\n");
+        (self.keyed(&seat.session), transcript::prompt(&briefing, &news, &task))
     }
 
     /// `session`, for a send that follows from the topic and all that has been said.
@@ -211,13 +202,11 @@ impl<'a> Meeting<'a> {
 
     fn briefing(&self, index: usize) -> String {
         let names: Vec<&str> = self.seats.iter().map(|seat| seat.session.name()).collect();
-        let role = match index {
-            0 => "You are the advocate: make the strongest honest case for it.",
-            1 => "You are the critic: find its weak points and risks.",
-            _ => "You are neutral: weigh both sides, and add what they miss.",
-        };
+        let role =
+            [prompts::ADVOCATE, prompts::CRITIC].get(index).copied().unwrap_or(prompts::NEUTRAL);
+        let role = self.wording.say(role, &[]);
         format!(
-            "You are {} at a roundtable, where these speak in turn: {}.\n\n## The topic\n{}\n\n{role}",
+            "You are {} at a roundtable, where these speak in turn: {}.\n\nThe topic:\n{}\n\n{role}",
             names[index],
             names.join(", "),
             self.topic

@@ -2,59 +2,62 @@
 
 use serde_json::json;
 
-use super::run::TeamRun;
+use super::ask::Task;
+use super::run::{Output, TeamRun};
+use super::seating::ActiveMember;
 use super::synthesis;
-use crate::MemberRole;
 use crate::transcript::{self, Entry};
+use crate::{MemberRole, prompts};
 
-const TASK: &str = "Give your verdict on the request: say what you decide, and which arguments \
-    decided it.";
+/// A longer system prompt is too dear to repeat in each round.
+const MOST_SIDE_BYTES: usize = 600;
 
-pub(super) async fn run(run: &mut TeamRun<'_>) -> Option<String> {
+pub(super) async fn run(run: &TeamRun<'_>) -> Option<Output> {
     let members = run.with_role(MemberRole::Participant);
     let mut positions: Vec<Option<Entry>> = vec![None; members.len()];
     let mut debate = Vec::new();
-
     for round in 1..=run.team.rounds {
         run.pool.note("round", json!({"round": round, "of": run.team.rounds}));
-        let (key, said) =
-            (format!("debate/round-{round}"), transcript::texts(positions.iter().flatten()));
-        let sends = members.iter().enumerate().map(|(own, member)| {
-            let session = member.session.keyed(&key, &(run.request, &said));
-            (member, session.send(run.message(member, prompt(run.request, &positions, own))))
+        let arguments = json!([run.request.key, transcript::texts(positions.iter().flatten())]);
+        let tasks = members.iter().enumerate().map(|(own, member)| {
+            let prompt = prompt(run, member, round, (&positions, own));
+            (*member, Task::new(format!("debate/round-{round}"), arguments.clone(), prompt))
         });
-        let outputs = run.ask_all(sends.collect()).await;
-        for ((member, position), output) in members.iter().zip(&mut positions).zip(outputs) {
+        let outputs = run.ask_all(tasks.collect()).await;
+        for (position, output) in positions.iter_mut().zip(outputs) {
             if let Some(output) = output {
-                debate.push(Entry::new(format!("{}, round {round}", member.name()), &output));
-                *position = Some(Entry::new(member.name(), output));
+                debate.push(Entry::new(format!("{}, round {round}", output.speaker), &output.text));
+                *position = Some(output.entry());
             }
         }
         if run.is_halted() {
             break;
         }
     }
-    synthesis::run(run, &debate, TASK)
+    synthesis::run(run, &debate, prompts::VERDICT)
         .await
-        .or_else(|| transcript::join(positions.iter().flatten()))
+        .or_else(|| Output::joined(positions.iter().flatten()))
 }
 
-/// A member's own earlier rounds are in its history, so each prompt only adds to the last one and
-/// the provider's cache keeps hitting.
-fn prompt(request: &str, positions: &[Option<Entry>], own: usize) -> String {
-    let others = positions.iter().enumerate().filter(|(member, _)| *member != own);
-    let others = transcript::join(others.filter_map(|(_, position)| position.as_ref()));
-    let has_spoken = positions.get(own).is_some_and(Option::is_some);
-    match (has_spoken, others) {
-        (false, None) => request.to_owned(),
-        (false, Some(others)) => {
-            format!("{request}\n\nThe others said:\n\n{others}\n\nGive your answer.")
-        }
-        (true, None) => {
-            "Nobody else has answered. Look again at your answer, and improve it.".to_owned()
-        }
-        (true, Some(others)) => format!(
-            "The others said:\n\n{others}\n\nAnswer their strongest points, and give your position now."
-        ),
-    }
+/// An agent's own earlier rounds are in its history, so each prompt only adds to the last one and
+/// the provider's cache keeps hitting. A team starts anew each time.
+fn prompt(
+    run: &TeamRun<'_>,
+    member: &ActiveMember<'_>,
+    round: u32,
+    (positions, own): (&[Option<Entry>], usize),
+) -> String {
+    let remembers = member.session().is_some() && positions.get(own).is_some_and(Option::is_some);
+    let unheard =
+        positions.iter().enumerate().filter(|(speaker, _)| !(remembers && *speaker == own));
+    let unheard: Vec<Entry> = unheard.filter_map(|(_, position)| position.clone()).collect();
+    let system = member.definition.agent().map(|agent| agent.system_prompt());
+    let side = system
+        .filter(|it| (1..=MOST_SIDE_BYTES).contains(&it.len()))
+        .unwrap_or(member.definition.about());
+    let (round, rounds) = (round.to_string(), run.team.rounds.to_string());
+    let values = [("name", member.name()), ("round", &round), ("rounds", &rounds), ("side", side)];
+    let instruction =
+        run.say(if unheard.is_empty() { prompts::OPENING } else { prompts::REBUTTAL }, &values);
+    transcript::prompt(if remembers { "" } else { &run.request.text }, &unheard, &instruction)
 }

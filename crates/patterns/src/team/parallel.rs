@@ -1,26 +1,16 @@
 //! All participants run at once.
 
-use super::run::TeamRun;
+use super::ask::Task;
+use super::run::{Output, TeamRun};
 use super::synthesis;
-use crate::MemberRole;
-use crate::transcript::{self, Entry};
+use crate::transcript::Entry;
+use crate::{MemberRole, prompts};
 
-const TASK: &str = "Blend these answers into one answer to the request. Keep what each gets \
-    right, and settle where they disagree.";
-
-pub(super) async fn run(run: &mut TeamRun<'_>) -> Option<String> {
-    let members = run.with_role(MemberRole::Participant);
-    let sends = members.iter().map(|member| {
-        (
-            member,
-            member.session.keyed("parallel", run.request).send(run.message(member, run.request)),
-        )
-    });
-    let outputs = run.ask_all(sends.collect()).await;
-    let answers: Vec<Entry> = members
-        .iter()
-        .zip(outputs)
-        .filter_map(|(member, output)| Some(Entry::new(member.name(), output?)))
-        .collect();
-    synthesis::run(run, &answers, TASK).await.or_else(|| transcript::join(&answers))
+pub(super) async fn run(run: &TeamRun<'_>) -> Option<Output> {
+    let task = Task::new("parallel", run.request.key.clone(), &*run.request.text);
+    let tasks =
+        run.with_role(MemberRole::Participant).into_iter().map(|member| (member, task.clone()));
+    let answers: Vec<Entry> =
+        run.ask_all(tasks.collect()).await.iter().flatten().map(Output::entry).collect();
+    synthesis::run(run, &answers, prompts::SYNTHESIS).await.or_else(|| Output::joined(&answers))
 }

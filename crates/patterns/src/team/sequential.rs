@@ -1,30 +1,68 @@
 //! Members run in order.
 
-use super::run::TeamRun;
-use crate::transcript::{self, Entry};
+use serde_json::json;
 
-pub(super) async fn run(run: &mut TeamRun<'_>) -> Option<String> {
-    let mut outputs: Vec<Entry> = Vec::new();
-    for member in run.members.clone() {
+use super::ask::Task;
+use super::run::{Output, TeamRun};
+use super::{items, synthesis};
+use crate::transcript::{self, Entry};
+use crate::{MemberRole, prompts};
+
+pub(super) async fn run(run: &TeamRun<'_>) -> Option<Output> {
+    let mut members: Vec<_> =
+        run.members.iter().filter(|it| it.definition.role != MemberRole::Standby).collect();
+    if let ([only], Some(holder)) = (&mut members[..], run.holder()) {
+        *only = holder;
+    }
+    // All that has been said, and where the latest member's part of it starts.
+    let (mut said, mut latest, mut output): (Vec<Entry>, usize, Option<Output>) =
+        Default::default();
+    for (position, member) in members.iter().enumerate() {
+        let next = members.get(position + 1);
         let context = match run.team.pass_full_context {
-            true => transcript::join(&transcript::latest(&outputs, run.team.context_char_budget)),
-            false => transcript::join(outputs.last()),
+            true => transcript::latest(&said, run.team.context_char_budget),
+            false => said[latest..].to_vec(),
         };
-        let prompt = match context {
-            Some(context) => {
-                format!("{}\n\nThe work so far:\n\n{context}\n\nNow do your part.", run.request)
+        let arguments = json!([run.request.key, transcript::texts(&said)]);
+        let result = match (&member.definition.for_each, next) {
+            (None, None) if !said.is_empty() => {
+                let with_cuts =
+                    |cuts| if cuts == 0 { arguments.clone() } else { json!([arguments, cuts]) };
+                synthesis::speak_last(
+                    run,
+                    member,
+                    ("sequential", &with_cuts),
+                    &context,
+                    prompts::LAST,
+                )
+                .await
+                .map(alone)
             }
-            None => run.request.to_owned(),
+            _ if run.is_halted() => continue,
+            (Some(pointer), _) => {
+                let context = if run.team.pass_full_context { &context[..] } else { &[] };
+                items::run(run, member, (output.as_ref(), pointer), context).await
+            }
+            (None, next) => {
+                let next = next.filter(|_| !context.is_empty());
+                let instruction = next.map(|next| run.say(prompts::NEXT, &[("next", next.name())]));
+                let prompt = transcript::prompt(
+                    &run.request.text,
+                    &context,
+                    &instruction.unwrap_or_default(),
+                );
+                run.ask(member, Task::new("sequential", arguments, prompt)).await.map(alone)
+            }
         };
-        let send = member
-            .session
-            .keyed("sequential", &(run.request, transcript::texts(&outputs)))
-            .send(run.message(&member, prompt));
-        outputs
-            .extend(run.ask(&member, send).await.map(|output| Entry::new(member.name(), output)));
-        if run.is_halted() {
-            break;
+        if let Some((new, entries)) = result {
+            (latest, output) = (said.len(), Some(new));
+            said.extend(entries);
         }
     }
-    outputs.pop().map(|entry| entry.text)
+    output
+}
+
+fn alone(output: Output) -> (Output, Vec<Entry>) {
+    let entry = output.entry();
+    (output, vec![entry])
 }

@@ -1,4 +1,5 @@
 //! The patterns on the mock.
 
+mod composition;
 mod roundtable;
 mod teams;

@@ -79,7 +79,7 @@ async fn the_synthesizer_sums_up_a_table_that_ran_out_of_budget() {
     let team = team(Pattern::Roundtable, &["a", "b", "judge"]);
     let (report, _) = run_under(Budget::unlimited().with_calls(4), &team, &mock).await;
     assert_eq!((report.status(), report.consensus()), (Status::BudgetExhausted, Some(0.4)));
-    assert!(last_prompt(&mock).contains("## a, round 2\na 2"));
+    assert!(last_prompt(&mock).contains("a, round 2\">\na 2"));
 }
 
 #[tokio::test]
@@ -124,7 +124,7 @@ async fn the_speakers_mode_decides_on_words_out_of_turn_and_the_floor_stays() {
         assert_eq!(meeting.expected(), Some("a"));
         while meeting.next_turn().await.unwrap().is_some() {}
 
-        let is_heard = was_told(&mock, "a", "## c, round 1, out of turn\nMe first!");
+        let is_heard = was_told(&mock, "a", "c, round 1, out of turn\">\nMe first!");
         assert_eq!(is_heard, mode != Enforcement::Enforce);
         assert_eq!(was_told(&mock, "c", "You spoke out of turn"), mode == Enforcement::Advise);
         let note = json!({
@@ -191,5 +191,5 @@ async fn a_failed_turn_keeps_the_floor_and_words_in_turn_take_it() {
     );
 
     assert_eq!(meeting.close().await.unwrap().synthesizer(), "c");
-    assert!(was_told(&mock, "c", "Do we ship?\n\n## a, round 1\nYes."));
+    assert!(was_told(&mock, "c", "<said by=\"a, round 1\">\nYes."));
 }

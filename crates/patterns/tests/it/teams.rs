@@ -96,7 +96,10 @@ async fn full_context_is_cut_oldest_first_by_characters() {
         .pass_full_context(true)
         .context_char_budget(6);
     run(&team, &mock).await;
-    assert!(last_prompt(&mock).contains("so far:\n\n## b (start cut)\nöö\n\n## c\nüüüü\n"));
+    assert!(
+        last_prompt(&mock)
+            .contains("?\n\n<said by=\"b (start cut)\">\nöö\n</said>\n\n<said by=\"c\">\nüüüü\n")
+    );
 }
 
 #[tokio::test]
@@ -114,11 +117,11 @@ async fn an_unresolved_route_goes_to_the_default_or_fails() {
 }
 
 #[tokio::test]
-async fn a_classifier_prompt_takes_the_place_of_the_keywords() {
+async fn a_classifier_prompt_comes_before_the_keywords() {
     let mock = Mock::new();
     run(&support().classifier_prompt("Money goes to billing."), &mock).await;
     let prompt = mock.requests()[0].messages[0].text().into_owned();
-    assert!(prompt.starts_with("Money goes to billing.") && !prompt.contains("refund"));
+    assert!(prompt.starts_with("Money goes to billing.") && prompt.contains("refund"));
 }
 
 #[tokio::test(start_paused = true)]
@@ -147,7 +150,7 @@ async fn a_failure_marker_halts_a_required_member_and_not_an_optional_one() {
         let (report, _) = run(&team, &mock).await;
         assert_eq!((report.status(), report.output()), (status, output));
         assert_eq!(report.steps()[1].status, Status::Failed);
-        assert!(last_prompt(&mock).contains("## a\na 1"));
+        assert!(last_prompt(&mock).contains("<said by=\"a\">\na 1"));
         assert!(
             report.error().is_none_or(|error| error.contains("`b`") && error.contains("i can't"))
         );
@@ -200,7 +203,7 @@ async fn the_token_guard_ends_a_run_with_its_partial_result() {
     let (report, _) =
         run(&team(Pattern::Sequential, &["a", "b", "c"]).max_tokens(1_000), &mock).await;
     assert_eq!((report.status(), report.output()), (Status::BudgetExhausted, "a"));
-    assert_eq!(statuses(&report), ["a completed", "b budget_exhausted"]);
+    assert_eq!(statuses(&report), ["a completed", "b budget_exhausted", "c budget_exhausted"]);
 }
 
 #[tokio::test]
@@ -281,5 +284,9 @@ async fn a_leader_hears_from_every_worker_even_one_that_failed() {
     let pool = Runtime::new(mock.clone()).collaborate().open().unwrap();
     let [leader, a, b] = ["lead", "a", "b"].map(|name| pool.add(Agent::new(name)).unwrap());
     assert_eq!(lead_workers(&leader, &[a, b], REQUEST).await.unwrap().answer.text(), "joined");
-    assert!(last_prompt(&mock).contains("## a: left\na 1\n\n## b: right\nIt failed: no key"));
+    assert!(
+        last_prompt(&mock).contains(
+            "a, on: left\">\na 1\n</said>\n\n<said by=\"b, on: right\">\nIt failed: no key"
+        )
+    );
 }

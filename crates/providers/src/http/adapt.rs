@@ -58,6 +58,7 @@ pub(super) fn fit<'a>(request: &Request<'a>, api: Api, quirks: &Quirks) -> Fitte
         _ => None,
     };
     warnings.extend(dropped.filter(|_| request.temperature.take().is_some()));
+    request.temperature = request.sampling_temperature().filter(|_| dropped.is_none());
     request.schema = request.schema.filter(|_| quirks.answer_format != AnswerFormat::Unconstrained);
     request.max_output_tokens = request.max_output_tokens.min(quirks.output_limit);
     Fitted { request, effort, warnings }

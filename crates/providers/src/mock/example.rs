@@ -32,7 +32,8 @@ impl<'a> ExampleBuilder<'a> {
         if depth > MAX_DEPTH || self.visits > MAX_VISITS || *schema == false {
             return None;
         }
-        if let Some(fixed) = schema.get("const").or_else(|| schema["enum"].get(0)) {
+        let given = schema["enum"].get(0).or_else(|| schema["examples"].get(0));
+        if let Some(fixed) = schema.get("const").or(given) {
             return Some(fixed.clone());
         }
         let mut pieces = Vec::new();
@@ -110,7 +111,9 @@ impl<'a> ExampleBuilder<'a> {
         let most = count(schema, "maxItems").unwrap_or(usize::MAX);
         let items: Vec<Value> = (0..least.max(prefix.len()).max(1).min(most))
             .map_while(|at| {
-                self.value(prefix.get(at).unwrap_or(&schema["items"]), label, depth + 1)
+                // Numbered, since items may have to be unique.
+                let label = if at == 0 { label.to_owned() } else { format!("{label} {}", at + 1) };
+                self.value(prefix.get(at).unwrap_or(&schema["items"]), &label, depth + 1)
             })
             .collect();
         (items.len() >= least).then(|| items.into())

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use folkmoot_cognition::context::Primitive;
-use folkmoot_core::model::ExtraBody;
+use folkmoot_core::model::{ExtraBody, OutputSchema};
 use folkmoot_core::tool::Toolset;
 use folkmoot_core::{Budget, Enforcement, Error, Hook, Message, Reasoning, Result, Tool};
 use serde_json::Value;
@@ -14,6 +14,9 @@ use serde_json::Value;
 use super::ability::{Ability, PoolTool};
 use super::tools::Toolkit;
 use crate::account::Account;
+use crate::saved::SavedConversation;
+
+type AnswerCheck = dyn Fn(&Value) -> Result<(), String> + Send + Sync;
 
 /// An agent before it joins a pool: its name, prompt, model and tools.
 #[derive(Clone)]
@@ -45,6 +48,10 @@ pub struct Agent {
     pub(crate) within: Vec<Account>,
     pub(crate) budget: Option<Budget>,
     pub(crate) history: Vec<Message>,
+    pub(crate) saved: Option<Arc<SavedConversation>>,
+    pub(crate) output: Option<Arc<(OutputSchema, Box<AnswerCheck>)>>,
+    pub(crate) final_tools: Vec<String>,
+    pub(crate) is_sampled: bool,
     pub(crate) errand_data: Value,
     pub(crate) workdir: Option<PathBuf>,
 }
@@ -78,6 +85,10 @@ impl Agent {
             within: Vec::new(),
             budget: None,
             history: Vec::new(),
+            saved: None,
+            output: None,
+            final_tools: Vec::new(),
+            is_sampled: false,
             errand_data: Value::Null,
             workdir: None,
         }
@@ -267,6 +278,40 @@ impl Agent {
         self
     }
 
+    /// Starts the agent where `saved` stopped, with its tool results and pins. This takes the place of
+    /// a [`history`](Self::history).
+    pub fn continuing(mut self, saved: SavedConversation) -> Self {
+        self.saved = Some(Arc::new(saved));
+        self
+    }
+
+    /// Has it answer every send, and every call as a sub-agent, with JSON in the shape of `schema`.
+    /// What `check` refuses is sent back as in an [`extract`](crate::Session::extract), and what it
+    /// takes is the answer's [`data`](crate::Answer::data).
+    pub fn output_schema(
+        mut self,
+        schema: OutputSchema,
+        check: impl Fn(&Value) -> Result<(), String> + Send + Sync + 'static,
+    ) -> Self {
+        let shown = schema.schema.to_string();
+        self.output = Some(Arc::new((schema, Box::new(check))));
+        self.setting("output_schema", shown)
+    }
+
+    /// Ends a [`send`](crate::Session::send) once a call of the tool `name` has succeeded, with no
+    /// further model call. The answer is then the [message](crate::Answer::message) with that call.
+    pub fn stop_after(mut self, name: impl Into<String>) -> Self {
+        self.final_tools.push(name.into());
+        self
+    }
+
+    /// Says that it is asked the same thing several times for answers that differ. Unless it has a
+    /// temperature, a model that takes one is then sent 0.8.
+    pub fn sampled(mut self, is_sampled: bool) -> Self {
+        self.is_sampled = is_sampled;
+        self
+    }
+
     /// Sets what a [remote](folkmoot_core::remote) agent's worker is given with each turn, beside
     /// the conversation.
     pub fn errand_data(mut self, data: Value) -> Self {
@@ -293,11 +338,26 @@ impl Agent {
         &self.name
     }
 
+    /// Its system prompt.
+    pub fn system_prompt(&self) -> &str {
+        &self.system
+    }
+
+    /// Its [description](Self::description).
+    pub fn described_as(&self) -> &str {
+        &self.description
+    }
+
+    /// Its [output schema](Self::output_schema), if it has one.
+    pub fn answer_schema(&self) -> Option<&OutputSchema> {
+        self.output.as_ref().map(|output| &output.0)
+    }
+
     /// The most requests that one [`send`](crate::Session::send) can make, as
     /// `(without failures, with every retry and fallback)`. Summaries and sub-agents come on top.
     #[doc(hidden)]
     pub fn most_calls_per_send(&self) -> (u64, u64) {
-        self.most_calls(0)
+        self.most_calls(if self.output.is_some() { self.repairs } else { 0 })
     }
 
     /// The same for one [`extract`](crate::Session::extract), repairs included.
@@ -326,6 +386,14 @@ impl Agent {
         }
         if self.temperature.is_some_and(|temperature| !(0.0..=2.0).contains(&temperature)) {
             return invalid("has a temperature that no model takes; use 0 to 2");
+        }
+        if self.is_sampled && self.temperature == Some(0.0) {
+            return invalid(
+                "has a temperature of 0, so its samples would not differ; raise it, or leave it out",
+            );
+        }
+        if self.saved.as_ref().is_some_and(|saved| saved.version > SavedConversation::VERSION) {
+            return invalid("has a conversation that a later release saved; upgrade folkmoot");
         }
         if !(0.0..=1.0).contains(&self.pin_budget_fraction) {
             return invalid("has a `pin_budget_fraction` that is no share; use 0 to 1");

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use folkmoot_cognition::context::bound_of;
-use folkmoot_core::event::{Cognition, ModelReplied, ModelRequested, Pin};
+use folkmoot_core::event::{Cognition, Ending, ModelReplied, ModelRequested, Pin};
 use folkmoot_core::text::json_len;
 use folkmoot_core::{
     Error, Event, Finish, Message, ModelErrorKind, Part, Role, ToolCall, ToolResult, ToolSpec,
@@ -16,6 +16,7 @@ use super::state::{Anchor, CallState, Conversation, NO_REPLY, OpenRequest, OpenT
 const MOST_SUMMARY_OVERFLOWS: u32 = 2;
 const BLANK_INPUT: &str = "(empty message)";
 const BLANK_REPLY: &str = "(no answer)";
+const ENDED_BY_TOOL: &str = "(my turn ended with that call)";
 const NO_RESULT: &str = "The call was interrupted. Whether the tool did its work is unknown.";
 
 impl Conversation {
@@ -37,7 +38,7 @@ impl Conversation {
                 self.forget_usage();
             }
             Event::TurnStarted(started) => {
-                self.end_turn();
+                self.end_turn(NO_REPLY);
                 self.turns = self.turns.max(started.turn);
                 self.turn =
                     Some(Box::new(OpenTurn { number: started.turn, ..OpenTurn::default() }));
@@ -61,7 +62,10 @@ impl Conversation {
             Event::ToolFinished(_) => self.push_results(false),
             Event::RepairAsked(repair) => self.push_user(&repair.message),
             Event::Cognition(change) => self.apply_cognition(change),
-            Event::TurnFinished(_) => self.end_turn(),
+            Event::TurnFinished(it) if it.ending == Ending::Answered => {
+                self.end_turn(ENDED_BY_TOOL)
+            }
+            Event::TurnFinished(_) => self.end_turn(NO_REPLY),
             _ => {}
         }
     }
@@ -168,7 +172,7 @@ impl Conversation {
         let message = Message::results(results.map(|(call, state)| {
             state.result.unwrap_or_else(|| ToolResult::error(call, NO_RESULT))
         }));
-        turn.tool_steps += 1;
+        (turn.tool_steps, turn.acted_on) = (turn.tool_steps + 1, Some(reply));
         self.push(message);
     }
 
@@ -177,8 +181,8 @@ impl Conversation {
     }
 
     /// An input that got no reply is forgotten, so that sending it again does not double it.
-    /// Anything further along is kept and rounded off.
-    fn end_turn(&mut self) {
+    /// Anything further along is kept, and is rounded off with `last_words` if it lacks an answer.
+    fn end_turn(&mut self, last_words: &str) {
         // A refusal that compression could not mend says nothing about the window.
         if self.has_unmended_overflow() {
             self.refused_tokens = None;
@@ -190,7 +194,7 @@ impl Conversation {
             return self.rewritten_from(self.messages().len());
         }
         if turn.messages.last().is_some_and(|last| last.role() != Role::Assistant) {
-            self.push(turn.messages.push_mut(Message::assistant(NO_REPLY)).clone());
+            self.push(turn.messages.push_mut(Message::assistant(last_words)).clone());
         }
         self.archive.insert(turn.number, turn.messages);
     }

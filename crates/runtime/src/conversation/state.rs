@@ -71,6 +71,8 @@ pub(crate) struct OpenTurn {
     pub(crate) reply: Option<ModelReplied>,
     /// One for each of that reply's tool calls.
     pub(crate) calls: Vec<CallState>,
+    /// The latest reply whose calls have all ended.
+    pub(crate) acted_on: Option<ModelReplied>,
     /// The ids of the questions about those calls, each with its response.
     pub(crate) questions: Vec<(String, Option<Response>)>,
     /// Why the latest model call gave nothing to go on with.

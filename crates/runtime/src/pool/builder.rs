@@ -289,10 +289,13 @@ impl PoolBuilder {
         let (shared, defaults) =
             (Arc::new(shared(Arc::clone(&run))), Defaults { model, ..self.defaults });
         Ok(Pool::new(PoolState {
+            account: run.account.clone(),
             run,
             shared,
-            defaults,
-            agents: Mutex::default(),
+            defaults: Arc::new(defaults),
+            nesting: None,
+            callees: Mutex::default(),
+            used_paths: Mutex::default(),
             specs: Default::default(),
         }))
     }

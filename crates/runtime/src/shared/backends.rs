@@ -87,10 +87,10 @@ impl Shared {
         let Applied { records, open } = &mut *self.order.lock().await;
         for (record, is_remote) in replayer.passed(records) {
             match (&record.event, &record.agent) {
-                (Event::AgentAdded(_), Some(name))
+                (Event::AgentAdded(agent), Some(path))
                     if record.within.is_none() && self.unregistered.lock().is_some() =>
                 {
-                    self.channel.register(name);
+                    self.channel.register(agent.name.as_ref().unwrap_or(path));
                 }
                 // What a remote agent did to a channel or store in memory, it did to its worker's.
                 (Event::SharedRequested(it), _) if !is_remote || self.is_durable(&it.op) => {

@@ -22,6 +22,7 @@ pub(super) struct TurnContext<'a> {
     pub(super) earlier_tries: EarlierTries,
     /// Whether a hook may yet stop the answer, which must then not be streamed beforehand.
     pub(super) guards_output: bool,
+    pub(super) may_stop_at_tool: bool,
     pub(super) listener: Listener,
     /// What has been recorded while the conversation was lent to a request or to tools.
     pub(super) unapplied: Mutex<Vec<Event>>,

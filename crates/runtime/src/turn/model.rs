@@ -25,17 +25,21 @@ impl TurnContext<'_> {
         &self,
         conversation: &Conversation,
         turn: &OpenTurn,
-        schema: Option<&OutputSchema>,
+        wanted: Option<&OutputSchema>,
     ) -> Result<()> {
+        // APIs constrain only to an object, and a constrained model cannot call tools.
+        let has_tools = !self.instance.toolkit.specs().is_empty();
+        let schema = wanted.filter(|output| !has_tools && output.schema["type"] == "object");
         let (agent, intent) =
             (&self.instance.agent, conversation.intent(self.chain.first_id(), schema));
-        let request = conversation
+        let mut request = conversation
             .request()
             .agent(&agent.name)
             .schema(schema)
             .reasoning(agent.reasoning)
             .body(agent.body.as_ref())
             .workdir(agent.workdir.as_deref());
+        (request.wanted_schema, request.is_sample) = (wanted, agent.is_sampled);
         self.request(turn, intent, request, conversation.size()).await
     }
 

@@ -3,7 +3,7 @@
 
 use folkmoot_cognition::context::{Plan, SUMMARISER};
 use folkmoot_core::event::{Compression, ModelReplied};
-use folkmoot_core::{Error, Finish, ModelError, ModelErrorKind, StepLimit};
+use folkmoot_core::{Error, Finish, Message, ModelError, ModelErrorKind, StepLimit};
 
 use crate::agent::Agent;
 use crate::conversation::{Conversation, OpenTurn};
@@ -57,6 +57,12 @@ pub(super) fn next_step<'a>(
         (None, Some(error)) => Step::Fail(error.clone()),
         (None, None) => Step::CallModel,
     }
+}
+
+/// Whether the turn's latest message has the good result of a tool that ends it.
+pub(super) fn has_called_final_tool(agent: &Agent, turn: &OpenTurn) -> bool {
+    let mut results = turn.messages.last().into_iter().flat_map(Message::tool_results);
+    results.any(|result| !result.is_error && agent.final_tools.contains(&result.name))
 }
 
 fn compress<'a>(plan: Plan, summary_tokens: u64, turn: &OpenTurn) -> Step<'a> {

@@ -14,6 +14,7 @@ use super::approval::Wanted;
 use super::context::{Call, ToolFailure, TurnContext};
 use super::{Input, media};
 use crate::agent::PoolTool;
+use crate::instance::Callee;
 use crate::journal::on_own_task;
 use crate::shared::{PoolChannel, PoolStore};
 
@@ -95,8 +96,7 @@ impl TurnContext<'_> {
 
     async fn send_message(&self, content: &str, to: Option<&str>) -> Result<String, ToolFailure> {
         let (shared, name) = (&self.instance.pool.shared, &*self.instance.agent.name);
-        let agents: Vec<String> =
-            self.instance.pool.agents.lock().keys().map(|name| name.to_string()).collect();
+        let agents = self.instance.pool.names();
         let heard = shared.hops_heard(name);
         let mut passage = Passage::new(Direction::ToAgents, content);
         (passage.recipient, passage.agents, passage.hops) = (to, &agents, heard.saturating_add(1));
@@ -120,7 +120,7 @@ impl TurnContext<'_> {
         call: &Call<'_>,
         arguments: &Value,
     ) -> Result<String, ToolFailure> {
-        let (agent, task) = (self.instance.subagent(name)?, text(arguments, "task")?);
+        let (callee, task) = (self.instance.subagent(name)?, text(arguments, "task")?);
         let mut chain: Vec<&str> =
             self.instance.lineage().map(|instance| &*instance.agent.name).collect();
         let limit = self.instance.pool.defaults.max_depth;
@@ -128,14 +128,22 @@ impl TurnContext<'_> {
         if chain.len() > limit as usize {
             chain.reverse();
             return Err(ToolFailure::Fatal(Error::Runaway(format!(
-                "delegation reached the depth limit of {limit} ({} → {}); break the cycle, or raise `max_depth`",
+                "delegation reached the depth limit of {limit} ({} → {name}); break the cycle, or raise `max_depth`",
                 chain.join(" → "),
-                agent.name
             ))));
         }
-        let child = self.instance.child(&agent, &call.label())?;
-        child.announce();
         let mut task = Message::user(task).with_media(call.turn.attachments.clone());
+        let child = match callee {
+            Callee::Agent(agent) => self.instance.child(&agent, &call.label())?,
+            Callee::Routine(budget, routine) => {
+                let leader = self.instance;
+                let path = format!("{}/{name}#{}", leader.path, call.label()).into();
+                let scope =
+                    leader.pool.nest(path, (&leader.account, budget), Some(Arc::clone(leader)));
+                return Ok(on_own_task(routine(scope, task)).await?);
+            }
+        };
+        child.announce();
         if let Some(model) = child.chain().first() {
             task = task.replacing_media(|it| media::or_words(it, model, self.run));
         }
@@ -151,7 +159,8 @@ impl TurnContext<'_> {
             return Err(Error::Budget(cap).into());
         }
         match answer.refusal() {
-            Some(reason) => Err(format!("`{}` declined: {reason}", agent.name).into()),
+            Some(reason) => Err(format!("`{name}` declined: {reason}").into()),
+            None if let Some(data) = answer.data() => Ok(data.to_string()),
             None if answer.is_truncated() => Ok(format!("{answer}\n[cut off by the output limit]")),
             None => Ok(answer.to_string()),
         }

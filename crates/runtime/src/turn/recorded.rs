@@ -6,7 +6,7 @@ use folkmoot_core::event::Ending;
 use folkmoot_core::{Event, Result};
 
 use super::context::TurnContext;
-use crate::instance::AgentInstance;
+use crate::instance::{AgentInstance, Callee};
 use crate::replay::Claim;
 
 /// Which of its agent's turns the claim is.
@@ -58,7 +58,7 @@ fn check(claim: &Claim<'_>, instance: &Arc<AgentInstance>, subagents: &[Arc<str>
             .and_then(|it| it.strip_prefix('/')?.rsplit_once('#'));
         // A leader's ruling has a word in its label, and is no agent of the user's.
         if let Some((name, label)) = call.filter(|(_, label)| !label.contains(char::is_alphabetic))
-            && let Ok(agent) = instance.subagent(name)
+            && let Ok(Callee::Agent(agent)) = instance.subagent(name)
         {
             check(claim, &instance.child(&agent, label)?, subagents)?;
         }

@@ -8,7 +8,7 @@ use folkmoot_core::model::OutputSchema;
 use folkmoot_core::{Error, Event, Malformed, Message, Result};
 
 use super::context::TurnContext;
-use super::next_step::{Step, next_step};
+use super::next_step::{Step, has_called_final_tool, next_step};
 use crate::answer::Answer;
 use crate::conversation::Conversation;
 use crate::replay::OutputParser;
@@ -30,12 +30,12 @@ impl TurnContext<'_> {
             self.screen_start(turn.number == 1).await?;
             self.screen_message(Direction::Input, &input).await?;
         }
-        // APIs constrain only to an object, and a constrained model cannot call tools.
-        let has_tools = !self.instance.toolkit.specs().is_empty();
-        let schema = schema.filter(|output| !has_tools && output.schema["type"] == "object");
         loop {
             self.apply_to(conversation);
             let Some(turn) = conversation.turn.as_deref() else { return Ok(Ending::Abandoned) };
+            if self.may_stop_at_tool && has_called_final_tool(agent, turn) {
+                return Ok(Ending::Answered);
+            }
             match next_step(agent, conversation, turn) {
                 Step::Summarise(text, max_tokens) => self.summarise(turn, text, max_tokens).await?,
                 Step::Compress(compression) => {

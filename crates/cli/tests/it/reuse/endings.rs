@@ -138,6 +138,8 @@ fn a_drain_lets_the_call_in_flight_finish_and_a_cancel_does_not() {
             // The run removes the file when it takes the request.
             wait_until(|| sandbox.path("run.jsonl.drain").exists());
             wait_until(|| !sandbox.path("run.jsonl.drain").exists());
+            // It does that on another thread, just before it acts on it.
+            std::thread::sleep(std::time::Duration::from_millis(500));
             assert_eq!(cancel.try_wait().unwrap(), None);
             gate.notify_one();
         }

@@ -9,15 +9,19 @@ use folkmoot_core::event::RunStarted;
 use folkmoot_core::remote::PROVIDER;
 use folkmoot_core::{Media, Message, Reasoning, Secret};
 use folkmoot_mcp::McpClient;
+use folkmoot_patterns::Thread;
 use folkmoot_runtime::{Runtime, RuntimeBuilder};
-use folkmoot_tasks::RemoteProvider;
+use folkmoot_tasks::{RemoteAgent, RemoteProvider};
+use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::condition::Condition;
 use super::links::Storage;
+use crate::app::document::Fault;
 use crate::app::plan_file::WorkTable;
 use crate::app::providers::with;
-use crate::app::team_file::{Assembly, Connectivity, McpListing, TeamTable, Toolbox};
+use crate::app::team_file::{Assembly, Connectivity, McpListing, TeamTable, Toolbox, Vars};
 use crate::app::{AppError, Config, Launcher, Profile, TeamFile};
 
 /// The key under which a job is stored in a run's input.
@@ -30,6 +34,8 @@ pub(super) struct Job {
     pub(super) work: Option<WorkTable>,
     pub(super) request: String,
     pub(super) attachments: Vec<Media>,
+    /// The thread as it was before this message; `None` until a new run has read it.
+    pub(super) thread: Option<Thread>,
     pub(super) context: RunContext,
 }
 
@@ -56,6 +62,15 @@ pub(super) struct RunContext {
     /// The conversation that came with that task.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) history: Vec<Message>,
+    #[serde(skip_serializing_if = "Vars::is_empty")]
+    vars: Vars,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) conditions: Vec<Condition>,
+    /// The thread that the request is a message of.
+    pub(super) thread: Option<String>,
+    /// Whether it is a fork, which starts from that thread and is not added to it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_beside_thread: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -64,6 +79,8 @@ struct Stored {
     factory: Option<WorkTable>,
     dir: String,
     request: String,
+    /// The thread's images and PDFs are this many of the run's attachments, at their end.
+    thread_before: Option<(Thread, usize)>,
     #[serde(flatten)]
     context: RunContext,
 }
@@ -78,7 +95,9 @@ impl Job {
         let workdir = std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned();
         let context =
             RunContext { default_model: config.default_model(), workdir, ..RunContext::default() };
-        Self { file, work, request, attachments: Vec::new(), context }.with_profiles(config).await
+        Self { file, work, request, attachments: Vec::new(), thread: None, context }
+            .with_profiles(config)
+            .await
     }
 
     pub(super) fn recorded(started: &RunStarted) -> Result<Self, AppError> {
@@ -89,17 +108,23 @@ impl Job {
                 started.run_id
             )));
         };
-        let Stored { team, factory, dir, request, mut context } = Stored::deserialize(stored)
-            .map_err(|error| {
+        let Stored { team, factory, dir, request, thread_before, mut context } =
+            Stored::deserialize(stored).map_err(|error| {
                 AppError::BadInput(format!(
                     "cannot read the team in this trace ({error}); upgrade folkmoot"
                 ))
             })?;
         context.storage.get_or_insert_default();
+        let mut attachments = started.attachments.clone();
+        let thread = thread_before.map(|(mut thread, files)| {
+            *thread.files_mut() = attachments.split_off(attachments.len().saturating_sub(files));
+            thread
+        });
         Ok(Self {
             file: TeamFile::recorded(team, PathBuf::from(dir)),
             work: factory,
-            attachments: started.attachments.clone(),
+            attachments,
+            thread,
             request,
             context,
         })
@@ -132,11 +157,21 @@ impl Job {
     pub(super) fn forcing(mut self, launcher: &Launcher) -> Self {
         self.context.forced_model = launcher.model.clone().or(self.context.forced_model);
         self.context.forced_reasoning = launcher.reasoning.or(self.context.forced_reasoning);
+        self.context.vars.extend(launcher.vars.clone());
+        if !launcher.conditions.is_empty() {
+            self.context.conditions.clone_from(&launcher.conditions);
+        }
         self
     }
 
     pub(super) fn workdir(&self) -> &Path {
         self.context.workdir.as_ref()
+    }
+
+    /// All images and PDFs that its trace must hold.
+    pub(super) fn files(&mut self) -> Vec<Media> {
+        let of_thread = self.thread.iter_mut().flat_map(|thread| thread.files_mut().iter());
+        self.attachments.iter().chain(of_thread).cloned().collect()
     }
 
     pub(super) fn to_input(&self, assembly: &Assembly) -> Value {
@@ -145,11 +180,16 @@ impl Job {
             factory: self.work.clone(),
             dir: self.file.dir.to_string_lossy().into_owned(),
             request: self.request.clone(),
+            thread_before: None,
             context: RunContext { mcp_tools: McpListing::new(), ..self.context.clone() },
         });
         let mut stored = assembly.runtime.redact_json(stored);
         drop_nulls(&mut stored);
         stored["mcp_tools"] = json!(assembly.toolbox.listing);
+        if let Some(mut thread) = self.thread.clone() {
+            let files = std::mem::take(thread.files_mut()).len();
+            stored["thread_before"] = assembly.runtime.redact_json(json!((thread, files)));
+        }
         json!({ KEY: stored })
     }
 
@@ -161,12 +201,17 @@ impl Job {
     ) -> Result<RuntimeBuilder, AppError> {
         let (own, is_live) = (&table.providers, connectivity != Connectivity::Offline);
         if is_live {
-            config.check_providers(own).map_err(|fault| self.file.locate(fault))?;
+            let check = |table: &TeamTable| config.check_providers(&table.providers);
+            self.file.table.check_tree(&check).map_err(|fault| self.file.locate(fault))?;
         }
         let runtime =
             config.runtime_with(own, &self.file.dir).default_model(&self.context.default_model);
         let runtime = with(runtime, remote, |runtime, remote| runtime.provider(PROVIDER, remote));
-        let passed = table.secret_variables().filter_map(|name| config.env().get(name));
+        let passed = table
+            .tree()
+            .into_iter()
+            .flat_map(TeamTable::secret_variables)
+            .filter_map(|name| config.env().get(name));
         let runtime = passed.map(Secret::new).fold(runtime, RuntimeBuilder::secret);
         let mut profiles = self.context.profiles.iter().filter(|_| is_live);
         profiles.try_fold(runtime, |runtime, (name, profile)| {
@@ -178,33 +223,65 @@ impl Job {
     pub(super) async fn assemble(
         &self,
         (config, table): (&Config, TeamTable),
-        runtime: Runtime,
+        (runtime, delegates): (Runtime, Vec<RemoteAgent>),
         connectivity: Connectivity,
     ) -> Result<(Assembly, Vec<McpClient>), AppError> {
-        let (folders, outside) =
-            ((&*self.file.dir, self.workdir()), (config.env(), runtime.secrets()));
-        let filled =
-            Toolbox::fill(&table, folders, outside, connectivity, &self.context.mcp_tools).await;
-        let (toolbox, servers) = filled.map_err(|fault| {
-            AppError::BadInput(runtime.redact(&self.file.locate(fault).to_string()).into_owned())
-        })?;
-        let RunContext { profiles, forced_model, default_model, history, .. } =
+        let RunContext { profiles, forced_model, default_model, history, thread, .. } =
             self.context.clone();
-        let (dir, config, delegates) = (self.file.dir.clone(), config.clone(), Vec::new());
-        let assembly = Assembly {
+        let outermost = Assembly {
             table,
-            dir,
-            config,
+            dir: self.file.dir.clone(),
+            config: config.clone(),
             profiles,
             forced_model,
             default_model,
-            runtime,
-            toolbox,
+            runtime: runtime.clone(),
+            toolbox: Toolbox::default(),
             connectivity,
             delegates,
             history,
+            thread_memory: thread.map(|name| config.threads().memory_dir(&name)).transpose()?,
+            nested: BTreeMap::new(),
         };
-        Ok((assembly, servers))
+        self.equip(outermost, self.context.mcp_tools.clone()).await.map_err(|fault| {
+            AppError::BadInput(runtime.redact(&self.file.locate(fault).to_string()).into_owned())
+        })
+    }
+
+    /// Gives `assembly` its tools, and the assemblies of the teams within it.
+    fn equip(
+        &self,
+        mut assembly: Assembly,
+        recorded: McpListing,
+    ) -> BoxFuture<'_, Result<(Assembly, Vec<McpClient>), Fault>> {
+        Box::pin(async move {
+            let Assembly { table, dir, config, runtime, connectivity, .. } = &assembly;
+            let (folders, outside) = ((&**dir, self.workdir()), (config.env(), runtime.secrets()));
+            let (mut toolbox, mut servers) =
+                Toolbox::fill(table, folders, outside, *connectivity, &recorded).await?;
+            let mut nested = BTreeMap::new();
+            for (member, file) in &table.included.teams {
+                let inner = Assembly {
+                    table: file.table.clone(),
+                    dir: file.dir.clone().into(),
+                    ..assembly.clone()
+                };
+                let own = |(server, specs): (&String, &Vec<_>)| {
+                    Some((
+                        server.strip_prefix(member)?.strip_prefix('/')?.to_owned(),
+                        specs.clone(),
+                    ))
+                };
+                let recorded = recorded.iter().filter_map(own).collect();
+                let (inner, its_servers) =
+                    self.equip(inner, recorded).await.map_err(|fault| file.outward(fault))?;
+                toolbox.absorb(member, &inner.toolbox).map_err(|fault| file.outward(fault))?;
+                servers.extend(its_servers);
+                nested.insert(member.clone(), inner);
+            }
+            (assembly.toolbox, assembly.nested) = (toolbox, nested);
+            Ok((assembly, servers))
+        })
     }
 }
 

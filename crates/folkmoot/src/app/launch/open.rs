@@ -80,16 +80,19 @@ impl Launcher {
     ) -> BoxFuture<'a, Result<Prepared, AppError>> {
         Box::pin(async move {
             let (config, budget) = (&self.config, self.caps(start.budget));
+            job.file.table.check_declared(&self.vars)?;
             let table = job.table(config)?;
             let links = HubLinks::of(config, (job, &table), &start.run_id, connectivity).await?;
             let runtime = job
                 .runtime((config, &table), links.remote(), connectivity)?
                 .content_in_spans(self.content_in_spans);
-            let (mut assembly, servers) =
-                job.assemble((config, table), runtime.build(), connectivity).await?;
-            assembly.delegates.clone_from(&links.delegates);
+            let parts = (runtime.build(), links.delegates.clone());
+            let (assembly, servers) = job.assemble((config, table), parts, connectivity).await?;
             let (orchestrator, mut preview) = orchestrate(job, &assembly, &links, budget)
                 .map_err(|fault| job.file.locate(fault))?;
+            for condition in &job.context.conditions {
+                condition.check(orchestrator.answer_schema().as_ref())?;
+            }
             preview.has_default_token_cap = budget.max_tokens() == Some(Team::DEFAULT_MAX_TOKENS)
                 && !(self.max_tokens.is_some()
                     || job.context.has_own_token_cap
@@ -105,7 +108,7 @@ impl Launcher {
                     .await?;
                 let dry_run = async { orchestrator.check(&pool.open()?, &job.attachments).await };
                 dry_run.with_subscriber(NoSubscriber::new()).await?;
-                preview.warnings = assembly.knowledge_gaps().await;
+                preview.warnings = assembly.warnings().await;
             }
             Ok(Prepared { assembly, servers, links, orchestrator, preview })
         })
@@ -122,6 +125,15 @@ impl Launcher {
             let Prepared { assembly, servers, links, orchestrator, preview } =
                 self.prepare(&job, &start, connectivity).await?;
             let Start { run_id, spent, mut tape, source, .. } = start;
+            let thread_lock = match &job.context.thread {
+                Some(name) if is_live && !job.context.is_beside_thread => {
+                    Some(self.config.threads().lock(name).await?)
+                }
+                _ => None,
+            };
+            if let (Some(lock), None) = (&thread_lock, &job.thread) {
+                job.thread = Some(lock.read().await?);
+            }
 
             if let Some(path) = &self.trace {
                 let real = |path: &Path| path.canonicalize().ok();
@@ -137,7 +149,7 @@ impl Launcher {
             let pool = assembly.pool().run_id(run_id).name(&preview.name).budget(preview.budget);
             let pool =
                 pool.blank_backends(matches!(tape.mode, Mode::Fork(_)) && links.has_own_scope());
-            let pool = pool.attachments(job.attachments.clone());
+            let pool = pool.attachments(job.files());
             let pool = links
                 .attach(pool.input(job.to_input(&assembly)).tape(tape), preview.budget, spent)
                 .await?;
@@ -155,7 +167,19 @@ impl Launcher {
             let trace = pool.trace().or(source.map(Trace::path)).map(PathBuf::from);
             let request =
                 Message::user(assembly.runtime.redact(&job.request)).with_media(job.attachments);
-            Ok(Run { pool, orchestrator, preview, request, trace, servers, links })
+            let (thread, conditions) = (job.thread, job.context.conditions);
+            Ok(Run {
+                pool,
+                orchestrator,
+                preview,
+                request,
+                thread,
+                thread_lock,
+                conditions,
+                trace,
+                servers,
+                links,
+            })
         })
     }
 }

@@ -18,6 +18,12 @@ pub struct RunReport {
     pub status: Status,
     /// The answer, or the best that there was.
     pub output: String,
+    /// The answer as JSON, if it is typed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub data: Option<serde_json::Value>,
+    /// The first [condition](super::Launcher::fail_if) that the answer meets, as `POINTER=VALUE`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed_on: Option<String>,
     /// Why it did not complete.
     pub error: Option<String>,
     /// Its trace.
@@ -28,6 +34,9 @@ pub struct RunReport {
     /// How far a roundtable agreed, from 0 to 1, if that could be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub consensus: Option<f64>,
+    /// The share of a vote's answers that the commonest got, from 0 to 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agreement: Option<f64>,
     /// The branch that a factory's work is on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub branch: Option<String>,

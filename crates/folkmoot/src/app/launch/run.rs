@@ -2,17 +2,22 @@
 
 use std::path::PathBuf;
 use std::pin::pin;
+use std::time::UNIX_EPOCH;
 
 use folkmoot_core::budget::Cap;
 use folkmoot_core::{Budget, Error, Media, Message, Result, Status};
 use folkmoot_factory::Factory;
 use folkmoot_mcp::McpClient;
-use folkmoot_patterns::{MemberRole, MostCalls, Pattern, Team};
+use folkmoot_patterns::{MemberRole, MostCalls, Pattern, Team, Thread};
 use folkmoot_runtime::{Outcome, Pool};
+use serde_json::Value;
 
 use super::RunReport;
+use super::condition::Condition;
 use super::links::HubLinks;
+use crate::app::ThreadMessage;
 use crate::app::config::EMBEDDED_MODEL;
+use crate::app::threads::ThreadLock;
 
 /// What a run will be, known before anything is spent.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -70,19 +75,35 @@ impl Orchestrator {
         }
     }
 
+    pub(super) fn answer_schema(&self) -> Option<Value> {
+        match self {
+            Self::Team(team) => team.answer_schema(),
+            Self::Factory(_) => None,
+        }
+    }
+
     /// The report, what to record, and the error that stopped the run.
     async fn run(
         &self,
         pool: &Pool,
         request: Message,
+        thread: Option<&mut Thread>,
     ) -> Result<(RunReport, Outcome, Option<Error>)> {
         Ok(match self {
             Self::Team(team) => {
-                let done = team.run_with(pool, request).await?;
+                let done = match thread {
+                    Some(thread) => team.run_in(pool, thread, request).await?,
+                    None => team.run_with(pool, request).await?,
+                };
                 let report =
                     RunReport::of(done.status(), done.output(), done.error(), done.steps());
                 (
-                    RunReport { consensus: done.consensus(), ..report },
+                    RunReport {
+                        consensus: done.consensus(),
+                        agreement: done.agreement(),
+                        data: done.data().cloned(),
+                        ..report
+                    },
                     done.outcome(),
                     done.cause().cloned(),
                 )
@@ -109,6 +130,10 @@ pub struct Run {
     pub(super) orchestrator: Orchestrator,
     pub(super) preview: Preview,
     pub(super) request: Message,
+    pub(super) thread: Option<Thread>,
+    /// Held while the answer is to be added to the thread.
+    pub(super) thread_lock: Option<ThreadLock>,
+    pub(super) conditions: Vec<Condition>,
     pub(super) trace: Option<PathBuf>,
     pub(super) servers: Vec<McpClient>,
     pub(super) links: HubLinks,
@@ -132,9 +157,21 @@ impl Run {
 
     /// The same, but when `stop` resolves the run is cancelled and gives its partial result.
     pub async fn complete_or(self, stop: impl Future<Output = ()>) -> RunReport {
-        let Self { pool, orchestrator, preview, request, trace, servers, links } = self;
+        let Self {
+            pool,
+            orchestrator,
+            preview,
+            request,
+            mut thread,
+            thread_lock,
+            conditions,
+            trace,
+            servers,
+            links,
+        } = self;
         let result = {
-            let mut work = pin!(pool.drive(orchestrator.run(&pool, request)));
+            let mut work =
+                pin!(pool.drive(orchestrator.run(&pool, request.clone(), thread.as_mut())));
             tokio::select! {
                 result = &mut work => result,
                 () = stop => {
@@ -156,6 +193,22 @@ impl Run {
             error.push_str(". That cap is the default, which a dollar cap does not lift; `--max-tokens 0` does");
             outcome = outcome.error(&*error);
         }
+        // Before the run's end is recorded, since a resume of a completed run only replays it.
+        if let (Status::Completed, Some(lock), Some(thread)) = (report.status, thread_lock, thread)
+        {
+            let message = ThreadMessage {
+                run_id: pool.run_id().to_owned(),
+                unix_ms: UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis() as u64),
+                request: request.text().into_owned(),
+                speaker: thread.last_speaker().unwrap_or(&preview.name).to_owned(),
+                output: report.output.clone(),
+            };
+            if let Err(error) = lock.add(&preview.name, message, thread).await {
+                (report.status, report.error) = (Status::Failed, Some(error.to_string()));
+                outcome =
+                    Outcome::new(Status::Failed).output(&report.output).error(error.to_string());
+            }
+        }
         (report.run_id, report.trace) = (Some(pool.run_id().to_owned()), trace);
         let account = pool.account().clone();
         if let Err(error) = pool.finish(outcome).await {
@@ -165,6 +218,10 @@ impl Run {
         for server in servers {
             server.close().await;
         }
-        RunReport { usage: account.spent().into(), ..report }
+        let is_met = |it: &&Condition| {
+            report.status == Status::Completed && it.is_met_by(report.data.as_ref())
+        };
+        let failed_on = conditions.iter().find(is_met).map(Condition::to_string);
+        RunReport { usage: account.spent().into(), failed_on, ..report }
     }
 }

@@ -81,7 +81,7 @@ impl Launcher {
         let runtime = job.runtime((config, &table), Some(hub.remote()), Connectivity::Live)?;
         let runtime = runtime.content_in_spans(self.content_in_spans).build();
         let (assembly, servers) =
-            job.assemble((config, table), runtime, Connectivity::Live).await?;
+            job.assemble((config, table), (runtime, Vec::new()), Connectivity::Live).await?;
 
         let caps = self.caps(Budget::unlimited());
         let model = assembly.seats()?.remove(0).model;

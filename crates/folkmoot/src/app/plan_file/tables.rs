@@ -146,6 +146,9 @@ impl PlanTable {
             gate,
         };
         drop(work.plan()?);
+        for (position, agent) in self.agents.iter().enumerate() {
+            agent.check_outside_team().map_err(|fault| fault.under(position).under("agents"))?;
+        }
 
         let mut team = TeamTable::new(Word(Pattern::Parallel), self.agents);
         (team.version, team.name, team.model) = (self.version, self.name, self.model);

@@ -27,6 +27,9 @@ impl Profile {
     /// Adds to the agents of `table` that have this profile, which is called `name` and kept in
     /// `dir`. What an agent or its file says itself stands.
     pub(in crate::app) fn equip(&self, name: &str, dir: &Path, table: &mut TeamTable) {
+        if table.profiles().all(|(_, used)| used != name) {
+            return;
+        }
         for entry in table.agents.iter_mut().filter(|it| it.profile.as_deref() == Some(name)) {
             let prompts = self.system.iter().chain(&entry.system).map(|prompt| prompt.trim());
             entry.system = Some(prompts.collect::<Vec<_>>().join("\n\n"));

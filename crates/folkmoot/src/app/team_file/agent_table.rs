@@ -8,13 +8,35 @@ use folkmoot_runtime::Primitive;
 use folkmoot_tools::FileTools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
+use super::accept::AcceptTable;
+use super::budget::MemberBudget;
 use super::extensions::GuardrailsTable;
+use super::typed::SchemaSource;
 use super::{TeamTable, Texts, built_in_names, check_list};
 use crate::app::document::Fault;
 use crate::app::providers::{Body, above_zero, extra_body};
 use crate::app::unset::is_unset;
 use crate::app::words::{Vocabulary, Word};
+
+/// The keys that say how a pattern uses a member.
+const MEMBER_KEYS: &[&str] = &["handoffs", "for_each", "max_parallel", "samples", "accept"];
+/// What else a member that is a team can have.
+const TEAM_KEYS: &[&str] = &[
+    "name",
+    "team",
+    "description",
+    "role",
+    "model",
+    "keywords",
+    "specialties",
+    "optional",
+    "failure_markers",
+    "budget",
+    "hooks",
+    "enforcement",
+];
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -24,7 +46,13 @@ pub(in crate::app) struct AgentTable {
     pub(in crate::app) name: String,
     /// The system prompt.
     pub(in crate::app) system: Option<String>,
-    /// What a leader or a planner is told of this agent.
+    /// A file with the system prompt.
+    pub(super) system_file: Option<String>,
+    /// Another team file, whose whole team this member is.
+    pub(in crate::app) team: Option<String>,
+    /// The JSON Schema of its answers: a file, or a table.
+    pub(super) output_schema: Option<SchemaSource>,
+    /// What a router, a leader, a planner or an agent that can hand over is told of it.
     pub(in crate::app) description: Option<String>,
     /// What it does in the team. The default is `participant`.
     pub(super) role: Option<Word<Role>>,
@@ -65,6 +93,22 @@ pub(in crate::app) struct AgentTable {
     /// The agents that it can call as tools.
     #[serde(skip_serializing_if = "is_unset")]
     pub(in crate::app) subagents: Texts,
+    /// The members to whom it can hand the conversation over.
+    #[serde(skip_serializing_if = "is_unset")]
+    pub(in crate::app) handoffs: Texts,
+    /// A JSON pointer to a list in the typed answer before it. It works on each item by itself.
+    pub(in crate::app) for_each: Option<String>,
+    /// How many items it works on at once. The default is 4.
+    pub(super) max_parallel: Option<usize>,
+    /// How often it answers in a vote.
+    pub(in crate::app) samples: Option<u32>,
+    /// When a cascade takes its answer.
+    pub(super) accept: Option<AcceptTable>,
+    /// Caps of its own, for all its turns, items and samples together.
+    pub(super) budget: Option<MemberBudget>,
+    /// Agent Skills, or folders of them.
+    #[serde(skip_serializing_if = "is_unset")]
+    pub(super) skills: Texts,
     /// What it may do with its own context.
     pub(super) cognition: Option<Vec<Word<Primitive>>>,
     /// The share of its window that pins may take. The default is 0.5.
@@ -75,6 +119,8 @@ pub(in crate::app) struct AgentTable {
     /// `true` for notes of its own that last across runs, or the name of shared ones.
     #[serde(skip_serializing_if = "is_unset")]
     pub(super) memory: MemorySetting,
+    /// `thread` keeps its notes to the thread in which they were taken. The default is `global`.
+    pub(super) memory_scope: Option<Word<MemoryScope>>,
     /// Rules for its input and its answers.
     #[serde(skip_serializing_if = "is_unset")]
     pub(super) guardrails: GuardrailsTable,
@@ -99,6 +145,7 @@ impl Vocabulary for Role {
         Self(Some(MemberRole::Participant)),
         Self(Some(MemberRole::Router)),
         Self(Some(MemberRole::Synthesizer)),
+        Self(Some(MemberRole::Standby)),
         Self(None),
     ];
 }
@@ -127,6 +174,23 @@ impl Vocabulary for Approvals {
 impl fmt::Display for Approvals {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(if *self == Self::User { "user" } else { "leader" })
+    }
+}
+
+/// Which runs see an agent's notes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum MemoryScope {
+    Global,
+    Thread,
+}
+
+impl Vocabulary for MemoryScope {
+    const ALL: &[Self] = &[Self::Global, Self::Thread];
+}
+
+impl fmt::Display for MemoryScope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Self::Global { "global" } else { "thread" })
     }
 }
 
@@ -160,17 +224,73 @@ impl AgentTable {
     }
 
     pub(super) fn has_tools(&self) -> bool {
-        let has_memory = !matches!(self.memory, MemorySetting::Own(false));
-        let lists = [&self.tools, &self.subagents, &self.knowledge];
+        let has_memory =
+            self.memory_scope.is_some() || !matches!(self.memory, MemorySetting::Own(false));
+        let lists = [&self.tools, &self.subagents, &self.knowledge, &self.skills, &self.handoffs];
         has_memory
             || lists.iter().any(|list| !list.is_empty())
             || self.cognition.as_ref().is_some_and(|it| !it.is_empty())
     }
 
-    pub(super) fn validate(&self, team: &TeamTable) -> Result<(), Fault> {
+    /// The first key that it sets and that `is_wrong`, as a fault that gives `reason`.
+    fn refuse_keys(&self, is_wrong: impl Fn(&str) -> bool, reason: &str) -> Result<(), Fault> {
+        let table = json!(self);
+        let mut fields = table.as_object().into_iter().flatten();
+        match fields.find(|(key, value)| !value.is_null() && is_wrong(key)) {
+            Some((key, _)) => {
+                Err(Fault::at(key, format!("`{}` cannot have `{key}`, since {reason}", self.name)))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// For an agent of a plan.
+    pub(in crate::app) fn check_outside_team(&self) -> Result<(), Fault> {
+        let is_for_teams = |key: &str| {
+            MEMBER_KEYS.contains(&key) || ["team", "output_schema", "memory_scope"].contains(&key)
+        };
+        self.refuse_keys(is_for_teams, "that is for team files; remove it")
+    }
+
+    fn check_keys(&self, team: &TeamTable, role: Option<MemberRole>) -> Result<(), Fault> {
+        if self.team.is_some() {
+            let is_for_agents =
+                |key: &str| !MEMBER_KEYS.contains(&key) && !TEAM_KEYS.contains(&key);
+            self.refuse_keys(is_for_agents, "it is a team; set that in the team's own file")?;
+        }
+        if role.is_none() {
+            self.refuse_keys(
+                |key| MEMBER_KEYS.contains(&key),
+                "it is only a sub-agent; remove that",
+            )?;
+        }
+        let is_called = !self.handoffs.is_empty()
+            && team.agents.iter().any(|it| it.subagents.contains(&self.name));
+        let conflicts = [
+            (
+                "handoffs",
+                is_called,
+                "it is a sub-agent too, which must answer its leader; remove one of the two",
+            ),
+            ("system_file", self.system.is_some(), "it has `system`; keep one of them"),
+            (
+                "max_parallel",
+                self.for_each.is_none(),
+                "it has no `for_each`; add that, or remove this",
+            ),
+        ];
+        conflicts
+            .iter()
+            .filter(|(_, applies, _)| *applies)
+            .try_for_each(|(wrong, _, reason)| self.refuse_keys(|key| key == *wrong, reason))
+    }
+
+    pub(super) fn validate(&self, team: &TeamTable, role: Option<MemberRole>) -> Result<(), Fault> {
         if self.name.trim().is_empty() {
             return Err(Fault::at("name", "this agent has no `name`; give it one"));
         }
+        self.check_keys(team, role)?;
+        self.budget.iter().try_for_each(|budget| budget.caps().map(drop))?;
         above_zero("max_output_tokens", self.max_output_tokens)?;
         extra_body(self.body.as_ref())?;
         above_zero("max_steps", self.max_steps)?;

@@ -3,19 +3,17 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use folkmoot_cognition::knowledge::Knowledge;
 use folkmoot_core::{Message, remote};
-use folkmoot_hooks::RoutingHook;
-use folkmoot_patterns::{Member, Team};
+use folkmoot_hooks::{CommandHook, RoutingHook};
 use folkmoot_runtime::{Agent, PoolBuilder, Runtime};
 use folkmoot_tasks::RemoteAgent;
 
-use super::agent_table::{AgentTable, Approvals, MemorySetting};
+use super::agent_table::{AgentTable, Approvals};
 use super::models::{Models, Source};
 use super::{Connectivity, HookTable, TeamTable, Toolbox};
 use crate::app::document::Fault;
 use crate::app::providers::{extra_body, with};
-use crate::app::{Config, Profile, Seat};
+use crate::app::{Config, Profile};
 
 /// All that decides what a file's agents are.
 #[derive(Clone)]
@@ -34,26 +32,23 @@ pub(in crate::app) struct Assembly {
     pub(in crate::app) delegates: Vec<RemoteAgent>,
     /// The conversation that the agents start on.
     pub(in crate::app) history: Vec<Message>,
+    /// Where the notes are that are kept to the run's thread.
+    pub(in crate::app) thread_memory: Option<PathBuf>,
+    /// The members that are teams, by name.
+    pub(in crate::app) nested: BTreeMap<String, Self>,
 }
 
 impl Assembly {
     /// A pool with what the file says for all its agents.
     pub(in crate::app) fn pool(&self) -> PoolBuilder {
         let routing = with(RoutingHook::new(), self.table.max_hops, RoutingHook::max_hops);
-        let pool = self.runtime.collaborate().hook(self.toolbox.risk.clone()).hook(routing);
+        let pool = self.runtime.collaborate().hook(self.toolbox.risk_hook()).hook(routing);
         with(pool, self.table.max_depth, PoolBuilder::max_depth)
     }
 
     pub(in crate::app) fn models(&self) -> Models<'_> {
         let Self { forced_model, profiles, table, default_model, .. } = self;
         Models { forced: forced_model.as_deref(), profiles, table, default: default_model }
-    }
-
-    pub(in crate::app) fn seats(&self) -> Result<Vec<Seat>, Fault> {
-        let seat = |(position, (entry, role)): (usize, (&AgentTable, _))| {
-            Ok(Seat { agent: entry.name.clone(), role, model: self.model(position, entry)? })
-        };
-        self.table.agents.iter().zip(self.table.roles()).enumerate().map(seat).collect()
     }
 
     pub(in crate::app) fn has_remote_agents(&self) -> bool {
@@ -63,6 +58,7 @@ impl Assembly {
     pub(in crate::app) fn remote_delegates(&self) -> impl Iterator<Item = Agent> {
         self.delegates
             .iter()
+            .filter(|_| self.table.delegates())
             .map(|it| Agent::new(&it.name).model(remote::model_of(&it.name)).cognition([]))
     }
 
@@ -93,43 +89,7 @@ impl Assembly {
         })
     }
 
-    pub(in crate::app) fn team(&self) -> Result<Team, Fault> {
-        let table = &self.table;
-        // The pool has the cap.
-        let mut team =
-            Team::new(table.pattern.0).max_tokens(0).pass_full_context(table.pass_full_context);
-        team = with(team, table.rounds, Team::rounds);
-        team = with(team, table.context_char_budget, Team::context_char_budget);
-        team = with(team, table.default_specialist.as_ref(), Team::default_specialist);
-        team = with(team, table.classifier_prompt.as_ref(), Team::classifier_prompt);
-        team = with(team, table.budget.max_members, Team::max_members);
-
-        team = self.remote_delegates().fold(team, Team::subagent);
-        for (position, (entry, role)) in table.agents.iter().zip(table.roles()).enumerate() {
-            let subagents =
-                table.agents.iter().filter(|other| entry.subagents.contains(&other.name));
-            let agent = subagents.fold(self.agent(position, None)?, |agent, subagent| {
-                agent.subagent_named(
-                    &subagent.name,
-                    subagent.description.as_deref().unwrap_or_default(),
-                )
-            });
-            team = match role {
-                None => team.subagent(agent),
-                Some(role) => team.member(
-                    Member::new(agent, role)
-                        .keywords(entry.keywords.iter())
-                        .specialties(entry.specialties.iter())
-                        .optional(entry.optional)
-                        .failure_markers(entry.failure_markers.iter()),
-                ),
-            };
-        }
-        team.validate().map_err(|error| Fault::at("agents", error))?;
-        Ok(team)
-    }
-
-    fn model(&self, position: usize, entry: &AgentTable) -> Result<String, Fault> {
+    pub(super) fn model(&self, position: usize, entry: &AgentTable) -> Result<String, Fault> {
         let own =
             |key: &str, message: String| Fault::at(key, message).under(position).under("agents");
         let (model, source) = self.models().first(entry);
@@ -152,7 +112,7 @@ impl Assembly {
         Ok(model.to_owned())
     }
 
-    fn agent(&self, position: usize, workdir: Option<&Path>) -> Result<Agent, Fault> {
+    pub(super) fn agent(&self, position: usize, workdir: Option<&Path>) -> Result<Agent, Fault> {
         let own = |fault: Fault| fault.under(position).under("agents");
         let entry = &self.table.agents[position];
         let model = self.model(position, entry)?;
@@ -183,6 +143,10 @@ impl Assembly {
         agent = with(agent, entry.max_output_tokens, Agent::max_output_tokens);
         agent = with(agent, entry.max_steps, Agent::max_steps);
         agent = with(agent, entry.retries, Agent::retries);
+        agent = with(agent, entry.budget.as_ref().and_then(|it| it.caps().ok()?), Agent::budget);
+        if let Some(schema) = &entry.output_schema {
+            agent = schema.apply(agent, &self.table.included).map_err(own)?;
+        }
         for fallback in self.models().fallbacks(entry) {
             agent = agent.fallback(
                 self.existing(fallback).map_err(|error| own(Fault::at("fallback", error)))?,
@@ -199,67 +163,26 @@ impl Assembly {
         self.with_hooks(agent, entry)
     }
 
-    fn with_cognition(
-        &self,
-        mut agent: Agent,
-        entry: &AgentTable,
-        is_remote: bool,
-    ) -> Result<Agent, Fault> {
-        let is_coding_cli = self.models().is_coding_cli(entry);
-        let primitives = entry
-            .cognition
-            .as_ref()
-            .or(Some(&self.table.cognition).filter(|_| !is_coding_cli && !is_remote));
-        agent = agent.cognition(primitives.into_iter().flatten().map(|primitive| primitive.0));
-        agent = with(agent, entry.pin_budget_fraction, Agent::pin_budget_fraction);
-        if !entry.knowledge.is_empty() {
-            // A replay only describes the tool, and the files may be gone.
-            let place = |path: &String| {
-                if self.connectivity == Connectivity::Offline {
-                    ".".into()
-                } else {
-                    self.dir.join(path)
-                }
-            };
-            let knowledge = Knowledge::new(entry.knowledge.iter().map(place))
-                .map_err(|error| Fault::at("knowledge", error))?;
-            agent = agent.tool(knowledge.base_dir(&self.dir).tool());
+    fn hook(&self, name: &str, table: &HookTable, dir: &Path) -> Result<CommandHook, Fault> {
+        let hook = table.hook(name, dir, self.config.env())?;
+        if self.connectivity != Connectivity::Offline {
+            hook.check_program().map_err(|error| Fault::at("command", error))?;
         }
-        let memory = match &entry.memory {
-            MemorySetting::Own(false) => return Ok(agent),
-            MemorySetting::Own(true) => {
-                format!("{}/{}", self.table.name.as_deref().unwrap_or("team"), entry.name)
-            }
-            MemorySetting::Named(name) => name.clone(),
-        };
-        Ok(self.config.memory(memory).tools().into_iter().fold(agent, Agent::tool))
+        Ok(hook)
     }
 
-    /// What the agents' searches of their knowledge will miss.
-    pub(in crate::app) async fn knowledge_gaps(&self) -> Vec<String> {
-        let paths = self.table.agents.iter().flat_map(|entry| entry.knowledge.iter());
-        let Ok(knowledge) = Knowledge::new(paths.map(|path| self.dir.join(path))) else {
-            return Vec::new();
-        };
-        knowledge.base_dir(&self.dir).gaps().await.unwrap_or_else(|error| vec![error.to_string()])
-    }
-
-    fn with_hooks(&self, mut agent: Agent, entry: &AgentTable) -> Result<Agent, Fault> {
-        let make = |name: &str, table: &HookTable, dir: &Path| {
-            let hook = table.hook(name, dir, self.config.env())?;
-            if self.connectivity != Connectivity::Offline {
-                hook.check_program().map_err(|error| Fault::at("command", error))?;
-            }
-            Ok(hook)
-        };
+    /// Those of the file's hooks that apply to `entry`.
+    pub(super) fn file_hooks(&self, entry: &AgentTable) -> Result<Vec<CommandHook>, Fault> {
         let is_wanted =
             |name: &String| entry.hooks.as_ref().is_none_or(|wanted| wanted.contains(name));
-        for (name, table) in self.table.hooks.iter().filter(|(name, _)| is_wanted(name)) {
-            agent = agent.hook(
-                make(name, table, &self.dir)
-                    .map_err(|fault: Fault| fault.under(name).under("hooks"))?,
-            );
-        }
+        let make = |(name, table): (&String, _)| {
+            self.hook(name, table, &self.dir).map_err(|fault| fault.under(name).under("hooks"))
+        };
+        self.table.hooks.iter().filter(|(name, _)| is_wanted(name)).map(make).collect()
+    }
+
+    fn with_hooks(&self, agent: Agent, entry: &AgentTable) -> Result<Agent, Fault> {
+        let mut agent = self.file_hooks(entry)?.into_iter().fold(agent, Agent::hook);
         let profile = self.models().profile(entry);
         if let Some((profile_name, profile)) = profile {
             let in_profile = |error: &dyn std::fmt::Display| {
@@ -268,7 +191,8 @@ impl Assembly {
             let dir =
                 self.config.profiles().dir(profile_name).map_err(|error| in_profile(&error))?;
             for (name, table) in &profile.hooks {
-                agent = agent.hook(make(name, table, &dir).map_err(|fault| in_profile(&fault))?);
+                agent =
+                    agent.hook(self.hook(name, table, &dir).map_err(|fault| in_profile(&fault))?);
             }
         }
         let mode = entry

@@ -59,8 +59,15 @@ impl<'a> Models<'a> {
 
     /// The profiles of other machines that the agents stand for, or fall back on.
     pub(in crate::app) fn remote_profiles(self) -> Vec<String> {
-        let chain = |entry| [self.first(entry).0].into_iter().chain(self.fallbacks(entry).cloned());
-        let models = self.table.agents.iter().flat_map(chain);
-        models.filter_map(|model| remote::profile_of(&model).map(str::to_owned)).collect()
+        let mut models = Vec::new();
+        for table in self.table.tree() {
+            let within = Self { table, ..self };
+            for entry in table.agents.iter().filter(|entry| entry.team.is_none()) {
+                models.extend(
+                    [within.first(entry).0].into_iter().chain(within.fallbacks(entry).cloned()),
+                );
+            }
+        }
+        models.iter().filter_map(|model| remote::profile_of(model).map(str::to_owned)).collect()
     }
 }

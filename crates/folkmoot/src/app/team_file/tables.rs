@@ -1,22 +1,25 @@
-//! The top level and the budget of a team file, and what can be checked from the file alone.
+//! The top level of a team file, and what can be checked from the file alone.
 //!
-//! They are also stored in traces, as JSON, so a key may be added but never renamed.
+//! It is also stored in traces, as JSON, so a key may be added but never renamed.
 
 use std::collections::{BTreeMap, HashSet};
 
+use folkmoot_core::Enforcement;
 use folkmoot_core::text::suggest;
-use folkmoot_core::{Budget, Enforcement, Money};
 use folkmoot_patterns::{MemberRole, Pattern, Team};
 use folkmoot_runtime::{PoolTool, Primitive};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::Texts;
+use super::accept::{AcceptTable, answer_key};
 use super::agent_table::{AgentTable, Role};
 use super::extensions::{HookTable, McpTable, ToolTable};
+use super::included::Included;
+use super::{BudgetTable, Texts};
 use crate::app::config::check_version;
 use crate::app::document::Fault;
-use crate::app::providers::{ProviderTables, above_zero, is_credential, seconds};
+use crate::app::providers::{ProviderTables, is_credential};
 use crate::app::unset::is_unset;
 use crate::app::words::Word;
 
@@ -42,8 +45,14 @@ pub(in crate::app) struct TeamTable {
     pub(in crate::app) context_char_budget: Option<usize>,
     /// Who runs when the router names nobody.
     pub(in crate::app) default_specialist: Option<String>,
-    /// Guides the router, in place of keywords and specialties.
+    /// Guides the router, before the list of specialists.
     pub(in crate::app) classifier_prompt: Option<String>,
+    /// How often each participant of a vote answers, unless it says otherwise. The default is 1.
+    pub(in crate::app) samples: Option<u32>,
+    /// A regular expression whose last match, or its first group, is what a vote or a cascade compares.
+    pub(in crate::app) answer_pattern: Option<String>,
+    /// When a cascade takes an answer, unless its member says otherwise.
+    pub(in crate::app) accept: Option<AcceptTable>,
     /// Where the file tools and `shell` work. The default is the current folder.
     pub(in crate::app) root: Option<String>,
     /// Private hosts that `fetch_url` may reach.
@@ -63,6 +72,12 @@ pub(in crate::app) struct TeamTable {
     /// A draft can be checked, but not run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(in crate::app) draft: bool,
+    /// Values for `{{name}}` in system prompts and `[prompts]`, which `--var` can replace.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub(in crate::app) vars: BTreeMap<String, Value>,
+    /// Replaces built-in wording. `folkmoot prompts PATTERN` prints the defaults.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub(in crate::app) prompts: BTreeMap<String, String>,
     /// The caps of a run.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub(in crate::app) budget: BudgetTable,
@@ -80,21 +95,9 @@ pub(in crate::app) struct TeamTable {
     pub(in crate::app) hooks: BTreeMap<String, HookTable>,
     /// The agents.
     pub(in crate::app) agents: Vec<AgentTable>,
-}
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub(in crate::app) struct BudgetTable {
-    /// Input plus output tokens. The default is 300,000, and 0 is unlimited.
-    max_tokens: Option<u64>,
-    /// US dollars.
-    max_cost_usd: Option<f64>,
-    /// Model calls.
-    max_calls: Option<u64>,
-    /// Wall time.
-    max_seconds: Option<f64>,
-    /// How many members the team may have. The default is 12.
-    pub(in crate::app) max_members: Option<usize>,
+    #[serde(rename = "_included", default, skip_serializing_if = "is_unset")]
+    #[schemars(skip)]
+    pub(in crate::app) included: Included,
 }
 
 impl TeamTable {
@@ -110,6 +113,12 @@ impl TeamTable {
             context_char_budget: None,
             default_specialist: None,
             classifier_prompt: None,
+            samples: None,
+            answer_pattern: None,
+            accept: None,
+            vars: BTreeMap::new(),
+            prompts: BTreeMap::new(),
+            included: Included::default(),
             budget: BudgetTable::default(),
             providers: ProviderTables::new(),
             root: None,
@@ -136,22 +145,32 @@ impl TeamTable {
     }
 
     /// Each agent's role. One that names none is a participant, unless another lists it as a
-    /// sub-agent; where all are listed, the first stays one.
-    pub(super) fn roles(&self) -> impl Iterator<Item = Option<MemberRole>> {
-        let called: HashSet<&String> =
-            self.agents.iter().flat_map(|agent| agent.subagents.iter()).collect();
+    /// sub-agent or hands over to it. The first stays one where all are listed, and so do a router's
+    /// specialists.
+    pub(in crate::app) fn roles(&self) -> impl Iterator<Item = Option<MemberRole>> {
+        let listed = |list: fn(&AgentTable) -> &Texts| {
+            self.agents.iter().flat_map(|it| list(it).iter()).collect::<HashSet<_>>()
+        };
+        let (called, receivers) = (listed(|it| &it.subagents), listed(|it| &it.handoffs));
         let has_others = self.agents.iter().any(|agent| !called.contains(&agent.name));
-        self.agents.iter().enumerate().map(move |(position, agent)| match agent.role {
-            Some(Word(Role(role))) => role,
-            None if called.contains(&agent.name) && (position > 0 || has_others) => None,
-            None => Some(MemberRole::Participant),
+        let has_router = self.pattern.0 == Pattern::Router;
+        self.agents.iter().enumerate().map(move |(position, agent)| {
+            let is_receiver = receivers.contains(&agent.name);
+            let role = match agent.role {
+                Some(Word(Role(role))) => role,
+                None if called.contains(&agent.name) && (position > 0 || has_others) => None,
+                None if is_receiver && position > 0 && !has_router => None,
+                None => Some(MemberRole::Participant),
+            };
+            role.or((is_receiver || agent.team.is_some()).then_some(MemberRole::Standby))
         })
     }
 
-    /// Whether any agent has a tool that uses the channel or the store.
+    /// Whether any agent, in nested teams too, has a tool that uses the channel or the store.
     pub(in crate::app) fn uses_channel_or_store(&self) -> bool {
         use PoolTool::{ReadMessages, SendMessage, SharedGet, SharedSet};
-        [SendMessage, ReadMessages, SharedGet, SharedSet].iter().any(|tool| self.lists(tool.name()))
+        let tools = [SendMessage, ReadMessages, SharedGet, SharedSet];
+        self.tree().iter().any(|table| tools.iter().any(|tool| table.lists(tool.name())))
     }
 
     pub(in crate::app) fn delegates(&self) -> bool {
@@ -175,9 +194,38 @@ impl TeamTable {
             .chain(self.mcp.values().flat_map(|server| server.headers_env.values()))
     }
 
+    fn check_pattern_keys(&self) -> Result<(), Fault> {
+        use Pattern::{Cascade, Vote};
+        let keys: [(_, _, &[Pattern]); 3] = [
+            ("samples", self.samples.is_some(), &[Vote]),
+            ("accept", self.accept.is_some(), &[Cascade]),
+            ("answer_pattern", self.answer_pattern.is_some(), &[Vote, Cascade]),
+        ];
+        let pattern = self.pattern.0;
+        if let Some((key, ..)) =
+            keys.iter().find(|(_, is_set, homes)| *is_set && !homes.contains(&pattern))
+        {
+            return Err(Fault::at(
+                key,
+                format!(
+                    "a {pattern} team has no use for `{key}`; remove it, or change the pattern"
+                ),
+            ));
+        }
+        if let Some(samples) = self.samples.filter(|it| !(1..=Team::MAX_SAMPLES).contains(it)) {
+            return Err(Fault::at(
+                "samples",
+                format!("`samples` is {samples}; use 1 to {}", Team::MAX_SAMPLES),
+            ));
+        }
+        self.answer_pattern.iter().try_for_each(|pattern| answer_key(pattern).map(drop))
+    }
+
     pub(super) fn validate(&self) -> Result<(), Fault> {
         check_version(self.version)?;
         self.budget.caps()?;
+        self.check_vars()?;
+        self.check_pattern_keys()?;
         if let Some(rounds) = self.rounds.filter(|rounds| !(1..=Team::MAX_ROUNDS).contains(rounds))
         {
             return Err(Fault::at(
@@ -196,9 +244,9 @@ impl TeamTable {
             .under("mcp"));
         }
         let mut names = HashSet::new();
-        for (position, agent) in self.agents.iter().enumerate() {
+        for (position, (agent, role)) in self.agents.iter().zip(self.roles()).enumerate() {
             let checked = match names.insert(&agent.name) {
-                true => agent.validate(self),
+                true => agent.validate(self, role),
                 false => Err(Fault::at(
                     "name",
                     format!("two agents are called `{}`; rename one", agent.name),
@@ -216,27 +264,5 @@ impl TeamTable {
             }
             _ => Ok(()),
         }
-    }
-}
-
-impl BudgetTable {
-    pub(in crate::app) fn has_token_cap(&self) -> bool {
-        self.max_tokens.is_some()
-    }
-
-    pub(in crate::app) fn caps(&self) -> Result<Budget, Fault> {
-        let caps = || {
-            above_zero("max_calls", self.max_calls)?;
-            let cost = self.max_cost_usd.map(Money::from_usd).transpose();
-            Ok(Budget::unlimited()
-                .with_tokens(
-                    Some(self.max_tokens.unwrap_or(Team::DEFAULT_MAX_TOKENS))
-                        .filter(|max| *max > 0),
-                )
-                .with_cost(cost.map_err(|error| Fault::at("max_cost_usd", error))?)
-                .with_calls(self.max_calls)
-                .with_time(seconds("max_seconds", self.max_seconds)?))
-        };
-        caps().map_err(|fault: Fault| fault.under("budget"))
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use folkmoot_core::tool::Toolset;
 use folkmoot_core::{Env, Secret, Tool, ToolContext, ToolError, ToolSpec, async_trait};
-use folkmoot_hooks::RiskHook;
+use folkmoot_hooks::{Risk, RiskHook};
 use folkmoot_mcp::McpClient;
 use folkmoot_runtime::{Agent, PoolTool};
 use folkmoot_tools::{FetchUrl, FileTools, Shell};
@@ -14,6 +14,7 @@ use serde_json::Value;
 
 use super::TeamTable;
 use crate::app::document::Fault;
+use crate::app::providers::with;
 
 /// The tools of each MCP server, as a run found them.
 pub(in crate::app) type McpListing = BTreeMap<String, Vec<ToolSpec>>;
@@ -29,12 +30,14 @@ pub(in crate::app) enum Connectivity {
     Live,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(in crate::app) struct Toolbox {
     by_name: BTreeMap<String, Vec<Arc<dyn Tool>>>,
     /// The tools of the servers that are running.
     sets: BTreeMap<String, Arc<dyn Toolset>>,
-    pub(in crate::app) risk: RiskHook,
+    /// The risk class that the files give each tool, if any, and each server's later tools.
+    risks: BTreeMap<String, Option<Risk>>,
+    set_risks: Vec<(Arc<dyn Toolset>, Risk)>,
     pub(in crate::app) listing: McpListing,
     /// Where the built-in tools work, unless an agent is given a folder of its own.
     pub(super) root: PathBuf,
@@ -64,9 +67,12 @@ impl Toolbox {
             }
         };
         let root = table.root.as_ref().map_or_else(|| workdir.to_owned(), |root| dir.join(root));
-        let (by_name, sets, listing) = Default::default();
-        let mut toolbox =
-            Self { by_name, sets, risk: RiskHook::new(), listing, root, env: env.clone() };
+        let (by_name, sets, set_risks, listing) = Default::default();
+        let risks = built_in_names()
+            .filter(|name| is_listed(name))
+            .map(|name| (name.to_owned(), None))
+            .collect();
+        let mut toolbox = Self { by_name, sets, risks, set_risks, listing, root, env: env.clone() };
         let mut clients = Vec::new();
 
         let fetch = table.allow_hosts.iter().fold(FetchUrl::new(), FetchUrl::allow_host);
@@ -114,9 +120,7 @@ impl Toolbox {
                     let client =
                         server.connect().await.map_err(|error| locate(Fault::at(key, error)))?;
                     let set = client.toolset();
-                    if let Some(risk) = entry.risk {
-                        toolbox.risk = toolbox.risk.toolset(set.clone(), risk.0);
-                    }
+                    toolbox.set_risks.extend(entry.risk.map(|risk| (set.clone(), risk.0)));
                     toolbox.sets.insert(name.clone(), set);
                     clients.push_mut(client).tools()
                 }
@@ -127,11 +131,42 @@ impl Toolbox {
         Ok((toolbox, clients))
     }
 
-    fn add(&mut self, name: &str, tools: Vec<Arc<dyn Tool>>, risk: Option<folkmoot_hooks::Risk>) {
-        for (tool, risk) in tools.iter().filter_map(|tool| Some((tool, risk?))) {
-            self.risk = self.risk.clone().tool(tool.spec().name, risk);
+    fn add(&mut self, name: &str, tools: Vec<Arc<dyn Tool>>, risk: Option<Risk>) {
+        for tool in &tools {
+            let known = self.risks.entry(tool.spec().name).or_default();
+            *known = risk.or(*known);
         }
         self.by_name.insert(name.to_owned(), tools);
+    }
+
+    /// Takes in what the run as a whole needs of the toolbox of the team that `member` is.
+    pub(in crate::app) fn absorb(&mut self, member: &str, inner: &Self) -> Result<(), Fault> {
+        self.listing.extend(
+            inner
+                .listing
+                .iter()
+                .map(|(server, specs)| (format!("{member}/{server}"), specs.clone())),
+        );
+        self.set_risks.extend(inner.set_risks.iter().cloned());
+        for (name, risk) in &inner.risks {
+            if self.risks.entry(name.clone()).or_insert(*risk) != risk {
+                let problem = format!(
+                    "another file of the team has a tool `{name}` with another `risk`; rename one, or give both the same"
+                );
+                return Err(Fault::at(name, problem).under("tools"));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn risk_hook(&self) -> RiskHook {
+        let hook = self
+            .set_risks
+            .iter()
+            .fold(RiskHook::new(), |hook, (set, risk)| hook.toolset(set.clone(), *risk));
+        self.risks
+            .iter()
+            .fold(hook, |hook, (name, risk)| with(hook, *risk, |hook, risk| hook.tool(name, risk)))
     }
 
     /// Refuses a list in which a server has a tool of the same name as another entry.

@@ -1,5 +1,7 @@
 //! Who a job's agents are: profiles of this machine, or workers elsewhere.
 
+use std::path::Path;
+
 use folkmoot_core::remote::model_of;
 use folkmoot_core::text::suggest;
 use folkmoot_tasks::RemoteAgent;
@@ -16,23 +18,26 @@ impl Job {
     /// A name that is no profile here may be that of a worker elsewhere.
     pub(super) async fn with_profiles(mut self, config: &Config) -> Result<Self, AppError> {
         let registry = OnceCell::new();
-        for (position, name) in self.file.table.profiles() {
+        let tables = self.file.table.tree();
+        let names: Vec<String> =
+            tables.iter().flat_map(|it| it.profiles()).map(|(_, name)| name.to_owned()).collect();
+        for name in &names {
             if self.context.profiles.contains_key(name) {
                 continue;
             }
             let profile = match config.profiles().get(name) {
                 Ok(profile) => profile,
                 Err(error) if config.profiles().has(name) => {
-                    return Err(self.at_profile(position, name, error));
+                    return Err(self.at_profile(name, error));
                 }
                 Err(error) => {
                     let remote = registry.get_or_try_init(|| config.remote_agents()).await?;
-                    if remote.iter().all(|agent| agent.name != name) {
+                    if remote.iter().all(|agent| agent.name != *name) {
                         let problem = match remote.is_empty() && self.work.is_none() {
                             true => error.to_string(),
                             false => self.unknown(config, name, remote),
                         };
-                        return Err(self.at_profile(position, name, problem));
+                        return Err(self.at_profile(name, problem));
                     }
                     Profile::new().model(model_of(name))
                 }
@@ -58,25 +63,41 @@ impl Job {
         )
     }
 
-    fn at_profile(&self, position: usize, name: &str, problem: impl ToString) -> AppError {
+    fn at_profile(&self, name: &str, problem: impl ToString) -> AppError {
         let mention =
             self.work.iter().flat_map(WorkTable::mentions).find(|(other, _)| *other == name);
-        self.file.locate(match mention {
-            Some((_, path)) => Fault::along(path, problem),
-            None => Fault::at("profile", problem).under(position).under("agents"),
-        })
+        let check = |table: &TeamTable| match (
+            &mention,
+            table.profiles().find(|(_, other)| *other == name),
+        ) {
+            (Some((_, path)), _) => Err(Fault::along(path.clone(), problem.to_string())),
+            (_, Some((position, _))) => {
+                Err(Fault::at("profile", problem.to_string()).under(position).under("agents"))
+            }
+            _ => Ok(()),
+        };
+        let fault = self.file.table.check_tree(&check).err();
+        self.file.locate(fault.unwrap_or_else(|| Fault::at("agents", problem.to_string())))
     }
 
-    /// The file's tables, with what the agents' profiles add.
+    /// The file's tables, with their variables filled and what the agents' profiles add.
     pub(in crate::app::launch) fn table(&self, config: &Config) -> Result<TeamTable, AppError> {
+        let RunContext { profiles, forced_reasoning, vars, .. } = &self.context;
+        let dirs = profiles
+            .keys()
+            .map(|name| config.profiles().dir(name))
+            .collect::<Result<Vec<_>, _>>()?;
+        let finish = |table: &mut TeamTable, dir: &Path| {
+            for ((name, profile), dir) in profiles.iter().zip(&dirs) {
+                profile.equip(name, dir, table);
+            }
+            table.providers.values_mut().for_each(|it| it.home = dir.to_owned());
+            for entry in &mut table.agents {
+                entry.reasoning = forced_reasoning.map(Word).or(entry.reasoning);
+            }
+        };
         let mut table = self.file.table.clone();
-        for (name, profile) in &self.context.profiles {
-            profile.equip(name, &config.profiles().dir(name)?, &mut table);
-        }
-        table.providers.values_mut().for_each(|it| it.home.clone_from(&self.file.dir));
-        for entry in &mut table.agents {
-            entry.reasoning = self.context.forced_reasoning.map(Word).or(entry.reasoning);
-        }
+        table.resolve(&self.file.dir, vars, &finish).map_err(|fault| self.file.locate(fault))?;
         for position in 0..table.agents.len() {
             let entry = &table.agents[position];
             let is_doer = self.work.as_ref().is_some_and(|work| work.gives_work_to(&entry.name));
@@ -99,11 +120,14 @@ impl Job {
         config: &Config,
         table: &TeamTable,
     ) -> Result<Vec<RemoteAgent>, AppError> {
-        if !table.delegates() || self.context.forced_model.is_some() {
+        let tables = table.tree();
+        if !tables.iter().any(|it| it.delegates()) || self.context.forced_model.is_some() {
             return Ok(Vec::new());
         }
         let mut agents = config.remote_agents().await?;
-        agents.retain(|remote| table.agents.iter().all(|own| own.name != remote.name));
+        agents.retain(|remote| {
+            tables.iter().flat_map(|it| &it.agents).all(|own| own.name != remote.name)
+        });
         Ok(agents)
     }
 }
