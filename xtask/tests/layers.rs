@@ -12,6 +12,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("tools", &["media"]),
     ("tasks", &["channel"]),
     ("patterns", &["runtime"]),
+    ("eval", &["patterns", "runtime", "trace"]),
     ("factory", &["channel", "patterns", "runtime", "tasks"]),
 ];
 

@@ -33,6 +33,11 @@ impl Terminal {
         }
     }
 
+    /// For a job of many runs, which never stops to ask.
+    pub(crate) fn unattended(approves_all: bool) -> Self {
+        Self { approves_all, progress: None, floor: Default::default(), read: read_plainly }
+    }
+
     pub(crate) fn reading(self, read: ReadLine) -> Self {
         Self { read, ..self }
     }

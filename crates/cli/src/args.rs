@@ -3,6 +3,7 @@
 mod common;
 mod examples;
 mod hub;
+mod job;
 mod profile;
 mod request;
 mod thread;
@@ -16,6 +17,7 @@ pub(crate) use self::common::{
     Choice, Conditions, Format, OtherCaps, ResponseArgs, RunFlags, RunName, ThreadName,
 };
 pub(crate) use self::hub::{AgentsCommand, BudgetCommand, Delegation, TaskCommand, WorkerArgs};
+pub(crate) use self::job::{BatchArgs, EvalArgs, JobFlags, Scoring, TuneArgs};
 pub(crate) use self::profile::{Mode, NewProfile, ProfileCommand, SignIn};
 pub(crate) use self::request::{RequestArgs, UnreadInput, attached};
 pub(crate) use self::thread::{ChatArgs, ThreadCommand};
@@ -28,7 +30,7 @@ Examples:
   folkmoot resume last --max-cost 1
 
 Exit codes: 0 completed, 1 failed, 2 bad input (nothing spent), 3 budget exhausted,
-4 waiting for an approval or answer, 5 the answer met --fail-if, 130 cancelled.";
+4 waiting for an approval or answer, 5 --fail-if or --fail-if-worse applied, 130 cancelled.";
 
 /// Make several AI agents work together, under a hard budget, in runs that replay.
 #[derive(Debug, Parser)]
@@ -106,6 +108,15 @@ pub(crate) enum Command {
         #[command(flatten)]
         flags: RunFlags,
     },
+    /// Run a team on each case of a file, under one cap
+    #[command(after_help = examples::of("batch"))]
+    Batch(BatchArgs),
+    /// Find out whether a team is worth its cost
+    #[command(after_help = examples::of("eval"))]
+    Eval(EvalArgs),
+    /// Look for a cheaper team that is as good
+    #[command(after_help = examples::of("tune"))]
+    Tune(TuneArgs),
     /// Write a team or plan file to start from
     #[command(after_help = examples::of("init"))]
     Init {

@@ -8,6 +8,7 @@ mod check;
 mod doctor;
 mod editors;
 mod init;
+mod job;
 mod mcp;
 mod memory;
 mod profile;
@@ -72,6 +73,9 @@ async fn apply(command: Command, content_in_spans: bool) -> Result<Exit, AppErro
         Command::Fork { run, at, team, conditions, flags } => {
             return judge(Source::Fork { run, team, at }, conditions, flags).await;
         }
+        Command::Batch(args) => return job::batch(args, content_in_spans).await,
+        Command::Eval(args) => return job::eval(args, content_in_spans).await,
+        Command::Tune(args) => return job::tune(args, content_in_spans).await,
         Command::Chat(args) => return chat::talk(args, content_in_spans).await,
         Command::Thread { command, format } => {
             thread::apply(&config()?.threads(), command, format).await

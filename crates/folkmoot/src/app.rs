@@ -36,6 +36,8 @@ mod words;
 pub use config::Config;
 pub use doctor::{Check, CheckState, Finding, FindingKind, Trial, TrialReport};
 pub use error::AppError;
+#[doc(hidden)]
+pub use launch::{JobReport, JobRequest, JobSettings, OpenJob, RecordedJob};
 pub use launch::{
     Launcher, Preview, Retirement, Run, RunReport, Seat, UsageReport, Worker, WorkerEvent,
 };

@@ -40,6 +40,7 @@
 //! | `mcp` | MCP as a client and as a server | |
 //! | `tasks` | durable tasks, workers, shared budgets and remote agents | |
 //! | `file-backend`, `nats` | back ends for those and for the channel and store: a folder; NATS JetStream | |
+//! | `eval` | batches, paired evaluations and tuning, under one cap | |
 //! | `factory` | plans of tasks, run in waves behind gates | |
 //! | `otel` | span export over OTLP | |
 //! | `app` | team files, profiles and the settings folder, as the command uses them | |
@@ -64,6 +65,8 @@ pub use folkmoot_cognition::memory;
 #[cfg(feature = "skills")]
 pub use folkmoot_cognition::skills;
 pub use folkmoot_core::*;
+#[cfg(feature = "eval")]
+pub use folkmoot_eval as eval;
 #[cfg(feature = "factory")]
 pub use folkmoot_factory as factory;
 #[cfg(feature = "hooks")]

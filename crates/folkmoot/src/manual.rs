@@ -30,6 +30,9 @@ struct Patterns;
 #[doc = include_str!("../../../docs/threads.md")]
 struct Threads;
 
+#[doc = include_str!("../../../docs/evaluation.md")]
+struct Evaluation;
+
 #[doc = include_str!("../../../docs/cookbook.md")]
 struct Cookbook;
 

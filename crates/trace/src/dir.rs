@@ -55,12 +55,25 @@ impl TraceDir {
     }
 
     /// The trace that `run` names: a run's id, a unique prefix of one, `last`, or a file's path.
-    /// The last run is the one that was written to last.
+    /// The last run is the one that was written to last. A case of a job is `JOB-NUMBER`.
     pub fn find(&self, run: &str) -> Result<Trace, TraceError> {
         let is_id = !run.is_empty() && run.bytes().all(|byte| byte.is_ascii_hexdigit());
         let is_last = run.eq_ignore_ascii_case("last");
         if !is_last && (!is_id || Path::new(run).is_file()) && Path::new(run).exists() {
             return Trace::open(run);
+        }
+        if let Some((job, case)) = run
+            .rsplit_once('-')
+            .filter(|(_, case)| case.trim_end_matches('j').parse::<u64>().is_ok())
+            && let Ok(job) = self.find(job)
+        {
+            let path = Self::cases_of(job.path()).join(format!("{case}.jsonl"));
+            let missing = || {
+                TraceError::NotFound(format!(
+                    "the job has no run `{run}`; its report names those that it has"
+                ))
+            };
+            return if path.exists() { Trace::open(path) } else { Err(missing()) };
         }
         let prefix = run.to_ascii_lowercase();
         let entries = self.entries()?;
@@ -81,6 +94,12 @@ impl TraceDir {
             ),
         };
         Err(TraceError::NotFound(problem))
+    }
+
+    /// The folder with the runs of the job whose trace is at `job`.
+    #[doc(hidden)]
+    pub fn cases_of(job: &Path) -> PathBuf {
+        job.with_extension("cases")
     }
 
     fn file(&self, run_id: &str, extension: &str) -> Result<PathBuf, TraceError> {

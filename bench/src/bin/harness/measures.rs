@@ -1,6 +1,7 @@
 //! What is measured, and the target of each measure.
 
 mod alone;
+mod command;
 mod embedded;
 mod peers;
 
@@ -27,6 +28,10 @@ pub enum Measure {
     Growth,
     /// Replay, resume and the trace, for ten times the steps
     Recordings,
+    /// Ten times the cases of an eval
+    Cases,
+    /// Ten times the items of a list, and the messages of a thread
+    Teams,
     /// How much of a prompt the next one repeats
     Prefix,
     /// The embedded model beside llama-server
@@ -47,6 +52,8 @@ impl Measure {
             Self::Idle => alone::idle(bench, report).await,
             Self::Growth => alone::growth(bench, report).await,
             Self::Recordings => alone::recordings(bench, report).await,
+            Self::Cases => command::cases(bench, report).await,
+            Self::Teams => command::teams(bench, report).await,
             Self::Prefix => alone::prefix(bench, report).await,
             Self::Embedded => embedded::speed(bench, report).await,
         }

@@ -22,6 +22,26 @@ const EXAMPLES: &[(&str, &[&str])] = &[
         "roundtable",
         &["roundtable \"Monorepo or polyrepo?\" --agents coder,ollama/qwen3 --rounds 3"],
     ),
+    (
+        "batch",
+        &[
+            "batch team.toml tickets.csv --request \"Sort this: {{text}}\" --out sorted.csv --max-cost 5",
+        ],
+    ),
+    (
+        "eval",
+        &[
+            "eval cases.jsonl team.toml --score number --rivals --html report.html",
+            "eval cases.jsonl team.toml --score exact --against main.jsonl --fail-if-worse",
+            "eval --rescore last --score contains",
+        ],
+    ),
+    (
+        "tune",
+        &[
+            "tune cases.jsonl team.toml --score number --models openai/gpt-5.4-mini --out cheaper.toml",
+        ],
+    ),
     ("chat", &["chat", "chat desk.toml --thread customer-42 --max-cost 1"]),
     ("thread", &["thread list", "thread show customer-42"]),
     ("prompts", &["prompts debate"]),

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use console::style;
-use folkmoot::app::{AppError, Config, Launcher, PlanFile, Preview, Run, RunReport, TeamFile};
+use folkmoot::app::{
+    AppError, Config, Launcher, PlanFile, Preview, RecordedJob, Run, RunReport, TeamFile,
+};
 use folkmoot::approval::Response;
 use folkmoot::patterns::Trigger;
 use folkmoot::{Media, Status};
@@ -67,6 +69,12 @@ impl Source {
         }
     }
 
+    /// The job of many runs that it names, if it names one. Any error is left for `open` to give.
+    async fn job(&self) -> Option<RecordedJob> {
+        let (Self::Replay { run, .. } | Self::Resume { run, .. }) = self else { return None };
+        RecordedJob::read(&super::config().ok()?.traces().find(&run.run).ok()?).await.ok()?
+    }
+
     async fn open(self, config: &Config, launcher: Launcher) -> Result<Run, AppError> {
         let load = |path: Option<PathBuf>| path.map(TeamFile::load).transpose();
         let find = |run: RunName| config.traces().find(&run.run);
@@ -96,9 +104,7 @@ impl Source {
             Self::Replay { run, team } => launcher.replay(&find(run)?, load(team)?).await,
             Self::Fork { run, team, at } => launcher.fork(&find(run)?, at, load(team)?).await,
             Self::Resume { run, team, response, caps } => {
-                let launcher = response.into_iter().fold(launcher, Launcher::respond);
-                let launcher = caps.max_calls.into_iter().fold(launcher, Launcher::max_calls);
-                let launcher = caps.max_seconds.into_iter().fold(launcher, Launcher::max_time);
+                let launcher = going_on(launcher, response, &caps);
                 match team {
                     Some(plan) if PlanFile::is_at(&plan) => {
                         launcher.resume_factory(&find(run)?, PlanFile::load(plan)?).await
@@ -108,6 +114,12 @@ impl Source {
             }
         }
     }
+}
+
+fn going_on(launcher: Launcher, response: Option<Response>, caps: &OtherCaps) -> Launcher {
+    let launcher = response.into_iter().fold(launcher, Launcher::respond);
+    let launcher = caps.max_calls.into_iter().fold(launcher, Launcher::max_calls);
+    caps.max_seconds.into_iter().fold(launcher, Launcher::max_time)
 }
 
 async fn start(
@@ -124,6 +136,26 @@ pub(super) async fn execute(
     flags: RunFlags,
     content_in_spans: bool,
 ) -> Result<Exit, AppError> {
+    if let Some(job) = source.job().await {
+        return match source {
+            Source::Resume { team, response, caps, .. } if conditions.fail_if.is_empty() => {
+                let launcher = super::job::launcher(&super::config()?, &flags, content_in_spans);
+                super::job::resume(
+                    job,
+                    going_on(launcher, response, &caps),
+                    team.as_deref(),
+                    &flags,
+                )
+                .await
+            }
+            Source::Replay { team: None, .. } if conditions.fail_if.is_empty() => {
+                super::job::replay(&job, &flags)
+            }
+            _ => Err(AppError::BadInput(
+                "that flag is for a single run; name one of the job's, as in JOB-1".into(),
+            )),
+        };
+    }
     let progress = Arc::new(Progress::new(flags.quiet));
     let mut unread_input = source.unread_input();
     let opened = async {

@@ -8,6 +8,7 @@ mod crash;
 mod dashboard;
 mod docs;
 mod editors;
+mod evaluation;
 mod factory;
 mod inputs;
 mod jobs;

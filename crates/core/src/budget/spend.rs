@@ -67,6 +67,20 @@ impl Spend {
         self.combine(earlier, self.usage.since(earlier.usage), u64::saturating_sub)
     }
 
+    /// Its figures as the commands print them in JSON, with totals and dollars.
+    #[doc(hidden)]
+    pub fn report(&self) -> serde_json::Value {
+        serde_json::json!({
+            "input_tokens": self.usage.input_tokens,
+            "cached_input_tokens": self.usage.cached_input_tokens,
+            "output_tokens": self.usage.output_tokens,
+            "total_tokens": self.total_tokens(),
+            "cost_usd": self.cost().filter(|_| self.calls > 0).map(Money::usd),
+            "calls": self.calls,
+            "estimated": self.is_estimated(),
+        })
+    }
+
     fn combine(self, other: Self, usage: Usage, with: fn(u64, u64) -> u64) -> Self {
         Self {
             usage,

@@ -249,6 +249,10 @@ pub struct Note {
     pub kind: String,
     /// Its content.
     pub data: Value,
+    /// What another run was charged on this one's account, as a job's case is.
+    #[new(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub charge: Option<Spend>,
 }
 
 /// See [`Event::RunFinished`](super::Event::RunFinished).

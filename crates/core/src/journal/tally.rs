@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use crate::budget::Grant;
-use crate::event::EffectId;
+use crate::event::{EffectId, Note};
 use crate::{Event, Question, Record, Spend};
 
 /// A run's spend, open holds and open questions. Give it all records in order, also those that no
@@ -40,6 +40,10 @@ impl Tally {
                 self.questions.push(asked.question.clone());
             }
             Event::Responded(responded) => self.questions.retain(|it| it.id != responded.id),
+            Event::Note(Note { charge: Some(charge), .. }) => {
+                *self.charged.entry(record.agent.clone().unwrap_or_default()).or_default() +=
+                    *charge;
+            }
             event => {
                 if let Some((charge, id)) =
                     event.charge().and_then(|it| Some((it, record.effect_id()?)))

@@ -62,6 +62,10 @@ impl Document {
         Self { name, text }
     }
 
+    pub(super) fn text(&self) -> &str {
+        &self.text
+    }
+
     pub(super) fn parse<T: DeserializeOwned>(&self) -> Result<T, AppError> {
         let table = DeTable::parse(&self.text).map_err(|error| {
             let offset = error.span().map_or(0, |span| span.start);

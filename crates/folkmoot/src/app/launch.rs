@@ -1,5 +1,6 @@
 //! Starting, replaying, resuming and forking a run.
 
+mod case_job;
 mod condition;
 mod job;
 mod links;
@@ -19,6 +20,7 @@ use folkmoot_core::journal::Mode;
 use folkmoot_core::{Media, Money, Observer, Reasoning, Status};
 use folkmoot_trace::Trace;
 
+pub use self::case_job::{JobReport, JobRequest, JobSettings, OpenJob, RecordedJob};
 use self::condition::Condition;
 use self::job::Job;
 pub(super) use self::job::task_of;

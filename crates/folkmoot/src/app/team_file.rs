@@ -10,10 +10,12 @@ mod included;
 mod members;
 mod models;
 mod resolve;
+mod rivals;
 mod tables;
 mod texts;
 mod toolbox;
 mod typed;
+mod variants;
 
 use std::path::{Path, PathBuf};
 
@@ -29,6 +31,7 @@ pub(super) use self::resolve::Vars;
 pub(super) use self::tables::TeamTable;
 pub(super) use self::texts::{Texts, check_list};
 pub(super) use self::toolbox::{Connectivity, McpListing, Toolbox, built_in_names};
+pub(super) use self::variants::Change;
 use super::AppError;
 use super::document::{Document, Fault};
 use super::words::Word;

@@ -83,7 +83,7 @@ pub(super) fn read_file(path: &Path, max_bytes: usize) -> Result<String, AppErro
     read(file, &name, max_bytes)
 }
 
-fn read(source: impl Read, name: &str, max_bytes: usize) -> Result<String, AppError> {
+pub(super) fn read(source: impl Read, name: &str, max_bytes: usize) -> Result<String, AppError> {
     text_of(read_bytes(source, name, max_bytes)?, name)
 }
 

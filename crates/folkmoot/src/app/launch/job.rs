@@ -101,21 +101,33 @@ impl Job {
     }
 
     pub(super) fn recorded(started: &RunStarted) -> Result<Self, AppError> {
-        let Some(stored) = started.input.get(KEY) else {
+        if folkmoot_eval::JobRecording::is_job(started) {
+            return Err(AppError::BadInput(format!(
+                "{0} is a job of many runs; `folkmoot resume {0}` goes on with it, and `folkmoot fork {0}-1` forks its first run",
+                started.run_id
+            )));
+        }
+        if started.input.get(KEY).is_none() {
             return Err(AppError::BadInput(format!(
                 "the run {} was orchestrated by a program of its own, so only that program can run it again, \
                  on a tape from `folkmoot::trace::Trace`; `folkmoot trace` can inspect it",
                 started.run_id
             )));
-        };
-        let Stored { team, factory, dir, request, thread_before, mut context } =
-            Stored::deserialize(stored).map_err(|error| {
+        }
+        let mut job = Self::from_input(&started.input, &started.attachments)?;
+        job.context.storage.get_or_insert_default();
+        Ok(job)
+    }
+
+    /// The opposite of [`to_input`](Self::to_input) and [`files`](Self::files).
+    pub(super) fn from_input(input: &Value, files: &[Media]) -> Result<Self, AppError> {
+        let Stored { team, factory, dir, request, thread_before, context } =
+            Stored::deserialize(&input[KEY]).map_err(|error| {
                 AppError::BadInput(format!(
                     "cannot read the team in this trace ({error}); upgrade folkmoot"
                 ))
             })?;
-        context.storage.get_or_insert_default();
-        let mut attachments = started.attachments.clone();
+        let mut attachments = files.to_vec();
         let thread = thread_before.map(|(mut thread, files)| {
             *thread.files_mut() = attachments.split_off(attachments.len().saturating_sub(files));
             thread

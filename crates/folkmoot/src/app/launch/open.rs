@@ -21,7 +21,7 @@ use super::{Launcher, Preview, Run};
 use crate::app::AppError;
 use crate::app::document::Fault;
 use crate::app::providers::with;
-use crate::app::team_file::{Assembly, Connectivity};
+use crate::app::team_file::{Assembly, Connectivity, TeamTable};
 
 /// What a run is opened on.
 pub(super) struct Start<'a> {
@@ -50,10 +50,10 @@ impl Start<'_> {
 
 /// A job that has passed every check.
 pub(super) struct Prepared {
-    assembly: Assembly,
-    servers: Vec<McpClient>,
-    links: HubLinks,
-    orchestrator: Orchestrator,
+    pub(super) assembly: Assembly,
+    pub(super) servers: Vec<McpClient>,
+    pub(super) links: HubLinks,
+    pub(super) orchestrator: Orchestrator,
     pub(super) preview: Preview,
 }
 
@@ -80,7 +80,7 @@ impl Launcher {
     ) -> BoxFuture<'a, Result<Prepared, AppError>> {
         Box::pin(async move {
             let (config, budget) = (&self.config, self.caps(start.budget));
-            job.file.table.check_declared(&self.vars)?;
+            TeamTable::check_declared([&job.file.table], &self.vars)?;
             let table = job.table(config)?;
             let links = HubLinks::of(config, (job, &table), &start.run_id, connectivity).await?;
             let runtime = job
@@ -210,5 +210,5 @@ fn orchestrate(
     let waves = factory.plan().waves().unwrap_or_default();
     preview.waves =
         waves.iter().map(|wave| wave.iter().map(|task| task.id().to_owned()).collect()).collect();
-    Ok((Orchestrator::Factory(factory), preview))
+    Ok((Orchestrator::Factory(Arc::new(factory)), preview))
 }

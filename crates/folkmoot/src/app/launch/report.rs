@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use folkmoot_core::{Money, Spend, Status};
+use folkmoot_core::{Spend, Status};
 use folkmoot_patterns::Step;
 use serde::{Serialize, Serializer};
 
@@ -81,16 +81,6 @@ impl From<Spend> for UsageReport {
 
 impl Serialize for UsageReport {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Self(spend) = self;
-        serde_json::json!({
-            "input_tokens": spend.usage.input_tokens,
-            "cached_input_tokens": spend.usage.cached_input_tokens,
-            "output_tokens": spend.usage.output_tokens,
-            "total_tokens": spend.total_tokens(),
-            "cost_usd": spend.cost().filter(|_| spend.calls > 0).map(Money::usd),
-            "calls": spend.calls,
-            "estimated": spend.is_estimated(),
-        })
-        .serialize(serializer)
+        self.0.report().serialize(serializer)
     }
 }

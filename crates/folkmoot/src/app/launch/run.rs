@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 use folkmoot_core::budget::Cap;
@@ -61,10 +62,10 @@ pub struct Seat {
     pub model: String,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) enum Orchestrator {
     Team(Team),
-    Factory(Factory),
+    Factory(Arc<Factory>),
 }
 
 impl Orchestrator {

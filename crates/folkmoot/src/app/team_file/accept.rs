@@ -70,7 +70,6 @@ async fn accepts(command: Command, answer: String, timeout: Duration) -> Result<
     Ok(matches!(ended, Ok(Ok(output)) if output.status.success()))
 }
 
-/// What gives the first group of the last match of `pattern`, or with no group all of the match.
 pub(super) fn answer_key(pattern: &str) -> Result<impl Fn(&str) -> Option<String> + use<>, Fault> {
     let regex = Regex::new(pattern).map_err(|error| {
         let problem = error.to_string();
@@ -80,8 +79,5 @@ pub(super) fn answer_key(pattern: &str) -> Result<impl Fn(&str) -> Option<String
             format!("`answer_pattern` is no regular expression ({problem}); mend it"),
         )
     })?;
-    Ok(move |answer: &str| {
-        let found = regex.captures_iter(answer).last()?;
-        Some(found.iter().skip(1).flatten().next().or(found.get(0))?.as_str().to_owned())
-    })
+    Ok(folkmoot_eval::last_match(regex))
 }

@@ -1,7 +1,7 @@
 //! The tables that give agents tools and hooks.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use folkmoot_core::hook::HookSpec;
 use folkmoot_core::{Env, Secret, ToolSpec};
@@ -42,8 +42,9 @@ pub(in crate::app) struct ToolTable {
     /// Its risk class, in place of the one that is guessed.
     pub(super) risk: Option<Word<Risk>>,
     /// What its paths are relative to, if that is not its team file.
-    #[serde(skip)]
-    home: Option<PathBuf>,
+    #[serde(rename = "_home", default, skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    home: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -72,8 +73,9 @@ pub(in crate::app) struct McpTable {
     /// The risk class of all its tools.
     pub(super) risk: Option<Word<Risk>>,
     /// What its paths are relative to, if that is not its team file.
-    #[serde(skip)]
-    home: Option<PathBuf>,
+    #[serde(rename = "_home", default, skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    home: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -87,6 +89,10 @@ pub(in crate::app) struct HookTable {
     priority: Option<i32>,
     /// How long it may take. The default is 5.
     timeout_seconds: Option<f64>,
+    /// What its paths are relative to, if that is not its team file.
+    #[serde(rename = "_home", default, skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    home: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -127,7 +133,7 @@ fn variables<'a>(
 
 impl ToolTable {
     pub(in crate::app) fn kept_in(self, dir: &Path) -> Self {
-        Self { home: Some(dir.to_owned()), ..self }
+        Self { home: self.home.or(Some(dir.to_string_lossy().into_owned())), ..self }
     }
 
     pub(super) fn tool(&self, name: &str, dir: &Path, env: &Env) -> Result<CommandTool, Fault> {
@@ -140,7 +146,7 @@ impl ToolTable {
         let tool = CommandTool::new(spec, &self.command).map_err(|error| Fault::at(key, error))?;
         let variables = variables(&self.env, &self.pass_env, env)?;
         Ok(variables.fold(
-            tool.dir(self.home.as_deref().unwrap_or(dir)).env(env.clone()),
+            tool.dir(self.home.as_deref().map_or(dir, Path::new)).env(env.clone()),
             |tool, (name, value)| tool.var(name, value),
         ))
     }
@@ -148,7 +154,7 @@ impl ToolTable {
 
 impl McpTable {
     pub(in crate::app) fn kept_in(self, dir: &Path) -> Self {
-        Self { home: Some(dir.to_owned()), ..self }
+        Self { home: self.home.or(Some(dir.to_string_lossy().into_owned())), ..self }
     }
 
     pub(super) fn server(
@@ -187,13 +193,17 @@ impl McpTable {
         }
         let variables = variables(&self.env, &self.pass_env, env)?;
         Ok(variables.fold(
-            server.dir(self.home.as_deref().unwrap_or(dir)).env(env.without_keys(secrets)),
+            server.dir(self.home.as_deref().map_or(dir, Path::new)).env(env.without_keys(secrets)),
             |server, (name, value)| server.var(name, value),
         ))
     }
 }
 
 impl HookTable {
+    pub(super) fn kept_in(self, dir: &Path) -> Self {
+        Self { home: self.home.or(Some(dir.to_string_lossy().into_owned())), ..self }
+    }
+
     pub(in crate::app) fn hook(
         &self,
         name: &str,
@@ -204,9 +214,11 @@ impl HookTable {
         let spec = with(spec, seconds("timeout_seconds", self.timeout_seconds)?, HookSpec::timeout);
         let hook =
             CommandHook::new(spec, &self.command).map_err(|error| Fault::at("command", error))?;
-        Ok(with(hook.dir(dir).env(env.clone()), self.on.as_ref(), |hook, points| {
-            hook.on(points.iter().map(|it| it.0))
-        }))
+        Ok(with(
+            hook.dir(self.home.as_deref().map_or(dir, Path::new)).env(env.clone()),
+            self.on.as_ref(),
+            |hook, points| hook.on(points.iter().map(|it| it.0)),
+        ))
     }
 }
 

@@ -40,10 +40,17 @@ impl TeamTable {
         Ok(())
     }
 
-    /// Refuses a value for a variable that neither it nor a team within it declares.
-    pub(in crate::app) fn check_declared(&self, given: &Vars) -> Result<(), AppError> {
-        let declared: Vec<&str> =
-            self.tree().into_iter().flat_map(|it| it.vars.keys()).map(String::as_str).collect();
+    /// Refuses a value for a variable that none of `teams`, nor a team within them, declares.
+    pub(in crate::app) fn check_declared<'a>(
+        teams: impl IntoIterator<Item = &'a Self>,
+        given: &Vars,
+    ) -> Result<(), AppError> {
+        let declared: Vec<&str> = teams
+            .into_iter()
+            .flat_map(Self::tree)
+            .flat_map(|it| it.vars.keys())
+            .map(String::as_str)
+            .collect();
         let Some(name) = given.keys().find(|name| !declared.contains(&name.as_str())) else {
             return Ok(());
         };

@@ -1,0 +1,4 @@
+//! Jobs on the mock, and files of cases.
+
+mod cases;
+mod jobs;
