@@ -1,10 +1,12 @@
 //! Printing. Text from users and models never reaches a terminal as control codes.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
 
 use console::{measure_text_width, style};
 use folkmoot::app::AppError;
+use parking_lot::Mutex;
 use serde::Serialize;
 
 /// `text` with every control character but line feed and tab made visible.
@@ -33,7 +35,18 @@ pub(crate) fn error(message: &str) {
     tell(&format!("{} {}", style("error:").for_stderr().red().bold(), harmless(message)));
 }
 
+/// The warnings that have been given, once they are no longer repeated.
+static WARNED: Mutex<Option<HashSet<String>>> = Mutex::new(None);
+
+/// From now on gives each warning once, as thousands of runs may have the same one.
+pub(crate) fn stop_repeating_warnings() {
+    WARNED.lock().get_or_insert_default();
+}
+
 pub(crate) fn warning(message: &str) {
+    if WARNED.lock().as_mut().is_some_and(|warned| !warned.insert(message.to_owned())) {
+        return;
+    }
     tell(&format!("{} {}", style("warning:").for_stderr().yellow().bold(), harmless(message)));
 }
 

@@ -5,6 +5,7 @@ mod journal;
 mod recording;
 mod runner;
 mod watch;
+mod work;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -17,7 +18,8 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 pub use self::recording::{JobKind, JobRecording};
-pub(crate) use self::runner::{Runner, Trial, Work};
+pub(crate) use self::runner::Runner;
+pub(crate) use self::work::{Trial, Work};
 use crate::CaseResult;
 
 /// Where and under which cap a [`Batch`](crate::Batch), an [`Eval`](crate::Eval) or a

@@ -125,7 +125,17 @@ impl Scorer {
     }
 
     /// Refuses a case that no answer could pass.
-    pub(crate) fn check(&self, case: &Case) -> Result<()> {
+    pub(crate) fn check(&self, cases: &[Case]) -> Result<()> {
+        let is_number = matches!(self.method, Method::Rule(Rule::Number));
+        let continental = is_number
+            && cases.iter().flat_map(Case::targets).any(|target| extract::is_continental(&target));
+        cases.iter().try_for_each(|case| match case.targets().iter().find(|it| is_number && extract::is_ambiguous(it, continental)) {
+            Some(target) => Err(case.refusal(&format!("the target {target} can be read in two ways; write numbers plainly, as in -1250.5"))),
+            None => self.check_target(case),
+        })
+    }
+
+    fn check_target(&self, case: &Case) -> Result<()> {
         let (Method::Rule(rule), targets) = (&self.method, case.targets()) else { return Ok(()) };
         let problem = match rule {
             Rule::Regex(_) => return Ok(()),

@@ -23,7 +23,7 @@ const LEAST_KEPT: usize = 4;
 /// Looks for the cheapest variant that is no worse than a given arm by more than a tolerance.
 ///
 /// It searches on a third of the cases, and at most 100, in up to three stages. After each it drops
-/// the variants that cost no less, those that are clearly worse, and then the weaker half. At most two
+/// the variants that cost no less, those that are clearly worse, and then half of the rest. At most two
 /// are then tried on the other cases. One is confirmed if it is cheaper there too, and the 95% interval
 /// of its difference excludes a loss of more than the tolerance.
 #[derive(Debug, Clone)]
@@ -211,7 +211,12 @@ impl Findings {
                 if it.difference >= floor { cost(it) } else { 1.0 - it.difference }
             };
             standings.sort_by(|one, other| rank(&one.1).total_cmp(&rank(&other.1)));
-            standings.truncate(standings.len().div_ceil(2).max(LEAST_KEPT));
+            // The cheapest are the likeliest to fail later, so half of the places go to the best.
+            let kept = standings.len().div_ceil(2).max(LEAST_KEPT);
+            if let Some(others) = standings.get_mut(kept.div_ceil(2)..) {
+                others.sort_by(|one, other| other.1.difference.total_cmp(&one.1.difference));
+            }
+            standings.truncate(kept);
             alive = standings.iter().map(|(arm, _)| *arm).collect();
         }
         let best = standings

@@ -170,11 +170,10 @@ fn explained(result: Result<Exit, AppError>, flags: &RunFlags) -> Result<Exit, A
 }
 
 async fn carry_out(job: OpenJob, outputs: &Outputs, flags: &RunFlags) -> Result<Exit, AppError> {
-    let mut warnings: Vec<&String> =
-        job.previews().flat_map(|(_, preview)| &preview.warnings).collect();
-    warnings.sort();
-    warnings.dedup();
-    warnings.into_iter().for_each(|text| output::warning(text));
+    output::stop_repeating_warnings();
+    job.previews()
+        .flat_map(|(_, preview)| &preview.warnings)
+        .for_each(|text| output::warning(text));
     let arms: Vec<String> =
         job.previews().map(|(name, preview)| print::arm(name, preview)).collect();
     let (cases, is_quiet) = (grouped(job.cases() as u64), flags.quiet);

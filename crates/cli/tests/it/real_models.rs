@@ -52,6 +52,19 @@ fn the_four_patterns_and_a_tool_call_run_on_llama_server() {
 
 #[cfg(feature = "local")]
 #[test]
+fn the_samples_of_a_vote_differ_on_the_embedded_model() {
+    let Some(folder) = require_env("FOLKMOOT_TEST_LOCAL_MODEL") else { return };
+    let sandbox = Sandbox::new().var("FOLKMOOT_MODEL", format!("local/{folder}"));
+    sandbox.write(
+        "team.toml",
+        "pattern = 'vote'\nsamples = 3\n[[agents]]\nname = 'a'\nmax_output_tokens = 24",
+    );
+    let report = sandbox.json(&["run", "team.toml", "Make up a story about a fox."], 0);
+    assert!(report["agreement"].as_f64().unwrap() < 1.0, "{report:#}");
+}
+
+#[cfg(feature = "local")]
+#[test]
 fn a_debate_runs_on_the_embedded_model() {
     let Some(folder) = require_env("FOLKMOOT_TEST_LOCAL_MODEL") else { return };
     let sandbox = Sandbox::new().var("FOLKMOOT_MODEL", format!("local/{folder}"));

@@ -144,3 +144,45 @@ fn the_open_tasks_profiles_and_memory_of_a_release_go_on() {
         restore(&release.join("tools"), &server).run(&["memory", "list"]).exits(0).prints("launch");
     }
 }
+
+#[test]
+fn the_threads_and_jobs_of_a_release_go_on() {
+    let releases: Vec<PathBuf> =
+        folders_in(&folder()).filter(|it| it.join("jobs").exists()).collect();
+    assert!(!releases.is_empty());
+    for release in releases {
+        let server = FakeServer::start(answer);
+        let talk = restore(&release.join("thread"), &server);
+        talk.run(&["run", "team.toml", "And?", "--thread", "launch"]).exits(0).prints("in turn 3");
+        assert_eq!(
+            talk.json(&["thread", "show", "launch"], 0)["messages"].as_array().unwrap().len(),
+            3
+        );
+
+        let jobs = restore(&release.join("jobs"), &server);
+        jobs.run(&["replay", "eval.jsonl"]).exits(0).prints("scored 67% on 3 cases");
+        jobs.run(&[
+            "eval",
+            "--rescore",
+            "eval.jsonl",
+            "--score",
+            "contains",
+            "--against",
+            "eval.jsonl",
+        ])
+        .exits(2)
+        .says("scored by `number`");
+        jobs.run(&[
+            "eval",
+            "cases.csv",
+            "team.toml",
+            "--score",
+            "number",
+            "--against",
+            "eval.jsonl",
+        ])
+        .exits(0)
+        .prints("the same as eval");
+        assert_eq!(jobs.json(&["resume", "batch.jsonl", "--max-tokens", "0"], 0)["completed"], 3);
+    }
+}

@@ -7,7 +7,7 @@ use std::fs;
 use std::path::Path;
 
 use folkmoot_coding_cli::{Access, Auth, Program};
-use folkmoot_core::{Finish, Message, ModelErrorKind, Money, Request};
+use folkmoot_core::{Finish, Message, ModelErrorKind, Money, Reasoning, Request};
 use folkmoot_testkit::{Answer, FakeRequest};
 use serde_json::json;
 
@@ -36,6 +36,24 @@ macro_rules! for_each_program {
 }
 
 for_each_program!(holds_a_conversation, writes_only_when_allowed, explains_a_refused_key);
+
+#[tokio::test]
+async fn the_level_of_reasoning_reaches_the_provider() {
+    for program in [Program::Claude, Program::Codex] {
+        let Some(rig) = Rig::start(program, |_, _| Answer::text("Yes.").usage(10, 1)) else {
+            return;
+        };
+        // The rig's own model of Claude has no levels.
+        let cli = if program == Program::Claude {
+            rig.cli.clone().model("opus")
+        } else {
+            rig.cli.clone()
+        };
+        let history = [Message::user("Ship?")];
+        listen(&cli, Request::new(&history).reasoning(Reasoning::Low)).await.outcome.unwrap();
+        assert_eq!(rig.last_request().effort.as_deref(), Some("low"), "{program}");
+    }
+}
 
 async fn holds_a_conversation(program: Program) {
     let numbered = |request: &FakeRequest, _: &Path| {

@@ -7,10 +7,10 @@ use crate::ArmReport;
 use crate::report::percent;
 
 const LEFT: f64 = 56.0;
-const RIGHT: f64 = 580.0;
+const RIGHT: f64 = 550.0;
 const TOP: f64 = 16.0;
 const BOTTOM: f64 = 316.0;
-const LINE_HEIGHT: f64 = 15.0;
+const LINE_HEIGHT: f64 = 19.0;
 
 pub(super) fn score_against_cost(arms: &[ArmReport]) -> String {
     let arms: Vec<(&ArmReport, f64, [f64; 2])> =
@@ -41,27 +41,25 @@ pub(super) fn score_against_cost(arms: &[ArmReport]) -> String {
              <text x=\"{across:.1}\" y=\"336\" text-anchor=\"middle\">{label}</text>\n"
         );
     }
-    let mut labels: Vec<(f64, f64)> = Vec::new();
-    for (position, ((arm, score, [low, high]), cost)) in arms.iter().zip(costs).enumerate() {
+    // Points often lie close together, so they have numbers, and the names stand beside the plot.
+    let mut points = String::new();
+    for (number, ((arm, score, [low, high]), cost)) in (1..).zip(arms.iter().zip(costs)) {
         let (across, up, from, to) = (x(cost), y(*score), y(*low), y(*high));
-        let mut label = up;
-        while labels
-            .iter()
-            .any(|(x, y)| (x - across).abs() < 130.0 && (y - label).abs() < LINE_HEIGHT)
-        {
-            label += LINE_HEIGHT;
-        }
-        labels.push((across, label));
         let (class, name) =
-            (if position == 0 { "arm first" } else { "arm" }, escaped(&excerpt(&arm.name, 20)));
+            (if number == 1 { "arm first" } else { "arm" }, escaped(&excerpt(&arm.name, 20)));
+        let row = TOP + f64::from(number) * LINE_HEIGHT;
         shapes += &format!(
             "<g class=\"{class}\"><path d=\"M{across:.1} {from:.1}m-4 0h8m-4 0V{to:.1}m-4 0h8\"/>\
-             <circle cx=\"{across:.1}\" cy=\"{up:.1}\" r=\"5\"/><text x=\"{across:.1}\" y=\"{label:.1}\" dx=\"10\" dy=\"4\">{name}</text></g>\n"
+             <text x=\"570\" y=\"{row}\">{number}. {name}</text></g>\n"
+        );
+        points += &format!(
+            "<g class=\"{class}\"><circle cx=\"{across:.1}\" cy=\"{up:.1}\" r=\"7\"/>\
+             <text class=\"number\" x=\"{across:.1}\" y=\"{up:.1}\" dy=\"3.5\">{number}</text></g>\n"
         );
     }
     format!(
         "<svg viewBox=\"0 0 730 364\" role=\"img\" aria-label=\"The score of each arm, with its 95% interval, against its cost\">\n\
-         {shapes}<text x=\"318\" y=\"358\" text-anchor=\"middle\">{unit} a run</text>\n</svg>\n"
+         {shapes}{points}<text x=\"303\" y=\"358\" text-anchor=\"middle\">{unit} per run</text>\n</svg>\n"
     )
 }
 

@@ -1,4 +1,6 @@
-//! A job while it runs: it has arms try cases, and scores what they give.
+//! A job while it runs: its ledger, its progress, and what halts it.
+
+mod trial;
 
 use std::future::ready;
 use std::sync::Arc;
@@ -6,9 +8,7 @@ use std::sync::Arc;
 use folkmoot_core::budget::MemoryLedger;
 use folkmoot_core::event::RunFinished;
 use folkmoot_core::journal::StopRequest;
-use folkmoot_core::{Budget, Error, Event, Ledger, Money, Result, Spend, Status};
-use folkmoot_runtime::PoolBuilder;
-use folkmoot_trace::TraceDir;
+use folkmoot_core::{Event, Ledger, Result, Status};
 use futures::{StreamExt, stream};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use serde::Serialize;
@@ -16,35 +16,10 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::allotment::Allotments;
-use super::journal::{self, JUDGE, JobJournal, Opening};
-use super::recording::{
-    ArmPlan, CaseNote, JUDGED, JobKind, JobRecording, Plan, ScoreNote, VERSION,
-};
-use super::watch::Watch;
-use super::{Job, JobEvent, JobProgress, Observer, off_thread};
-use crate::scorer::Method;
-use crate::{Arm, Case, CaseResult, CaseRun, Cases, Ending, Scorer, Solution};
-
-/// After so many outages in a row, the rest would most likely fail too.
-const MOST_OUTAGES: u32 = 50;
-
-/// What a job is to do.
-pub(crate) struct Work {
-    pub(crate) kind: JobKind,
-    pub(crate) cases: Cases,
-    pub(crate) arms: Vec<Arm>,
-    pub(crate) scorer: Option<Scorer>,
-    pub(crate) repeats: u32,
-    pub(crate) seed: u64,
-}
-
-/// One run of one arm on one case, each by its position.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Trial {
-    pub(crate) case: usize,
-    pub(crate) repeat: u32,
-    pub(crate) arm: usize,
-}
+use super::journal::{JobJournal, Opening};
+use super::recording::{ArmPlan, CaseNote, JobRecording, Plan, VERSION};
+use super::{Job, JobEvent, JobProgress, Observer, Trial, Work, off_thread};
+use crate::{Arm, CaseResult};
 
 pub(crate) struct Runner {
     pub(crate) work: Work,
@@ -64,97 +39,6 @@ struct State {
     /// Why nothing more is started.
     halt: Option<(Status, String)>,
     outages_in_a_row: u32,
-}
-
-impl Work {
-    fn judge(&self) -> Option<&Arm> {
-        match &self.scorer.as_ref()?.method {
-            Method::Judge(judge) => Some(&judge.arm),
-            _ => None,
-        }
-    }
-
-    /// The sum of the caps of all its runs.
-    fn default_budget(&self) -> Budget {
-        let answering = self.arms.iter().filter(|arm| arm.solver.is_some());
-        let budgets: Vec<Budget> = answering
-            .chain(self.arms.iter().filter_map(|_| self.judge()))
-            .map(|arm| arm.budget)
-            .collect();
-        let runs = self.cases.len() as u64 * u64::from(self.repeats);
-        let sum = |cap: fn(&Budget) -> Option<u64>| {
-            let each = budgets
-                .iter()
-                .try_fold(0_u64, |sum, budget| Some(sum.saturating_add(cap(budget)?)))?;
-            Some(each.saturating_mul(runs)).filter(|_| !budgets.is_empty())
-        };
-        let cost = sum(|budget| budget.max_cost().map(Money::nanos)).map(Money::from_nanos);
-        Budget::unlimited()
-            .with_tokens(sum(Budget::max_tokens))
-            .with_cost(cost)
-            .with_calls(sum(Budget::max_calls))
-    }
-
-    fn check(&self) -> Result<()> {
-        let is_twin = |(position, arm): &(usize, &Arm)| {
-            self.arms[..*position].iter().any(|other| other.name == arm.name)
-        };
-        if let Some((_, arm)) = self.arms.iter().enumerate().find(is_twin) {
-            return Err(Error::Invalid(format!("two arms are called `{}`; rename one", arm.name)));
-        }
-        if self.arms.is_empty() || !(1..=100).contains(&self.repeats) {
-            return Err(Error::Invalid(
-                "a job takes at least one arm, and 1 to 100 repeats".to_owned(),
-            ));
-        }
-        self.scorer
-            .iter()
-            .try_for_each(|scorer| self.cases.iter().try_for_each(|case| scorer.check(case)))
-    }
-
-    pub(crate) fn number(&self, Trial { case, repeat, arm }: Trial) -> u64 {
-        (case as u64 * u64::from(self.repeats) + u64::from(repeat)) * self.arms.len() as u64
-            + arm as u64
-            + 1
-    }
-
-    /// The trials of `arms` on `cases`, case by case, so that a job which is cut short has pairs. The
-    /// arms take turns to go first.
-    pub(crate) fn trials(&self, cases: &[usize], arms: &[usize]) -> Vec<Trial> {
-        let repeats =
-            cases.iter().flat_map(|case| (0..self.repeats).map(move |repeat| (*case, repeat)));
-        let in_turn = |(turn, (case, repeat))| {
-            (0..arms.len()).map(move |at| Trial {
-                case,
-                repeat,
-                arm: arms[(at + turn) % arms.len()],
-            })
-        };
-        repeats.enumerate().flat_map(in_turn).collect()
-    }
-
-    /// A result for `trial` before its run has started.
-    pub(crate) fn blank_result(&self, trial: Trial) -> CaseResult {
-        let case = &self.cases[trial.case];
-        let (run_id, output, data, error, spend, score, score_error) = Default::default();
-        let (id, key, arm) = (case.id().clone(), case.key(), self.arms[trial.arm].name.clone());
-        let (status, ending, repeat) = (Status::Cancelled, Ending::Unfinished, trial.repeat + 1);
-        CaseResult {
-            id,
-            arm,
-            repeat,
-            run_id,
-            status,
-            ending,
-            output,
-            data,
-            error,
-            spend,
-            score,
-            score_error,
-            key,
-        }
-    }
 }
 
 impl Runner {
@@ -298,187 +182,6 @@ impl Runner {
         if let Err(error) = file.flush().await {
             self.halt(Status::Failed, error.to_string());
         }
-    }
-
-    async fn run_trial(&self, arm: &Arm, trial: Trial) -> Trial {
-        let (number, case) = (self.work.number(trial), &self.work.cases[trial.case]);
-        let recorded = || self.recording().results.get(&number).cloned();
-        let is_final = |it: &CaseResult| {
-            it.ending == Ending::Answered || (it.is_scorable() && self.work.scorer.is_some())
-        };
-        if !recorded().as_ref().is_some_and(is_final)
-            && let Some((run_id, solution, ending)) =
-                self.solve(arm, case, number.to_string()).await
-        {
-            let (Solution { status, output, data, error, spend }, blank) =
-                (solution, self.work.blank_result(trial));
-            let result = CaseResult {
-                run_id: Some(run_id),
-                status,
-                ending,
-                output,
-                data,
-                error,
-                spend,
-                ..blank
-            };
-            self.journal.lock().note(
-                "case",
-                json!(CaseNote { number, result }),
-                Some((&arm.name, spend)),
-            );
-        }
-        if let Some((scorer, result)) = self
-            .work
-            .scorer
-            .as_ref()
-            .zip(recorded().filter(|it| it.is_scorable() && it.score.is_none()))
-        {
-            self.score(scorer, number, case, result).await;
-        }
-        self.flush().await;
-
-        let ending = recorded().map_or(Ending::Unfinished, |it| it.ending);
-        self.advance(|progress| {
-            progress.done += u64::from(ending != Ending::Unfinished);
-            progress.failed += u64::from(!matches!(ending, Ending::Answered | Ending::Unfinished));
-        });
-        trial
-    }
-
-    /// Runs `arm` on `case` under the job's cap, or goes on with that run. Gives its id too.
-    async fn solve(
-        &self,
-        arm: &Arm,
-        case: &Case,
-        label: String,
-    ) -> Option<(String, Solution, Ending)> {
-        let solver = arm.solver.as_ref()?;
-        let (id, path) = {
-            let JobRecording { id, path, .. } = &*self.recording();
-            (format!("{id}-{label}"), TraceDir::cases_of(path).join(format!("{label}.jsonl")))
-        };
-        let spent = self.journal.lock().charged(&id);
-        let (budget, outer) = match &self.allotments {
-            Some(allotments) => {
-                let caps = allotments.take(&*self.ledger, arm.budget, spent).await;
-                (caps, caps)
-            }
-            None => (arm.budget, self.ledger.budget()),
-        };
-        let watch = Arc::new(Watch::default());
-        let solved = async {
-            let trace = path.clone();
-            let tape = off_thread(move || journal::tape(&trace)).await?;
-            let (run_id, observer, ledger) = (
-                id.clone(),
-                Arc::clone(&watch),
-                self.allotments.is_none().then(|| Arc::clone(&self.ledger)),
-            );
-            let join = move |pool: PoolBuilder| {
-                ledger.into_iter().fold(
-                    pool.run_id(run_id).budget(budget).tape(tape).observer(observer),
-                    PoolBuilder::within_ledger,
-                )
-            };
-            solver
-                .solve(
-                    case,
-                    CaseRun {
-                        id: id.clone(),
-                        budget,
-                        spent,
-                        join: Box::new(join),
-                        cancelled: self.cancelled.clone(),
-                    },
-                )
-                .await
-        };
-        let (mut solution, ending) = match solved.await {
-            Ok(solution) => {
-                let ending = watch.ending(solution.status);
-                (solution, ending)
-            }
-            Err(error) => (
-                Solution {
-                    status: Status::Failed,
-                    error: Some(error.to_string()),
-                    ..Solution::default()
-                },
-                Ending::Outage,
-            ),
-        };
-        // A run that ends while its recording is handed back has not counted all of it.
-        if solution.status != Status::Completed {
-            solution.spend = off_thread(move || journal::spend_in(&path))
-                .await
-                .unwrap_or(spent + solution.spend);
-        }
-        self.allotments
-            .iter()
-            .for_each(|it| it.give_back(&*self.ledger, budget, solution.spend.since(spent)));
-
-        if let Some(refusal) = watch.refusal_by(outer, arm.budget, &solution) {
-            self.halt(Status::BudgetExhausted, format!("for the whole job, {refusal}"));
-            if ending != Ending::Answered {
-                return Some((
-                    id,
-                    Solution { status: Status::BudgetExhausted, ..solution },
-                    Ending::Unfinished,
-                ));
-            }
-        }
-        self.count_outage(solution.error.as_deref().filter(|_| ending == Ending::Outage));
-        Some((id, solution, ending))
-    }
-
-    fn count_outage(&self, error: Option<&str>) {
-        let count = {
-            let count = &mut self.state.lock().outages_in_a_row;
-            *count = error.map_or(0, |_| *count + 1);
-            *count
-        };
-        if let Some(error) = error.filter(|_| count >= MOST_OUTAGES) {
-            self.halt(
-                Status::Failed,
-                format!(
-                    "the job stopped after {MOST_OUTAGES} outages in a row; the last was: {error}"
-                ),
-            );
-        }
-    }
-
-    async fn score(&self, scorer: &Scorer, number: u64, case: &Case, result: CaseResult) {
-        let (mut run_id, mut spend) = (None, Spend::default());
-        let scored = match &scorer.method {
-            _ if result.ending == Ending::Failed => Some(Ok(0.0)),
-            Method::Rule(rule) => Some(Ok(f64::from(rule.passes(case, &result)))),
-            Method::Own(score) => {
-                self.cancelled
-                    .run_until_cancelled(score(case.clone(), result.output, result.data))
-                    .await
-            }
-            Method::Judge(_) if self.cancelled.is_cancelled() => None,
-            Method::Judge(judge) => {
-                let (question, label) =
-                    (judge.question(case, &result.output), format!("{number}{JUDGED}"));
-                let Some((id, solution, ending)) = self.solve(&judge.arm, &question, label).await
-                else {
-                    return;
-                };
-                (run_id, spend) = (Some(id), solution.spend);
-                let score = solution.data.and_then(|data| data["score"].as_f64());
-                (ending != Ending::Unfinished)
-                    .then(|| score.ok_or_else(|| solution.error.unwrap_or_default()))
-            }
-        };
-        let (score, error) = match scored {
-            Some(Ok(score @ 0.0..=1.0)) => (Some(score), None),
-            Some(Ok(other)) => (None, Some(format!("the score {other} is not from 0 to 1"))),
-            other => (None, other.and_then(Result::err)),
-        };
-        let total = run_id.is_some().then_some((JUDGE, spend));
-        self.journal.lock().note("score", json!(ScoreNote { number, score, error, run_id }), total);
     }
 
     /// Records the job's end, as a halt says or else as `completed`, with what `summary` makes of it.

@@ -181,7 +181,7 @@ impl EvalReport {
             ]
         };
         let head =
-            ["Arm", "Cases", "Score", "95% interval", "Tokens a run", "Cost a run", "Remarks"]
+            ["Arm", "Cases", "Score", "95% interval", "Tokens per run", "Cost per run", "Remarks"]
                 .map(str::to_owned);
         [head].into_iter().chain(self.arms.iter().map(row)).collect()
     }

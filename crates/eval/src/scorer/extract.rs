@@ -29,6 +29,11 @@ static SPREADSHEET_NUMBER: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     ])
 });
 
+/// An accountant's negative, and one separator before three digits.
+static AMBIGUOUS_NUMBER: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+    compile([r"\A(?:\([0-9.,]+\)|[0-9.,]+-)\z", r"\A-?[1-9][0-9]{0,2}[.,][0-9]{3}\z"])
+});
+
 /// From the surest form to the least sure.
 static CHOICES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     compile([
@@ -50,8 +55,7 @@ pub(super) fn last_number(text: &str) -> Option<f64> {
 
 /// The same for a target, which a spreadsheet may have written in its own way.
 pub(super) fn target_number(target: &str) -> Option<f64> {
-    let cell =
-        target.trim_matches(|c: char| c.is_whitespace() || "$€£%".contains(c)).replace('−', "-");
+    let cell = plain_cell(target);
     let digits = |separators: &[char]| {
         cell.replace(|c: char| c.is_whitespace() || separators.contains(&c), "").replace(',', ".")
     };
@@ -60,6 +64,23 @@ pub(super) fn target_number(target: &str) -> Option<f64> {
         Some(_) => digits(&['\'', '’']).parse().ok(),
         None => last_number(target),
     }
+}
+
+/// Whether `target` has a decimal comma, or points between its thousands.
+pub(super) fn is_continental(target: &str) -> bool {
+    SPREADSHEET_NUMBER.first().is_some_and(|form| form.is_match(&plain_cell(target)))
+}
+
+/// Whether `target` is two numbers to different people. Some are so only beside `continental` ones.
+pub(super) fn is_ambiguous(target: &str, continental: bool) -> bool {
+    AMBIGUOUS_NUMBER
+        .iter()
+        .take(if continental { 2 } else { 1 })
+        .any(|form| form.is_match(&plain_cell(target)))
+}
+
+fn plain_cell(target: &str) -> String {
+    target.trim_matches(|c: char| c.is_whitespace() || "$€£%".contains(c)).replace('−', "-")
 }
 
 pub(super) fn are_equal((one, other): (f64, f64)) -> bool {
@@ -115,6 +136,21 @@ mod tests {
         ] {
             assert_eq!(target_number(cell), Some(number), "{cell}");
         }
+    }
+
+    #[test]
+    fn a_target_that_could_be_two_numbers_is_noticed() {
+        assert!(is_continental("3,5") && !is_continental("3.5") && !is_continental("1,250"));
+        assert!(
+            is_ambiguous("(12)", false)
+                && is_ambiguous("12-", false)
+                && is_ambiguous("1.250", true)
+        );
+        assert!(
+            !is_ambiguous("1.250", false)
+                && !is_ambiguous("0,125", true)
+                && !is_ambiguous("-12", true)
+        );
     }
 
     #[test]

@@ -114,6 +114,23 @@ impl Recorder<'_> {
         assert!(compression.read("run.jsonl").contains("summariser"));
     }
 
+    /// A later message of a thread, to a team with a vote as a member; and jobs.
+    fn threads_and_jobs(&self) {
+        let sandbox = self.team("sequential", &["{ name = 'panel', team = 'vote.toml' }", B], "");
+        sandbox
+            .write("vote.toml", format!("pattern = 'vote'\nsamples = 1\nagents = [{A}, {JUDGE}]"));
+        sandbox.run(&["run", "team.toml", "Ship?", "--thread", "launch"]).exits(0);
+        run(&sandbox, &["--thread", "launch"], 0);
+        self.keep("thread", &sandbox, &[]);
+
+        let jobs = self.team("sequential", &[A], "");
+        jobs.write("cases.csv", "input,target\nOne?,0.9\nTwo?,2\nThree?,0.9\n");
+        let job = |line: &str, code| jobs.run(&line.split(' ').collect::<Vec<_>>()).exits(code);
+        job("eval cases.csv team.toml --score number --rivals --trace eval.jsonl", 0);
+        job("batch team.toml cases.csv --concurrency 1 --max-tokens 500 --trace batch.jsonl", 3);
+        keep(&jobs, &self.folder.join("jobs"));
+    }
+
     fn stops(&self) {
         let budget = self.team("debate", &[A, B, JUDGE], "[budget]\nmax_calls = 4");
         run(&budget, &[], 3);
@@ -213,6 +230,7 @@ fn record_the_data_of_a_release() {
     let recorder = Recorder { command, folder, server: FakeServer::start(answer) };
     recorder.patterns();
     recorder.abilities();
+    recorder.threads_and_jobs();
     recorder.stops();
     recorder.remote();
     recorder.factory();

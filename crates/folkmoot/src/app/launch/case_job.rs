@@ -2,23 +2,24 @@
 
 mod arm;
 mod derived;
+mod recorded;
 mod scorer;
 
 use std::path::PathBuf;
 
 use folkmoot_core::{Budget, Status};
 use folkmoot_eval::{
-    Arm, Batch, BatchReport, CaseReader, Cases, Eval, EvalReport, Job, JobEvent, JobKind,
-    JobRecording, Scorer, Tune, TuneReport,
+    Arm, Batch, BatchReport, CaseReader, Cases, Eval, EvalReport, Job, JobEvent, JobKind, Scorer,
+    Tune, TuneReport,
 };
 use folkmoot_trace::Trace;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::arm::{Part, StoredArm, TeamArm};
+pub use self::recorded::RecordedJob;
 use self::scorer::ScorerChoice;
 use super::{Launcher, Preview};
-use crate::app::blocking::off_thread;
 use crate::app::{AppError, TeamFile, text_file};
 
 const MAX_CASES_BYTES: usize = 256 << 20;
@@ -98,13 +99,6 @@ pub enum JobReport {
     Eval(EvalReport),
     /// That of a search, with the text of the team that it confirmed.
     Tune(TuneReport, Option<String>),
-}
-
-/// A job in a trace.
-#[derive(Debug)]
-pub struct RecordedJob {
-    trace: Trace,
-    recording: JobRecording,
 }
 
 impl Launcher {
@@ -304,53 +298,6 @@ async fn vote_of(vote: TeamArm, samples: u32) -> folkmoot_core::Result<Arm> {
 impl Stored {
     fn text_of(&self, report: &TuneReport) -> Option<String> {
         self.arms.iter().find(|arm| Some(&arm.name) == report.chosen.as_ref())?.text.clone()
-    }
-}
-
-impl RecordedJob {
-    /// The job in `trace`; `None` for any other run.
-    pub async fn read(trace: &Trace) -> Result<Option<Self>, AppError> {
-        let recording =
-            off_thread(trace, |trace| JobRecording::read(trace).map_err(AppError::from)).await?;
-        Ok(recording.map(|recording| Self { trace: trace.clone(), recording }))
-    }
-
-    async fn expect(trace: &Trace) -> Result<Self, AppError> {
-        let problem = || {
-            AppError::BadInput(format!(
-                "{} is no eval; `folkmoot trace list` shows the runs",
-                trace.path().display()
-            ))
-        };
-        Self::read(trace).await?.ok_or_else(problem)
-    }
-
-    async fn cases(&self) -> Result<Cases, AppError> {
-        off_thread(&self.recording, |recording| recording.cases().map_err(AppError::from)).await
-    }
-
-    fn stored(&self) -> Result<Stored, AppError> {
-        Stored::deserialize(self.recording.input()).map_err(|_| {
-            AppError::BadInput("this job was started by a program of its own, or by a later release, and only that can resume it".into())
-        })
-    }
-
-    /// Where the command was told to write its results.
-    pub fn outputs(&self) -> &Value {
-        &self.recording.input()["settings"]["outputs"]
-    }
-
-    /// Its report, at no cost. It blocks while it reads.
-    pub fn report(&self) -> Result<JobReport, AppError> {
-        Ok(match self.recording.kind() {
-            JobKind::Batch => JobReport::Batch(BatchReport::read(&self.trace)?),
-            JobKind::Eval => JobReport::Eval(EvalReport::read(&self.trace)?),
-            JobKind::Tune => {
-                let report = TuneReport::read(&self.trace)?;
-                let text = self.stored().ok().and_then(|stored| stored.text_of(&report));
-                JobReport::Tune(report, text)
-            }
-        })
     }
 }
 

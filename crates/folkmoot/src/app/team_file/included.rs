@@ -99,7 +99,14 @@ impl Reader {
         {
             let Some(path) = path else { continue };
             let text = text_file::read_file(&dir.join(path), MAX_TEXT_BYTES);
-            included.texts.insert(path.to_owned(), text.map_err(|error| Fault::at(key, error))?);
+            let text = text.map_err(|error| Fault::at(key, error))?;
+            if text.trim().is_empty() {
+                return Err(Fault::at(
+                    key,
+                    format!("{path} is empty; fill it in, or remove `{key}`"),
+                ));
+            }
+            included.texts.insert(path.to_owned(), text);
         }
         entry.output_schema.iter().try_for_each(|source| source.compile(included).map(drop))?;
         if let Some(path) = &entry.team {

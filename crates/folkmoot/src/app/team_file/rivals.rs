@@ -9,6 +9,9 @@ use super::typed::SchemaSource;
 use super::{AgentTable, Assembly, TeamFile, TeamTable};
 use crate::app::words::Word;
 
+/// Tools that no list names, and that a rival does not get.
+const OTHER_TOOLS: [&str; 7] =
+    ["remember", "search_memory", "forget", "pin", "unpin", "recall", "handoff"];
 const SCHEMA_FILE: &str = "answer.json";
 
 impl TeamFile {
@@ -96,7 +99,11 @@ impl TeamFile {
             entry
                 .ask_before
                 .iter()
-                .filter(|tool| !needs_others(tool) && !entry.subagents.contains(tool))
+                .filter(|tool| {
+                    !needs_others(tool)
+                        && !entry.subagents.contains(tool)
+                        && !OTHER_TOOLS.contains(&tool.as_str())
+                })
                 .for_each(|tool| solo.ask_before.add(tool));
             entry.knowledge.iter().for_each(|path| solo.knowledge.add(&place(path)));
             entry.skills.iter().for_each(|path| solo.skills.add(&place(path)));
