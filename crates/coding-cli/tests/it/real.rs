@@ -39,16 +39,12 @@ for_each_program!(holds_a_conversation, writes_only_when_allowed, explains_a_ref
 
 #[tokio::test]
 async fn the_level_of_reasoning_reaches_the_provider() {
-    for program in [Program::Claude, Program::Codex] {
+    for (program, model) in [(Program::Claude, "opus"), (Program::Codex, "gpt-5.4-mini")] {
         let Some(rig) = Rig::start(program, |_, _| Answer::text("Yes.").usage(10, 1)) else {
             return;
         };
-        // The rig's own model of Claude has no levels.
-        let cli = if program == Program::Claude {
-            rig.cli.clone().model("opus")
-        } else {
-            rig.cli.clone()
-        };
+        // The rig's own models have no levels.
+        let cli = rig.cli.clone().model(model);
         let history = [Message::user("Ship?")];
         listen(&cli, Request::new(&history).reasoning(Reasoning::Low)).await.outcome.unwrap();
         assert_eq!(rig.last_request().effort.as_deref(), Some("low"), "{program}");

@@ -76,7 +76,11 @@ fn plain(request: &Value) -> Value {
             None => input.push(item),
         }
     }
-    json!({"model": request["model"], "stream": true, "input": input})
+    let mut plain = json!({"model": request["model"], "stream": true, "input": input});
+    if let Some(effort) = request["reasoning"].get("effort") {
+        plain["reasoning"] = json!({"effort": effort});
+    }
+    plain
 }
 
 fn completed(line: &str) -> String {
