@@ -54,11 +54,12 @@ pub enum Progress {
 /// | a path | a folder with safetensors weights, or a GGUF file |
 ///
 /// Each model is loaded on first use, once, and stays in memory while the provider or a handle to
-/// the model lives. One generation runs at a time.
+/// the model lives. One generation runs at a time. Clones share the models and that turn.
+#[derive(Clone)]
 pub struct LocalProvider {
     settings: Settings,
     base_dir: PathBuf,
-    engines: Mutex<HashMap<Source, Arc<LazyEngine>>>,
+    engines: Arc<Mutex<HashMap<Source, Arc<LazyEngine>>>>,
     turn: Arc<Semaphore>,
 }
 
@@ -69,7 +70,7 @@ impl LocalProvider {
         Self {
             settings: Settings { env: env.clone(), on_progress: Arc::new(|_| {}) },
             base_dir: PathBuf::new(),
-            engines: Mutex::default(),
+            engines: Arc::default(),
             turn: Arc::new(Semaphore::new(1)),
         }
     }

@@ -35,7 +35,7 @@ struct Chat {
 }
 
 pub(super) async fn talk(args: ChatArgs, content_in_spans: bool) -> Result<Exit, AppError> {
-    let config = super::config()?;
+    let config = super::config()?.keeping_local_models();
     let team = match &args.team {
         Some(path) => TeamFile::load(path)?,
         None => TeamFile::solo(args.system.clone(), args.profile.clone()),

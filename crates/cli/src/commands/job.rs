@@ -124,7 +124,11 @@ async fn start(
 }
 
 pub(super) fn launcher(config: &Config, flags: &RunFlags, content_in_spans: bool) -> Launcher {
-    let launcher = super::launcher(config, &flags.choice).approver(Terminal::unattended(flags.yes));
+    let config = config.clone().keeping_local_models();
+    #[cfg(feature = "local")]
+    let config = if flags.quiet { config } else { config.on_local_progress(bar::of_downloads()) };
+    let launcher =
+        super::launcher(&config, &flags.choice).approver(Terminal::unattended(flags.yes));
     flags.trace.iter().fold(launcher, Launcher::trace).content_in_spans(content_in_spans)
 }
 

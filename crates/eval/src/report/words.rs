@@ -176,7 +176,10 @@ impl EvalReport {
                 arm.score.map(percent).unwrap_or_default(),
                 arm.interval.map(|ends| ends.map(percent).join(" to ")).unwrap_or_default(),
                 arm.tokens_per_run.map(|tokens| grouped(tokens.round() as u64)).unwrap_or_default(),
-                arm.usd_per_run.map(|usd| format!("${usd:.5}")).unwrap_or_default(),
+                arm.usd_per_run
+                    .filter(|usd| *usd > 0.0)
+                    .map(|usd| format!("${usd:.5}"))
+                    .unwrap_or_default(),
                 remarks.join(", "),
             ]
         };

@@ -34,6 +34,9 @@ pub struct Config {
     /// One count for all runs of this process.
     limits: SharedLimits,
     hub: Arc<OnceCell<Hub>>,
+    /// The embedded models, if they outlast a run.
+    #[cfg(feature = "local")]
+    kept_local: Option<folkmoot_local::LocalProvider>,
     #[cfg(feature = "local")]
     on_local_progress: Option<Arc<dyn Fn(folkmoot_local::Progress) + Send + Sync>>,
 }
@@ -81,6 +84,8 @@ impl Config {
             limits: SharedLimits::default(),
             hub: Arc::default(),
             #[cfg(feature = "local")]
+            kept_local: None,
+            #[cfg(feature = "local")]
             on_local_progress: None,
         };
         let path = config.home.join("config.toml");
@@ -111,6 +116,17 @@ impl Config {
     ) -> Self {
         self.on_local_progress = Some(Arc::new(report));
         self
+    }
+
+    /// Has all its runs share one copy of each embedded model, which then stays in memory.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn keeping_local_models(self) -> Self {
+        Self {
+            #[cfg(feature = "local")]
+            kept_local: Some(folkmoot_local::LocalProvider::new(&self.env)),
+            ..self
+        }
     }
 
     /// The settings folder.
@@ -279,7 +295,8 @@ impl Config {
 
     #[cfg(feature = "local")]
     fn local_provider(&self, dir: &Path) -> folkmoot_local::LocalProvider {
-        let provider = folkmoot_local::LocalProvider::new(&self.env).base_dir(dir);
+        let new = || folkmoot_local::LocalProvider::new(&self.env);
+        let provider = self.kept_local.clone().unwrap_or_else(new).base_dir(dir);
         super::providers::with(provider, self.on_local_progress.clone(), |provider, report| {
             provider.on_progress(move |progress| report(progress))
         })

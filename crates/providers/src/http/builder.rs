@@ -52,6 +52,10 @@ pub struct HttpProviderBuilder {
     tokens_per_minute: Option<u32>,
 }
 
+// The public API promises this, and a function that gives keys does not imply it.
+impl std::panic::UnwindSafe for HttpProviderBuilder {}
+impl std::panic::RefUnwindSafe for HttpProviderBuilder {}
+
 #[derive(Clone)]
 enum HeaderText {
     Plain(String),

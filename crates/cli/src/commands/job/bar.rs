@@ -83,3 +83,21 @@ impl Bar {
         self.bar.iter().for_each(ProgressBar::finish_and_clear);
     }
 }
+
+/// Says when each file of the embedded model starts to download.
+#[cfg(feature = "local")]
+pub(super) fn of_downloads() -> impl Fn(folkmoot::local::Progress) {
+    let latest = Mutex::new(String::new());
+    move |progress| {
+        if let folkmoot::local::Progress::Downloading { file, total, .. } = progress
+            && std::mem::replace(&mut *latest.lock(), file.clone()) != file
+        {
+            let size = total.map(|bytes| format!(" ({})", indicatif::DecimalBytes(bytes)));
+            tell(&format!(
+                "Downloading {}{}",
+                crate::output::one_line(&file, 120),
+                size.unwrap_or_default()
+            ));
+        }
+    }
+}
