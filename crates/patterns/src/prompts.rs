@@ -104,7 +104,7 @@ prompts! {
         "Follows the answers that tied, for the synthesizer.",
         "Those answers got the same number of votes. Check each against the request, and then give the right \
          answer, complete and in the same form.";
-    INCOMPLETE = "incomplete" for [Sequential, Parallel, Debate, Roundtable, Vote],
+    INCOMPLETE = "incomplete" for [Sequential, Parallel, Debate, Roundtable],
         "Is added for whoever speaks last, when the budget has stopped the others.",
         "The budget ran out before the others had finished. Say what is missing, and do not make it up.";
     HANDOFF = "handoff" for [],

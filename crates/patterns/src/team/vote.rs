@@ -56,8 +56,12 @@ pub(super) async fn run(run: &TeamRun<'_>) -> Option<Output> {
         .note("vote", json!({"votes": winner.votes, "answers": answers, "planned": queue.len()}));
     let tied = candidates.iter().filter(|candidate| candidate.votes == winner.votes);
     let tied: Vec<Entry> = tied.map(|candidate| candidate.first.entry()).collect();
-    let decided =
-        if tied.len() > 1 { synthesis::run(run, &tied, prompts::TIE).await } else { None };
+    // In a vote that was stopped, the missing samples may yet break the tie.
+    let decided = if tied.len() > 1 && !run.is_halted() {
+        synthesis::run(run, &tied, prompts::TIE).await
+    } else {
+        None
+    };
     decided.or_else(|| Some(winner.first.clone()))
 }
 

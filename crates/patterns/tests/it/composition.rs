@@ -45,6 +45,10 @@ async fn a_tie_goes_to_a_synthesizer_or_else_to_the_earliest() {
         run(&team(Pattern::Vote, &["a", "b", "c", "judge"]), &Mock::from_fn(|_| "Yes".into()))
             .await;
     assert_eq!(statuses(&report), ["a completed", "b completed"]);
+
+    let unfinished = team(Pattern::Vote, &["a", "b", "c", "judge"]);
+    let (report, _) = run_under(Budget::calls(3), &unfinished, &counting()).await;
+    assert_eq!((report.status(), report.output()), (Status::BudgetExhausted, "a 1"));
 }
 
 #[tokio::test]
