@@ -108,7 +108,7 @@ impl<'a> TeamRun<'a> {
                 asked.last_mut().into_iter().for_each(|(_, known)| *known = work.len());
                 let instruction = self.say(prompts::HANDOFF, &[("from", from), ("name", name)]);
                 let prompt = transcript::prompt(
-                    if known.is_some() { "" } else { &task.prompt },
+                    &if known.is_some() { String::new() } else { self.with_request(&task.prompt) },
                     &work[known.unwrap_or(0)..],
                     &instruction,
                 );
@@ -118,16 +118,41 @@ impl<'a> TeamRun<'a> {
                     .map(|label| format!("{label}.{} from {}", asked.len(), member.name()));
                 let arguments = json!([task.key, task.arguments, transcript::texts(&work)]);
                 asked.push((name, work.len()));
-                let next = self
-                    .speak_once(
-                        receiver,
-                        Task { key: "handoff".to_owned(), arguments, prompt, copy },
-                    )
-                    .await;
+                let handed = Task { key: "handoff".to_owned(), arguments, prompt, copy };
+                let next = self.take_over(receiver, handed).await;
                 spoken = Spoken { is_optional: member.definition.is_optional, ..next };
             }
             spoken
         })
+    }
+
+    /// `prompt`, which in a later round leaves out the request that its member remembers, with that.
+    fn with_request(&self, prompt: &str) -> String {
+        let request = &*self.request.text;
+        if prompt.contains(request) { prompt.to_owned() } else { format!("{request}\n\n{prompt}") }
+    }
+
+    /// Several members may hand over to one at once. A turn that began after an interrupted one would
+    /// have another history in a resume, and be paid for twice, so it stops as that one did.
+    async fn take_over<'r>(&'r self, receiver: &'r ActiveMember<'a>, task: Task) -> Spoken<'r, 'a> {
+        if task.copy.is_some() || receiver.session().is_none() {
+            return self.speak_once(receiver, task).await;
+        }
+        let mut interruption = receiver.interruption.lock().await;
+        if let Some(error) = interruption.clone() {
+            let name = format!("{}{}", self.around.prefix, receiver.name());
+            return Spoken {
+                member: receiver,
+                name,
+                is_optional: false,
+                said: Said::Report(Err(error)),
+            };
+        }
+        let spoken = self.speak_once(receiver, task).await;
+        if let Said::Turn(_, _, Err(error)) = &spoken.said {
+            *interruption = Some(error.clone()).filter(|error| !error.is_agents_own());
+        }
+        spoken
     }
 
     async fn speak_once<'r>(

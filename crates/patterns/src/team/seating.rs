@@ -15,6 +15,8 @@ use crate::{Member, MemberRole, Report};
 pub(super) struct ActiveMember<'a> {
     pub(super) definition: &'a Member,
     pub(super) seat: Seat<'a>,
+    /// What stopped a turn that it was handed. Hand-offs to it queue on this.
+    pub(super) interruption: futures::lock::Mutex<Option<Error>>,
 }
 
 pub(super) enum Seat<'a> {
@@ -50,7 +52,7 @@ impl<'a> ActiveMember<'a> {
                 Seat::Team(inner, scope, AtomicUsize::new(0))
             }
         };
-        Ok(Self { definition: member, seat })
+        Ok(Self { definition: member, seat, interruption: Default::default() })
     }
 
     pub(super) fn name(&self) -> &'a str {

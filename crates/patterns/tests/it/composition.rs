@@ -129,3 +129,19 @@ async fn a_thread_stops_growing_once_its_members_windows_are_full() {
     }
     assert!(largest[1] < largest[0] * 102 / 100, "{largest:?}");
 }
+
+#[tokio::test]
+async fn a_receiver_in_a_later_round_is_told_the_request() {
+    let handoff = MockReply::call("handoff", json!({"agent": "c", "reason": "Yours."}));
+    let mock = counting().script("a", [MockReply::text("Yes."), handoff]);
+    let standby = Member::new(Agent::new("c"), MemberRole::Standby);
+    let team = Team::new(Pattern::Debate)
+        .member(member("a").handoffs(["c"]))
+        .member(member("b"))
+        .member(standby);
+    run(&team, &mock).await;
+    assert!(
+        last_prompt(&mock).starts_with("Do we ship?")
+            && last_prompt(&mock).contains("over to you, c")
+    );
+}
