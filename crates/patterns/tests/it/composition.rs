@@ -140,8 +140,6 @@ async fn a_receiver_in_a_later_round_is_told_the_request() {
         .member(member("b"))
         .member(standby);
     run(&team, &mock).await;
-    assert!(
-        last_prompt(&mock).starts_with("Do we ship?")
-            && last_prompt(&mock).contains("over to you, c")
-    );
+    let handed = mock.requests().into_iter().find(|request| request.agent == "c").unwrap();
+    assert!(handed.messages[0].text().starts_with("Do we ship?"));
 }
