@@ -1,6 +1,6 @@
 //! What a job is to do, and the order in which it does it.
 
-use folkmoot_core::{Budget, Error, Money, Result, Status};
+use folkmoot_core::{Budget, Error, Money, Result, Spend, Status};
 
 use super::JobKind;
 use crate::scorer::Method;
@@ -92,23 +92,20 @@ impl Work {
     /// A result for `trial` before its run has started.
     pub(crate) fn blank_result(&self, trial: Trial) -> CaseResult {
         let case = &self.cases[trial.case];
-        let (run_id, output, data, error, spend, score, score_error) = Default::default();
-        let (id, key, arm) = (case.id().clone(), case.key(), self.arms[trial.arm].name.clone());
-        let (status, ending, repeat) = (Status::Cancelled, Ending::Unfinished, trial.repeat + 1);
         CaseResult {
-            id,
-            arm,
-            repeat,
-            run_id,
-            status,
-            ending,
-            output,
-            data,
-            error,
-            spend,
-            score,
-            score_error,
-            key,
+            id: case.id().clone(),
+            key: case.key(),
+            arm: self.arms[trial.arm].name.clone(),
+            repeat: trial.repeat + 1,
+            run_id: None,
+            status: Status::Cancelled,
+            ending: Ending::Unfinished,
+            output: String::new(),
+            data: None,
+            error: None,
+            spend: Spend::default(),
+            score: None,
+            score_error: None,
         }
     }
 }

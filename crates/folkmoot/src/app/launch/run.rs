@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::UNIX_EPOCH;
 
 use folkmoot_core::budget::Cap;
 use folkmoot_core::{Budget, Error, Media, Message, Result, Status};
@@ -199,7 +198,7 @@ impl Run {
         {
             let message = ThreadMessage {
                 run_id: pool.run_id().to_owned(),
-                unix_ms: UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis() as u64),
+                unix_ms: folkmoot_core::clock::unix_ms(),
                 request: request.text().into_owned(),
                 speaker: thread.last_speaker().unwrap_or(&preview.name).to_owned(),
                 output: report.output.clone(),

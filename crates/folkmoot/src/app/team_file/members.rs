@@ -112,28 +112,23 @@ impl Assembly {
         let (table, entry) = (&self.table, &self.table.agents[position]);
         let takes = |pattern| table.pattern.0 == pattern && role == MemberRole::Participant;
         let samples = entry.samples.or(table.samples.filter(|_| takes(Pattern::Vote)));
-        let env = self.config.env().without_keys(self.runtime.secrets());
-        let accept =
-            match (&entry.accept, table.accept.as_ref().filter(|_| takes(Pattern::Cascade))) {
-                (Some(accept), _) => {
-                    Some(accept.accept(&self.dir, &env, self.connectivity).map_err(own)?)
-                }
-                (None, shared) => {
-                    shared.map(|it| it.accept(&self.dir, &env, self.connectivity)).transpose()?
-                }
-            };
+        let accept_table =
+            entry.accept.as_ref().or(table.accept.as_ref().filter(|_| takes(Pattern::Cascade)));
+        let accept = accept_table.map(|accept| {
+            let env = self.config.env().without_keys(self.runtime.secrets());
+            accept.accept(&self.dir, &env, self.connectivity)
+        });
+        let accept = accept
+            .transpose()
+            .map_err(|fault| if entry.accept.is_some() { own(fault) } else { fault })?;
 
-        let hooks = [inherited.hooks.clone(), self.file_hooks(entry)?].concat();
+        // An agent is given its hooks when it is made.
+        let hooks = if entry.team.is_some() { self.file_hooks(entry)? } else { Vec::new() };
         let nested = self.in_nested(entry, |inner| {
+            let hooks = [inherited.hooks.clone(), hooks].concat();
             let is_sampled = inherited.is_sampled
                 || samples.is_some_and(|it| it > 1)
-                || accept.is_some()
-                    && entry
-                        .accept
-                        .iter()
-                        .chain(&table.accept)
-                        .next()
-                        .is_some_and(|it| it.agree.is_some());
+                || accept_table.is_some_and(|it| it.agree.is_some());
             Ok((inner.team_with(&Inherited { hooks, is_sampled })?, inner.table.budget.as_member()))
         })?;
         let mut member = match nested {
