@@ -11,7 +11,7 @@ use crate::workspace::Workspace;
 use crate::{Outcome, ROOT, cargo, complain, run};
 
 /// The commit of the last release, which was itself checked against the one before.
-const RELEASE: &str = "e33442d";
+const RELEASE: &str = "f86f208";
 /// It reads rustdoc's JSON, which changes with Rust, so raise it with the toolchain.
 const CHECKER: &str = "cargo-semver-checks@0.51.0";
 const RUSTDOC_FLAGS: &str = "-Z unstable-options --output-format json --cap-lints allow \
