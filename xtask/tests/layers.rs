@@ -10,6 +10,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("cognition", &["media"]),
     ("mcp", &["media"]),
     ("tools", &["media"]),
+    ("meter", &["coding-cli", "media", "providers", "tools"]),
     ("tasks", &["channel"]),
     ("patterns", &["runtime"]),
     ("eval", &["patterns", "runtime", "trace"]),

@@ -2,6 +2,7 @@
 
 mod common;
 mod examples;
+mod exec;
 mod hub;
 mod job;
 mod profile;
@@ -16,6 +17,7 @@ use clap::{Parser, Subcommand, ValueEnum};
 pub(crate) use self::common::{
     Choice, Conditions, Format, OtherCaps, ResponseArgs, RunFlags, RunName, ThreadName,
 };
+pub(crate) use self::exec::ExecArgs;
 pub(crate) use self::hub::{AgentsCommand, BudgetCommand, Delegation, TaskCommand, WorkerArgs};
 pub(crate) use self::job::{BatchArgs, EvalArgs, JobFlags, Scoring, TuneArgs};
 pub(crate) use self::profile::{Mode, NewProfile, ProfileCommand, SignIn};
@@ -108,6 +110,9 @@ pub(crate) enum Command {
         #[command(flatten)]
         flags: RunFlags,
     },
+    /// Run any program under a hard budget, and record its requests to models
+    #[command(after_help = examples::of("exec"))]
+    Exec(ExecArgs),
     /// Run a team on each case of a file, under one cap
     #[command(after_help = examples::of("batch"))]
     Batch(BatchArgs),

@@ -7,6 +7,7 @@ mod chat;
 mod check;
 mod doctor;
 mod editors;
+mod exec;
 mod init;
 mod job;
 mod mcp;
@@ -73,6 +74,7 @@ async fn apply(command: Command, content_in_spans: bool) -> Result<Exit, AppErro
         Command::Fork { run, at, team, conditions, flags } => {
             return judge(Source::Fork { run, team, at }, conditions, flags).await;
         }
+        Command::Exec(args) => return exec::start(args).await,
         Command::Batch(args) => return job::batch(args, content_in_spans).await,
         Command::Eval(args) => return job::eval(args, content_in_spans).await,
         Command::Tune(args) => return job::tune(args, content_in_spans).await,
@@ -113,7 +115,9 @@ async fn apply(command: Command, content_in_spans: bool) -> Result<Exit, AppErro
 }
 
 fn config() -> Result<Config, AppError> {
-    Config::load(Env::from_process())
+    Ok(std::env::current_exe()
+        .into_iter()
+        .fold(Config::load(Env::from_process())?, Config::sandbox_helper))
 }
 
 fn launcher(config: &Config, choice: &Choice) -> Launcher {

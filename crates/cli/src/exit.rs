@@ -5,13 +5,30 @@ use folkmoot::app::AppError;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Exit {
-    Completed = 0,
-    Failed = 1,
-    BadInput = 2,
-    BudgetExhausted = 3,
-    Waiting = 4,
-    ConditionMet = 5,
-    Cancelled = 130,
+    Completed,
+    Failed,
+    BadInput,
+    BudgetExhausted,
+    Waiting,
+    ConditionMet,
+    Cancelled,
+    /// That of the program under `exec`.
+    Program(u8),
+}
+
+impl Exit {
+    pub(crate) fn code(self) -> u8 {
+        match self {
+            Self::Completed => 0,
+            Self::Failed => 1,
+            Self::BadInput => 2,
+            Self::BudgetExhausted => 3,
+            Self::Waiting => 4,
+            Self::ConditionMet => 5,
+            Self::Cancelled => 130,
+            Self::Program(code) => code,
+        }
+    }
 }
 
 impl From<Status> for Exit {

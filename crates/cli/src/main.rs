@@ -16,12 +16,18 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
-use folkmoot::app::AppError;
+use folkmoot::app::{AppError, Tunnel};
 use tokio::runtime::Builder;
 
 use crate::exit::Exit;
 
 fn main() -> ExitCode {
+    let mut arguments = std::env::args_os().skip(1);
+    if arguments.next().is_some_and(|first| first == Tunnel::HELPER_ARGUMENT) {
+        let Err(error) = Tunnel::enter(arguments);
+        output::error(&format!("the program cannot start in the sandbox: {error}"));
+        return ExitCode::FAILURE;
+    }
     let args = args::Args::parse();
     let result = telemetry::around(|content_in_spans| {
         // One run mostly waits, and threads that wake each other for every streamed word cost more
@@ -44,5 +50,5 @@ fn main() -> ExitCode {
         output::error(&error.to_string());
         Exit::from(&error)
     });
-    ExitCode::from(exit as u8)
+    ExitCode::from(exit.code())
 }

@@ -1,5 +1,7 @@
 //! Ctrl-C, a terminal that closes, and requests to terminate.
 
+use tokio::sync::mpsc;
+
 use crate::exit::Exit;
 
 /// Resolves at the first Ctrl-C or request to terminate. A second one exits at once.
@@ -9,9 +11,48 @@ pub(crate) fn interruption() -> impl Future<Output = ()> {
         signals.next().await;
         tokio::spawn(async move {
             signals.next().await;
-            std::process::exit(Exit::Cancelled as i32);
+            std::process::exit(Exit::Cancelled.code().into());
         });
     }
+}
+
+/// The numbers of the signals that are meant for a program which shares our terminal. Those of the
+/// terminal's keys reach it directly, and must not come twice.
+#[cfg(unix)]
+pub(crate) fn to_pass_on() -> mpsc::Receiver<i32> {
+    let is_in_foreground = || {
+        let group =
+            std::fs::File::open("/dev/tty").ok().and_then(|it| rustix::termios::tcgetpgrp(it).ok());
+        group == Some(rustix::process::getpgrp())
+    };
+    let (sender, receiver) = mpsc::channel(16);
+    let others = [libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2];
+    for number in others.into_iter().chain((!is_hangup_ignored()).then_some(libc::SIGHUP)) {
+        let (Ok(mut signal), sender) = (tokio::signal::unix::signal(number.into()), sender.clone())
+        else {
+            continue;
+        };
+        tokio::spawn(async move {
+            while signal.recv().await.is_some() {
+                if !(matches!(number, libc::SIGINT | libc::SIGQUIT) && is_in_foreground()) {
+                    let _ = sender.send(number).await;
+                }
+            }
+        });
+    }
+    receiver
+}
+
+/// Ctrl-C reaches every program of the console, and is left to the one that we run.
+#[cfg(windows)]
+pub(crate) fn to_pass_on() -> mpsc::Receiver<i32> {
+    let mut signals = Signals::listen();
+    tokio::spawn(async move {
+        loop {
+            signals.next().await;
+        }
+    });
+    mpsc::channel(1).1
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

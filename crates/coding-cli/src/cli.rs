@@ -31,6 +31,8 @@ pub struct CodingCli {
     pub(crate) workdir: PathBuf,
     pub(crate) executable: Option<PathBuf>,
     pub(crate) timeout: Duration,
+    /// The address and the key of the meter that it goes through.
+    pub(crate) meter: Option<(String, Secret)>,
     info: ModelInfo,
     has_own_id: bool,
 }
@@ -62,6 +64,7 @@ impl CodingCli {
             workdir: PathBuf::new(),
             executable: None,
             timeout: Self::DEFAULT_TIMEOUT,
+            meter: None,
             info: info.meters_own_cost(program.dialect().meters_own_cost),
             has_own_id: false,
         }
@@ -135,6 +138,17 @@ impl CodingCli {
     pub fn price(self, price: Price) -> Self {
         Self { info: self.info.price(price), ..self }
     }
+
+    /// What it gives for `name` as a [`Provider`].
+    #[doc(hidden)]
+    pub fn named(&self, name: &str) -> Result<Self, ModelError> {
+        let _ = self.command(None)?;
+        if name == DEFAULT_MODEL {
+            return Ok(self.clone());
+        }
+        let family = self.info.id.split('/').next().unwrap_or_default();
+        Ok(self.clone().id(format!("{family}/{name}")).model(name))
+    }
 }
 
 #[async_trait]
@@ -151,12 +165,7 @@ impl Model for CodingCli {
 impl Provider for CodingCli {
     /// `default` is the program as it is set up; any other name sets its model.
     fn model(&self, name: &str) -> Result<Arc<dyn Model>, ModelError> {
-        let _ = self.command(None)?;
-        if name == DEFAULT_MODEL {
-            return Ok(Arc::new(self.clone()));
-        }
-        let family = self.info.id.split('/').next().unwrap_or_default();
-        Ok(Arc::new(self.clone().id(format!("{family}/{name}")).model(name)))
+        Ok(Arc::new(self.named(name)?))
     }
 
     fn secrets(&self) -> Vec<Secret> {

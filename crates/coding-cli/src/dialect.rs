@@ -26,6 +26,9 @@ pub(crate) struct Dialect {
     pub(crate) package: &'static str,
     pub(crate) login_args: &'static [&'static str],
     pub(crate) key_variable: &'static str,
+    /// The provider whose models it asks, and the variable that gives it another address for that.
+    pub(crate) provider: &'static str,
+    pub(crate) base_url_variable: Option<&'static str>,
     /// Its own settings that are passed on from the environment.
     pub(crate) own_variables: &'static [&'static str],
     /// The variables that sign it in another way, each with the prefixes of those that go with it.

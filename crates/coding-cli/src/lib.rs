@@ -18,8 +18,8 @@
 //! ```
 //!
 //! One call is one headless run of the program, in which it may make many model requests and use
-//! its own tools. Nothing outside can cap that run as it goes: it gets the limits that the program
-//! offers, and is charged what the program reports.
+//! its own tools. By itself that run gets the limits that the program offers, and is charged what the
+//! program reports. The crate `folkmoot-meter` caps a program that has a key request by request.
 
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
@@ -29,6 +29,7 @@ mod cli;
 mod dialect;
 mod environment;
 mod failure;
+mod metering;
 mod options;
 mod progress;
 mod prompt;
@@ -36,3 +37,5 @@ mod setup;
 
 pub use cli::CodingCli;
 pub use options::{Access, Auth, Program};
+#[doc(hidden)]
+pub use prompt::compose as compose_prompt;

@@ -4,7 +4,7 @@ use folkmoot_core::{Message, Part, Role};
 use serde_json::{Value, json};
 
 /// `instructions` if there are any to give, then the messages that the program has not seen.
-pub(crate) fn compose(instructions: Option<&str>, unseen: &[Message]) -> String {
+pub fn compose(instructions: Option<&str>, unseen: &[Message]) -> String {
     let (earlier, latest) = match unseen.split_last() {
         Some((last, earlier)) if last.role() == Role::User => (earlier, last.text()),
         _ => (unseen, "Go on from there.".into()),

@@ -5,6 +5,7 @@
 
 mod cognition;
 mod effect;
+mod exchange;
 mod media;
 mod oversight;
 mod prompt;
@@ -20,6 +21,7 @@ pub use self::effect::{
     SharedFinished, SharedOp, SharedOutcome, SharedRequested, ToolFinished, ToolStarted,
     ToolsChanged,
 };
+pub use self::exchange::Exchanged;
 pub use self::oversight::{Asked, Consequence, HookDecided, Responded};
 pub use self::prompt::Prompt;
 pub use self::run::{
@@ -147,6 +149,8 @@ pub enum Event {
     RunFinished(RunFinished),
     /// A toolset gave an agent other tools.
     ToolsChanged(ToolsChanged),
+    /// A program under `folkmoot exec` got a reply. It is kept as it was sent, for a replay.
+    Exchanged(Exchanged),
     /// An event from a later version. Readers skip it.
     #[serde(other)]
     Unknown,

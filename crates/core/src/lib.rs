@@ -30,6 +30,8 @@ pub mod media;
 pub mod message;
 pub mod model;
 mod money;
+#[doc(hidden)]
+pub mod outside;
 pub mod remote;
 pub mod shared;
 #[doc(hidden)]

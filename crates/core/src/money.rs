@@ -145,6 +145,18 @@ impl Price {
         self
     }
 
+    /// The price when what is written to the cache is kept for an hour, at twice the input rate.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_hour_cache(mut self) -> Self {
+        for rates in
+            [&mut self.base].into_iter().chain(self.long_context.as_mut().map(|it| &mut it.1))
+        {
+            rates.cache_write = rates.cache_write.max(rates.input + rates.input);
+        }
+        self
+    }
+
     /// What one call with this usage costs if it bears the [surcharge](Self::possible_surcharge).
     pub fn surcharged_cost(&self, usage: &Usage) -> Money {
         self.surcharged(self.cost(usage))

@@ -19,6 +19,7 @@ use serde_json::Value;
 pub use self::quoting::requoted;
 #[doc(hidden)]
 pub use self::written::{calls_in, written_calls};
+use crate::outside::Books;
 use crate::{Media, Secret};
 
 /// Something that a model can call. [`from_fn`] makes one from a typed async function.
@@ -90,6 +91,10 @@ pub struct ToolSpec {
     #[doc(hidden)]
     #[serde(skip)]
     pub is_built_in: bool,
+    /// Whether it asks models itself, through [`ToolContext::books`].
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub is_metered: bool,
 }
 
 fn default_timeout() -> Duration {
@@ -107,6 +112,7 @@ impl ToolSpec {
             read_only: false,
             timeout: default_timeout(),
             is_built_in: false,
+            is_metered: false,
         }
     }
 
@@ -142,6 +148,7 @@ pub struct ToolContext {
     agent: Arc<str>,
     secrets: Arc<[Secret]>,
     attached: Arc<Mutex<Vec<Media>>>,
+    books: Option<Arc<dyn Books>>,
 }
 
 impl ToolContext {
@@ -154,6 +161,19 @@ impl ToolContext {
     #[must_use]
     pub fn with_secrets(self, secrets: impl Into<Arc<[Secret]>>) -> Self {
         Self { secrets: secrets.into(), ..self }
+    }
+
+    /// Sets where a metered tool's own requests to models are held and recorded.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_books(self, books: Option<Arc<dyn Books>>) -> Self {
+        Self { books, ..self }
+    }
+
+    /// See [`with_books`](Self::with_books).
+    #[doc(hidden)]
+    pub fn books(&self) -> Option<&Arc<dyn Books>> {
+        self.books.as_ref()
     }
 
     /// The agent that calls.

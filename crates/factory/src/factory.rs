@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use folkmoot_channel::MemoryBackend;
 use folkmoot_core::{Env, Error, Result, Secret};
+use folkmoot_process::Sandbox;
 use folkmoot_runtime::{Agent, Pool};
 use folkmoot_tasks::Hub;
 use serde::{Deserialize, Serialize};
@@ -52,6 +53,7 @@ pub struct Factory {
     pub(crate) env: Env,
     pub(crate) secrets: Vec<Secret>,
     pub(crate) planner: Option<String>,
+    pub(crate) sandbox: Option<Sandbox>,
 }
 
 impl Factory {
@@ -66,6 +68,7 @@ impl Factory {
             env: Env::from_process(),
             secrets: Vec::new(),
             planner: None,
+            sandbox: None,
         }
     }
 
@@ -97,6 +100,12 @@ impl Factory {
     pub fn secrets(mut self, secrets: impl IntoIterator<Item = Secret>) -> Self {
         self.secrets.extend(secrets);
         self
+    }
+
+    /// Confines the verify commands. The folder that each runs in takes the place of the sandbox's
+    /// own root.
+    pub fn sandbox(self, sandbox: Sandbox) -> Self {
+        Self { sandbox: Some(sandbox), ..self }
     }
 
     /// Names the agent that drafts the tasks of a plan that has none.

@@ -26,6 +26,7 @@ mod mcp;
 mod plan_file;
 mod profile;
 mod providers;
+mod sandbox;
 mod schema;
 mod team_file;
 mod text_file;
@@ -37,12 +38,17 @@ pub use config::Config;
 pub use doctor::{Check, CheckState, Finding, FindingKind, Trial, TrialReport};
 pub use error::AppError;
 #[doc(hidden)]
-pub use launch::{JobReport, JobRequest, JobSettings, OpenJob, RecordedJob};
+pub use folkmoot_process::Tunnel;
+#[doc(hidden)]
+pub use launch::{
+    Exec, ExecReport, JobReport, JobRequest, JobSettings, OpenExec, OpenJob, RecordedJob,
+};
 pub use launch::{
     Launcher, Preview, Retirement, Run, RunReport, Seat, UsageReport, Worker, WorkerEvent,
 };
 pub use plan_file::PlanFile;
 pub use profile::{Profile, Profiles};
+pub use sandbox::SandboxMode;
 pub use team_file::TeamFile;
 #[doc(hidden)]
 pub use text_file::{attach, attach_from, read_request};

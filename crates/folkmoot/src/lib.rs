@@ -33,7 +33,8 @@
 //! | `local` | a model that runs inside the process | |
 //! | `media` | reading images and PDFs from files | |
 //! | `coding-cli` | `claude`, `codex` and `gemini` as models | |
-//! | `tools` | built-in tools and external commands | |
+//! | `tools` | built-in tools, external commands and their sandbox | |
+//! | `meter` | a hard ceiling for programs that call models themselves | |
 //! | `hooks` | risk, guardrails, routing and external hooks | |
 //! | `knowledge`, `memory` | search over files; notes that last across runs | |
 //! | `skills` | Agent Skills: instructions that a model loads on demand | |
@@ -75,6 +76,8 @@ pub use folkmoot_hooks as hooks;
 pub use folkmoot_local as local;
 #[cfg(feature = "mcp")]
 pub use folkmoot_mcp as mcp;
+#[cfg(feature = "meter")]
+pub use folkmoot_meter as meter;
 #[cfg(feature = "nats")]
 pub use folkmoot_nats as nats;
 #[cfg(feature = "otel")]

@@ -7,7 +7,8 @@ use std::process::Stdio;
 use std::{fmt, io};
 
 use crate::group::Group;
-use crate::{Error, Input, Process};
+use crate::sandbox::{self, Cleanup};
+use crate::{Error, Input, Process, Sandbox, Tunnel};
 
 /// A program with its arguments. No shell reads them, and the environment starts empty.
 ///
@@ -20,6 +21,33 @@ pub struct Command {
     dir: PathBuf,
     vars: BTreeMap<OsString, OsString>,
     output_limit: usize,
+    sandbox: Option<Sandbox>,
+    tunnel: Option<Tunnel>,
+}
+
+/// A running program that shares this process's terminal, input and output. Dropping it ends it.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct Attached {
+    /// The program, or the sandbox that it is in.
+    pub child: tokio::process::Child,
+    _cleanup: Cleanup,
+}
+
+impl Attached {
+    /// Sends it the signal with this number. Where there are no signals, that ends it.
+    pub fn signal(&mut self, signal: i32) {
+        #[cfg(unix)]
+        {
+            use rustix::process::{Pid, Signal, kill_process};
+            let process = self.child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+            let _ = process
+                .zip(Signal::from_named_raw(signal))
+                .map(|(it, signal)| kill_process(it, signal));
+        }
+        #[cfg(not(unix))]
+        let _ = (signal, self.child.start_kill());
+    }
 }
 
 impl Command {
@@ -35,6 +63,8 @@ impl Command {
             dir: PathBuf::new(),
             vars: BTreeMap::new(),
             output_limit: Self::DEFAULT_OUTPUT_LIMIT,
+            sandbox: None,
+            tunnel: None,
         }
     }
 
@@ -82,6 +112,23 @@ impl Command {
     /// Sets how many bytes the program may write to stdout, and as many to stderr.
     pub fn output_limit(self, output_limit: usize) -> Self {
         Self { output_limit, ..self }
+    }
+
+    /// Confines the program. Where that cannot be done, it does not start.
+    pub fn sandbox(self, sandbox: impl Into<Option<Sandbox>>) -> Self {
+        Self { sandbox: sandbox.into(), ..self }
+    }
+
+    /// What confines the program.
+    #[doc(hidden)]
+    pub fn confinement(&self) -> Option<&Sandbox> {
+        self.sandbox.as_ref()
+    }
+
+    /// Lets a confined program reach the port of `tunnel`.
+    #[doc(hidden)]
+    pub fn tunnel(self, tunnel: Tunnel) -> Self {
+        Self { tunnel: Some(tunnel), ..self }
     }
 
     /// The working folder.
@@ -135,17 +182,41 @@ impl Command {
         Ok(Process::interactive(self.start()?, self.output_limit))
     }
 
-    fn start(&self) -> Result<Group, Error> {
-        let program = self.locate()?;
-        let mut command = tokio::process::Command::new(&program);
-        command.args(&self.args).current_dir(self.absolute_dir()?).env_clear().envs(&self.vars);
+    /// Starts the program on this process's own input and output.
+    #[doc(hidden)]
+    pub fn spawn_attached(&self) -> Result<Attached, Error> {
+        let (command, _cleanup) = self.prepare(true)?;
+        let child = tokio::process::Command::from(command).kill_on_drop(true).spawn();
+        Ok(Attached { child: child.map_err(|cause| self.not_started(cause))?, _cleanup })
+    }
+
+    fn start(&self) -> Result<(Group, Cleanup), Error> {
+        let (mut command, cleanup) = self.prepare(false)?;
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        match Group::spawn(command) {
-            Ok(group) => Ok(group),
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
-                Err(Error::NoInterpreter(program))
+        Ok((Group::spawn(command.into()).map_err(|cause| self.not_started(cause))?, cleanup))
+    }
+
+    pub(crate) fn prepare(
+        &self,
+        is_attached: bool,
+    ) -> Result<(std::process::Command, Cleanup), Error> {
+        let (program, dir) = (self.locate()?, self.absolute_dir()?);
+        let path = self.vars.get(OsStr::new("PATH")).map(OsString::as_os_str);
+        let (mut command, cleanup) = match &self.sandbox {
+            Some(it) => {
+                sandbox::confine(it, (&program, &dir, path), self.tunnel.as_ref(), is_attached)?
             }
-            Err(cause) => Err(Error::Start { program, cause }),
+            None => (std::process::Command::new(&program), Cleanup::default()),
+        };
+        command.args(&self.args).current_dir(dir).env_clear().envs(&self.vars);
+        Ok((command, cleanup))
+    }
+
+    fn not_started(&self, cause: io::Error) -> Error {
+        let program = self.locate().unwrap_or_else(|_| self.program.clone());
+        match cause.kind() {
+            io::ErrorKind::NotFound => Error::NoInterpreter(program),
+            _ => Error::Start { program, cause },
         }
     }
 

@@ -47,4 +47,7 @@ pub enum Error {
     /// Reading from the program, or waiting for it, failed.
     #[error("the program's output could not be read: {0}")]
     Io(io::Error),
+    /// The program was to be confined, and this system cannot do that.
+    #[error("the sandbox is not available: {0}")]
+    NoSandbox(String),
 }

@@ -18,12 +18,13 @@
 //! # }
 //! ```
 //!
-//! It is plumbing for the other folkmoot crates, none of which has its types in a signature.
+//! It is plumbing for the other folkmoot crates, which have only its [`Sandbox`] in a signature.
 //!
 //! # What is ended
 //! On Windows, a job object holds every descendant. On Unix it is the child's process group, and
 //! a drop on Linux also ends descendants that have moved to a group of their own. A daemon that
-//! has left both the group and its parent lives on, but is not waited for.
+//! has left both the group and its parent lives on, but is not waited for. Nothing in a sandbox
+//! outlives it.
 
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
@@ -35,11 +36,13 @@ mod group;
 mod input;
 mod process;
 mod queue;
+mod sandbox;
 mod stderr;
 
-pub use command::Command;
+pub use command::{Attached, Command};
 pub use error::Error;
 pub use input::Input;
 pub use process::{Output, Process};
 pub use queue::{Place, Queue};
+pub use sandbox::{Entrance, Sandbox, Signaller, Tunnel, TunnelEnd};
 pub use stderr::StderrTail;

@@ -11,6 +11,7 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::time::{Instant, sleep_until};
 
 use crate::group::Group;
+use crate::sandbox::Cleanup;
 use crate::{Error, Input, StderrTail};
 
 const READ_BYTES: usize = 16 << 10;
@@ -24,6 +25,8 @@ const PIPE_GRACE: Duration = Duration::from_secs(1);
 #[must_use = "dropping it ends the program"]
 pub struct Process {
     group: Group,
+    /// Dropped after the group, when nothing runs any more.
+    _cleanup: Cleanup,
     stdin: Option<ChildStdin>,
     input: Cursor<Vec<u8>>,
     stdout: Pipe<ChildStdout>,
@@ -52,28 +55,39 @@ pub struct Output {
 }
 
 impl Process {
-    pub(crate) fn new(mut group: Group, input: Vec<u8>, limit: usize) -> Self {
+    pub(crate) fn new(
+        (mut group, cleanup): (Group, Cleanup),
+        input: Vec<u8>,
+        limit: usize,
+    ) -> Self {
         let (stdin, stdout, stderr) = group.take_pipes();
         Self {
             stdin: stdin.filter(|_| !input.is_empty()),
             input: Cursor::new(input),
-            ..Self::reading(group, stdout, stderr, limit)
+            ..Self::reading((group, cleanup), stdout, stderr, limit)
         }
     }
 
-    pub(crate) fn interactive(mut group: Group, limit: usize) -> (Self, Input) {
+    pub(crate) fn interactive(
+        (mut group, cleanup): (Group, Cleanup),
+        limit: usize,
+    ) -> (Self, Input) {
         let (stdin, stdout, stderr) = group.take_pipes();
-        (Self { is_interactive: true, ..Self::reading(group, stdout, stderr, limit) }, Input(stdin))
+        (
+            Self { is_interactive: true, ..Self::reading((group, cleanup), stdout, stderr, limit) },
+            Input(stdin),
+        )
     }
 
     fn reading(
-        group: Group,
+        (group, _cleanup): (Group, Cleanup),
         stdout: Option<ChildStdout>,
         stderr: Option<ChildStderr>,
         limit: usize,
     ) -> Self {
         Self {
             group,
+            _cleanup,
             stdin: None,
             input: Cursor::default(),
             stdout: Pipe::new(stdout),

@@ -46,6 +46,8 @@ mod prefix_cache;
 mod provider;
 mod quirks;
 mod reader;
+#[doc(hidden)]
+pub mod relay;
 mod schema;
 mod think;
 mod wire_name;

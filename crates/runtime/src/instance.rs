@@ -99,7 +99,8 @@ impl ModelChain {
 /// The model called `id`, if `ledger` can keep its caps on it.
 fn capped_model(run: &RunState, id: &str, ledger: &dyn Ledger) -> Result<Arc<dyn Model>> {
     let (model, caps) = (run.runtime.model(id)?, ledger.budget().with_time(None));
-    if caps.max_cost().is_some() && model.info().price.is_none() && !model.info().meters_own_cost {
+    let prices_itself = model.info().meters_own_cost || model.info().is_metered_program;
+    if caps.max_cost().is_some() && model.info().price.is_none() && !prices_itself {
         let provider = id.split('/').next().unwrap_or_default();
         return Err(Error::Invalid(format!(
             "a dollar cap cannot be kept on `{id}`, whose price is unknown; set \

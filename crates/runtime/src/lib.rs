@@ -44,6 +44,7 @@ mod meter;
 mod shared;
 
 mod instance;
+mod outside;
 
 mod turn;
 
@@ -56,6 +57,8 @@ pub use agent::{Agent, PoolTool};
 pub use answer::Answer;
 pub use folkmoot_cognition::context::{Include, Primitive};
 pub use outcome::{Outcome, Summary};
+#[doc(hidden)]
+pub use outside::OutsideBooks;
 pub use pool::{Pool, PoolBuilder, Scope, new_run_id};
 pub use runtime::{Runtime, RuntimeBuilder};
 pub use saved::SavedConversation;

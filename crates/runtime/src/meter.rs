@@ -1,5 +1,6 @@
 //! The books of one request to a model: hold, record, send, settle.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use folkmoot_core::budget::{Ask, Grant, Hold};
@@ -9,28 +10,17 @@ use folkmoot_core::{Event, Finish, Ledger, ModelError, Reply, Result, Spend};
 use crate::run::RunState;
 
 /// One attempt. Dropped before it is closed, it counts as cancelled.
-pub(crate) struct Meter<'a> {
+pub(crate) struct Meter<'a, R: Fn(Event) = &'a (dyn Fn(Event) + Sync)> {
     effect: u64,
-    model: &'a str,
-    record: &'a (dyn Fn(Event) + Sync),
+    model: Cow<'a, str>,
+    record: R,
     hold: Option<Hold>,
-    may_have_been_sent: bool,
+    pub(crate) may_have_been_sent: bool,
     /// The text that has arrived.
     pub(crate) partial: String,
 }
 
-impl<'a> Meter<'a> {
-    pub(crate) fn new(effect: u64, model: &'a str, record: &'a (dyn Fn(Event) + Sync)) -> Self {
-        Self {
-            effect,
-            model,
-            record,
-            hold: None,
-            may_have_been_sent: false,
-            partial: String::new(),
-        }
-    }
-
+impl Meter<'_> {
     /// Holds the worst case, and waits until the journal has that. The request may then be sent.
     pub(crate) async fn hold(
         &mut self,
@@ -38,15 +28,33 @@ impl<'a> Meter<'a> {
         ledger: &dyn Ledger,
         ask: Ask,
     ) -> Result<Grant> {
-        let (effect, record) = (self.effect, self.record);
-        let tokens = ask.input_tokens.saturating_add(ask.output_tokens);
-        let on_wait = || record(Event::BudgetWaited(BudgetWaited::new(effect, tokens)));
-        let grant =
-            self.hold.insert(run.unless_draining(ledger.hold(ask, &on_wait)).await??).grant();
-        record(Event::AttemptStarted(AttemptStarted::new(effect, self.model.into(), grant)));
+        let hold = run.unless_draining(ledger.hold(ask, &|| self.waits(&ask))).await??;
+        let grant = hold.grant();
+        self.start(hold);
         run.journal.flush().await?;
         self.may_have_been_sent = true;
         Ok(grant)
+    }
+}
+
+impl<'a, R: Fn(Event)> Meter<'a, R> {
+    pub(crate) fn new(effect: u64, model: impl Into<Cow<'a, str>>, record: R) -> Self {
+        let (model, partial) = (model.into(), String::new());
+        Self { effect, model, record, hold: None, may_have_been_sent: false, partial }
+    }
+
+    pub(crate) fn waits(&self, ask: &Ask) {
+        let tokens = ask.input_tokens.saturating_add(ask.output_tokens);
+        (self.record)(Event::BudgetWaited(BudgetWaited::new(self.effect, tokens)));
+    }
+
+    pub(crate) fn start(&mut self, hold: Hold) {
+        let grant = self.hold.insert(hold).grant();
+        (self.record)(Event::AttemptStarted(AttemptStarted::new(
+            self.effect,
+            self.model.to_string(),
+            grant,
+        )));
     }
 
     /// What is recorded for `reply`.
@@ -56,8 +64,13 @@ impl<'a> Meter<'a> {
             None => hold.grant().in_full(),
         });
         let charge = charge.unwrap_or_default();
-        let mut replied =
-            ModelReplied::new(self.effect, self.model.into(), reply.message, reply.finish, charge);
+        let mut replied = ModelReplied::new(
+            self.effect,
+            self.model.to_string(),
+            reply.message,
+            reply.finish,
+            charge,
+        );
         let lowered_by = self.hold.as_ref().and_then(|hold| hold.grant().lowered_by);
         replied.cut_by = lowered_by.filter(|_| reply.finish == Finish::Truncated);
         replied
@@ -90,7 +103,7 @@ impl<'a> Meter<'a> {
     }
 }
 
-impl Drop for Meter<'_> {
+impl<R: Fn(Event)> Drop for Meter<'_, R> {
     fn drop(&mut self) {
         if let Some(hold) = &self.hold {
             let charge =

@@ -27,6 +27,7 @@ use crate::agent::Agent;
 use crate::instance::{AgentInstance, Callee, PoolState};
 use crate::journal::Origin;
 use crate::outcome::{Outcome, Summary};
+use crate::outside::OutsideBooks;
 use crate::replay::Replayer;
 use crate::run::{Activity, RunState};
 use crate::session::Session;
@@ -180,6 +181,14 @@ impl Pool {
         let asked = run
             .consult(|event| drop(run.journal.write(&origin, event)), question, async { Ok(None) });
         self.effect("approval", id.into(), asked).await
+    }
+
+    /// The books of a program that asks models itself, and is called `name` in the trace. Run the
+    /// program in an [effect](Self::effect).
+    #[doc(hidden)]
+    pub fn outside_books(&self, name: &str) -> OutsideBooks {
+        let (run, ledger) = (Arc::clone(&self.state.run), Arc::clone(&self.account().ledger));
+        OutsideBooks::new(run, ledger, name.to_owned(), None)
     }
 
     /// Makes every send, present or later, return [`Error::Cancelled`].

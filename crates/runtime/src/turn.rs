@@ -7,6 +7,7 @@ mod approval;
 mod context;
 mod hooks;
 mod media;
+mod metered;
 mod model;
 mod next_step;
 mod pool_tools;

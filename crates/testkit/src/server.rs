@@ -83,6 +83,7 @@ impl Bill {
 struct State {
     handler: Box<dyn Fn(&FakeRequest) -> Answer + Send + Sync>,
     handler_panicked: AtomicBool,
+    is_lenient: AtomicBool,
     connections: AtomicUsize,
     /// The bytes of a token; 0 where it has no counting routes, and bills each byte.
     token_bytes: AtomicUsize,
@@ -108,6 +109,7 @@ impl FakeServer {
         let state = Arc::new(State {
             handler: Box::new(handler),
             handler_panicked: AtomicBool::new(false),
+            is_lenient: AtomicBool::new(false),
             connections: AtomicUsize::new(0),
             token_bytes: AtomicUsize::new(0),
             requests: Mutex::default(),
@@ -135,6 +137,14 @@ impl FakeServer {
     #[must_use]
     pub fn count_tokens(self, bytes: usize) -> Self {
         self.state.token_bytes.store(bytes, Ordering::Relaxed);
+        self
+    }
+
+    /// Takes every request that it can read. Other people's programs send what only their own
+    /// vendor's server takes.
+    #[must_use]
+    pub fn lenient(self) -> Self {
+        self.state.is_lenient.store(true, Ordering::Relaxed);
         self
     }
 

@@ -25,3 +25,16 @@ where
 pub(crate) fn redacted(text: impl Into<String>, secrets: &[Secret]) -> String {
     Secret::redact_all(text.into(), secrets).into_owned()
 }
+
+/// A line for each refusal by the sandbox that `output` seems to tell of. The user is told too.
+pub(crate) fn sandbox_advice(
+    sandbox: Option<&folkmoot_process::Sandbox>,
+    tool: &str,
+    output: &str,
+) -> String {
+    let advice = sandbox.map(|sandbox| sandbox.advice(output)).unwrap_or_default();
+    advice
+        .iter()
+        .for_each(|advice| tracing::warn!("`{tool}` seems to have been refused. {advice}"));
+    advice.iter().map(|advice| format!("[{advice}]\n")).collect()
+}

@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use folkmoot_core::text::grouped;
 use folkmoot_core::{Env, Error, Secret, Tool, ToolContext, ToolError, ToolSpec, async_trait};
-use folkmoot_process::{Command, Output};
+use folkmoot_process::{Command, Output, Sandbox};
 use serde_json::Value;
 
 use crate::arguments::ArgumentSchema;
-use crate::builtin::{PROGRAMS, redacted};
+use crate::builtin::{PROGRAMS, redacted, sandbox_advice};
 
 const DIAGNOSTIC_BYTES: usize = 2_000;
 
@@ -39,6 +39,7 @@ pub struct CommandTool {
     env: Env,
     explicit: Env,
     max_result_bytes: usize,
+    sandbox: Option<Sandbox>,
 }
 
 impl CommandTool {
@@ -67,6 +68,7 @@ impl CommandTool {
             env: Env::from_process(),
             explicit: Env::empty(),
             max_result_bytes: Self::DEFAULT_MAX_RESULT_BYTES,
+            sandbox: None,
         })
     }
 
@@ -93,6 +95,13 @@ impl CommandTool {
     #[must_use]
     pub fn max_result_bytes(self, max_result_bytes: usize) -> Self {
         Self { max_result_bytes, ..self }
+    }
+
+    /// Confines the program, which can also read its working folder. Where the system cannot do
+    /// that, it does not run.
+    #[must_use]
+    pub fn sandbox(self, sandbox: Sandbox) -> Self {
+        Self { sandbox: Some(sandbox), ..self }
     }
 
     /// Checks that the program can be found. It starts nothing.
@@ -123,8 +132,32 @@ impl CommandTool {
         beside.then(|| format!(" (for the file in the working folder, write `./{name}`)"))
     }
 
-    fn command(&self, secrets: &[Secret]) -> Command {
-        self.command.clone().vars(self.env.without_keys(secrets).iter()).vars(self.explicit.iter())
+    /// The environment that it was given.
+    #[doc(hidden)]
+    pub fn environment(&self) -> &Env {
+        &self.env
+    }
+
+    /// The program as a call would start it.
+    #[doc(hidden)]
+    pub fn command(&self, secrets: &[Secret]) -> Command {
+        let sandbox = self.sandbox.clone().map(|it| it.with_own_files(self.command.working_dir()));
+        let command = self.command.clone().sandbox(sandbox);
+        command.vars(self.env.without_keys(secrets).iter()).vars(self.explicit.iter())
+    }
+
+    /// Makes a call with `command`, which is its [own](Self::command) with some change.
+    #[doc(hidden)]
+    pub async fn call_with(
+        &self,
+        command: Command,
+        arguments: Value,
+        context: &ToolContext,
+    ) -> Result<String, ToolError> {
+        self.schema.check(&arguments)?;
+        let _place = PROGRAMS.enter().await;
+        let process = command.spawn(format!("{arguments}\n"))?;
+        self.result(&process.output().await?, context.secrets())
     }
 
     fn result(&self, output: &Output, secrets: &[Secret]) -> Result<String, ToolError> {
@@ -135,7 +168,8 @@ impl CommandTool {
         }
         let stderr = redacted(output.stderr.trim(), secrets);
         let said = end_of(if stderr.is_empty() { stdout } else { &stderr }, DIAGNOSTIC_BYTES);
-        let failure = format!("The command failed ({}).\n{said}", output.status);
+        let advice = sandbox_advice(self.sandbox.as_ref(), &self.spec.name, &said);
+        let failure = format!("The command failed ({}).\n{said}\n{advice}", output.status);
         Err(ToolError::new(failure.trim_end()))
     }
 }
@@ -147,10 +181,7 @@ impl Tool for CommandTool {
     }
 
     async fn call(&self, arguments: Value, context: &ToolContext) -> Result<String, ToolError> {
-        self.schema.check(&arguments)?;
-        let _place = PROGRAMS.enter().await;
-        let process = self.command(context.secrets()).spawn(format!("{arguments}\n"))?;
-        self.result(&process.output().await?, context.secrets())
+        self.call_with(self.command(context.secrets()), arguments, context).await
     }
 }
 

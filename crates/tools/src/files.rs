@@ -50,6 +50,7 @@ static CHANGES: Mutex<()> = Mutex::const_new(());
 #[derive(Debug, Clone)]
 pub struct FileTools {
     root: Arc<Path>,
+    protects_git: bool,
 }
 
 impl FileTools {
@@ -60,7 +61,15 @@ impl FileTools {
     /// Tools for the files under `root`. It does not touch the disk.
     pub fn new(root: impl Into<PathBuf>) -> Self {
         let root = root.into();
-        Self { root: if root.as_os_str().is_empty() { Path::new(".").into() } else { root.into() } }
+        let root = if root.as_os_str().is_empty() { Path::new(".").into() } else { root.into() };
+        Self { root, protects_git: false }
+    }
+
+    /// Sets whether they refuse to change what is in a `.git` folder. Turn it on beside a
+    /// [`Sandbox`](crate::Sandbox), since git would run a hook that they wrote outside it.
+    #[must_use]
+    pub fn protect_git(self, protects_git: bool) -> Self {
+        Self { protects_git, ..self }
     }
 
     /// Checks that the root is a folder that can be opened.
@@ -109,7 +118,7 @@ impl FileTools {
     }
 
     fn make<O: Operation>(&self) -> Arc<dyn Tool> {
-        Arc::new(FileTool::<O> { root: self.root.clone(), operation: PhantomData })
+        Arc::new(FileTool::<O> { tools: self.clone(), operation: PhantomData })
     }
 }
 
@@ -152,7 +161,7 @@ impl Drop for SetOnDrop {
 }
 
 struct FileTool<O> {
-    root: Arc<Path>,
+    tools: FileTools,
     operation: PhantomData<fn(O)>,
 }
 
@@ -168,10 +177,11 @@ impl<O: Operation> Tool for FileTool<O> {
         let operation: O = parse_arguments(arguments)?;
         let turn = if O::CHANGES_FILES { Some(CHANGES.lock().await) } else { None };
         let guard = SetOnDrop(Arc::default());
-        let (root, context, dropped) = (self.root.clone(), context.clone(), guard.0.clone());
+        let (tools, context, dropped) = (self.tools.clone(), context.clone(), guard.0.clone());
         tokio::task::spawn_blocking(move || {
             let _turn = turn;
-            let root = Root::open(&root).map_err(ToolError::new)?;
+            let mut root = Root::open(&tools.root).map_err(ToolError::new)?;
+            root.protects_git = tools.protects_git;
             operation.run(&Call { root, context, dropped })
         })
         .await?

@@ -24,4 +24,5 @@ pub use command::CommandTool;
 pub use fetch::FetchUrl;
 #[cfg(feature = "files")]
 pub use files::FileTools;
+pub use folkmoot_process::Sandbox;
 pub use shell::Shell;

@@ -6,12 +6,12 @@ use std::time::Duration;
 use folkmoot_core::text;
 use folkmoot_core::tool::parse_arguments;
 use folkmoot_core::{Env, Secret, Tool, ToolContext, ToolError, ToolSpec, async_trait};
-use folkmoot_process::{Command, Process};
+use folkmoot_process::{Command, Process, Sandbox};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::builtin::{MAX_RESULT_BYTES, PROGRAMS, redacted, spec_of};
+use crate::builtin::{MAX_RESULT_BYTES, PROGRAMS, redacted, sandbox_advice, spec_of};
 
 const PROGRAM: &str = if cfg!(unix) { "/bin/sh" } else { "sh" };
 /// Lets the tool's own time-out, which keeps the output so far, come before the runtime's.
@@ -20,8 +20,8 @@ const HOW_TO_GET_THE_REST: &str = "To see it, send the output to a file and read
 
 /// The tool `shell`, which runs a command line with `sh`.
 ///
-/// **It is not confined**: a command can do whatever the user can. The folder is only where it
-/// starts. Its environment has no keys, and what it started is ended with it.
+/// **Without a [sandbox](Self::sandbox) a command can do whatever the user can**, and the folder is
+/// only where it starts. Its environment has no keys, and what it started is ended with it.
 ///
 /// ```
 /// use std::time::Duration;
@@ -33,6 +33,7 @@ pub struct Shell {
     dir: PathBuf,
     env: Env,
     timeout: Duration,
+    sandbox: Option<Sandbox>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -49,7 +50,12 @@ impl Shell {
 
     /// A shell whose commands start in `dir`.
     pub fn new(dir: impl Into<PathBuf>) -> Self {
-        Self { dir: dir.into(), env: Env::from_process(), timeout: Self::DEFAULT_TIMEOUT }
+        Self {
+            dir: dir.into(),
+            env: Env::from_process(),
+            timeout: Self::DEFAULT_TIMEOUT,
+            sandbox: None,
+        }
     }
 
     /// Sets the environment, which is otherwise this process's. Either way a command gets it
@@ -64,6 +70,12 @@ impl Shell {
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }
+
+    /// Confines its commands. Where the system cannot do that, none runs.
+    #[must_use]
+    pub fn sandbox(self, sandbox: Sandbox) -> Self {
+        Self { sandbox: Some(sandbox), ..self }
+    }
 }
 
 #[async_trait]
@@ -73,6 +85,9 @@ impl Tool for Shell {
             stdout, stderr and exit status. Each call is a new shell with no input, so `cd` and \
             variables do not carry over and nothing may prompt. Background processes are ended \
             when the command ends. Long output is cut in the middle.";
+        let confined = " It runs in a sandbox, whose /tmp is empty at the start of each call.";
+        let description =
+            [description, if self.sandbox.is_some() { confined } else { "" }].concat();
         spec_of::<Arguments>(Self::NAME, description)
             .timeout(self.timeout.saturating_add(HEAD_START))
     }
@@ -86,10 +101,15 @@ impl Tool for Shell {
         let mut process = Command::new(PROGRAM)
             .args(["-c", "--", &command])
             .dir(&self.dir)
+            .sandbox(self.sandbox.clone())
             .vars(self.env.without_keys(context.secrets()).iter())
             .spawn("")?;
         let ended = tokio::time::timeout(self.timeout, process.wait()).await;
-        let output = output(&process, context.secrets());
+        let mut output = output(&process, context.secrets());
+        // Where all went well, stdout is more likely to quote such words than to mean them.
+        let has_succeeded = matches!(ended, Ok(Ok(status)) if status.success());
+        let said = if has_succeeded { process.stderr() } else { output.clone() };
+        output += &sandbox_advice(self.sandbox.as_ref(), Self::NAME, &said);
         let failure = match ended {
             Ok(Ok(status)) if status.success() => return Ok(format!("{output}[{status}]")),
             Ok(Ok(status)) => status.to_string(),

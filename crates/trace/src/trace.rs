@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use folkmoot_core::clock::unix_ms;
-use folkmoot_core::event::{Parent, Prompt, RunFinished};
+use folkmoot_core::event::{Parent, Prompt, RunFinished, RunStarted};
 use folkmoot_core::journal::{Mode, Revisions, StopRequest, Tally};
 use folkmoot_core::text::suggest;
 use folkmoot_core::{Error, Event, Journal, Media, Record, Status, Tape};
@@ -39,6 +39,14 @@ impl Trace {
     /// All records, in the order of the file.
     pub fn records(&self) -> Result<Records, TraceError> {
         Records::open(&self.path)
+    }
+
+    /// How its run first started. Only that record is read.
+    pub fn started(&self) -> Result<RunStarted, TraceError> {
+        match self.records()?.without_media_data().next().transpose()? {
+            Some(Record { event: Event::RunStarted(started), .. }) => Ok(started),
+            _ => Err(self.no_run()),
+        }
     }
 
     /// The text that its run is streaming, whichever process that is in.

@@ -23,6 +23,14 @@ const EXAMPLES: &[(&str, &[&str])] = &[
         &["roundtable \"Monorepo or polyrepo?\" --agents coder,ollama/qwen3 --rounds 3"],
     ),
     (
+        "exec",
+        &[
+            "exec --max-cost 5 -- claude",
+            "exec --max-tokens 200000 --sandbox workspace -- python3 agent.py",
+            "exec --replay last -- python3 agent.py",
+        ],
+    ),
+    (
         "batch",
         &[
             "batch team.toml tickets.csv --request \"Sort this: {{text}}\" --out sorted.csv --max-cost 5",

@@ -24,7 +24,7 @@ pub(crate) enum ProfileCommand {
 }
 
 #[derive(Debug, clap::Args)]
-#[command(group = ArgGroup::new("identity").args(["model", "tool"]).multiple(true).required(true))]
+#[command(group = ArgGroup::new("identity").args(["model", "tool", "command"]).multiple(true).required(true))]
 pub(crate) struct NewProfile {
     /// Its name
     pub(crate) name: String,
@@ -34,6 +34,13 @@ pub(crate) struct NewProfile {
     /// A coding CLI: claude, codex or gemini
     #[arg(long)]
     pub(crate) tool: Option<Program>,
+    /// Any program that takes a prompt on stdin, or as {prompt}, and prints its answer
+    #[arg(long, value_name = "LINE", value_parser = words, conflicts_with_all = ["model", "tool", "tools"])]
+    // Written in full, or clap would take it for a repeatable flag.
+    pub(crate) command: Option<std::vec::Vec<String>>,
+    /// Confine its shell, command tools and command: off, workspace or read-only
+    #[arg(long, value_name = "MODE")]
+    pub(crate) sandbox: Option<folkmoot::app::SandboxMode>,
     /// How it signs in [default: oauth for claude or codex without --key-env]
     #[arg(long, value_enum, ignore_case = true)]
     pub(crate) auth: Option<SignIn>,
@@ -72,4 +79,8 @@ pub(crate) enum Mode {
     Log,
     Advise,
     Enforce,
+}
+
+fn words(line: &str) -> Result<Vec<String>, &'static str> {
+    shlex::split(line).ok_or("a quote is not closed; write it as for a shell")
 }

@@ -42,6 +42,8 @@ pub(super) fn apply(
 fn profile_of(new: &NewProfile) -> Profile {
     let profile = new.model.iter().fold(Profile::new(), Profile::model);
     let profile = new.tool.into_iter().fold(profile, Profile::program);
+    let profile = new.command.iter().fold(profile, Profile::command);
+    let profile = new.sandbox.into_iter().fold(profile, Profile::sandbox);
     let profile = new.key_env.iter().fold(profile, Profile::key_env);
     let profile = new.access.into_iter().fold(profile, Profile::access);
     let profile = new.reasoning.into_iter().fold(profile, Profile::reasoning);

@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use console::style;
 use folkmoot::app::{
-    AppError, Config, Launcher, PlanFile, Preview, RecordedJob, Run, RunReport, TeamFile,
+    AppError, Config, Exec, Launcher, OpenExec, PlanFile, Preview, RecordedJob, Run, RunReport,
+    TeamFile,
 };
 use folkmoot::approval::Response;
 use folkmoot::patterns::Trigger;
+use folkmoot::trace::Trace;
 use folkmoot::{Media, Status};
 
 use crate::approver::Terminal;
@@ -73,6 +75,29 @@ impl Source {
     async fn job(&self) -> Option<RecordedJob> {
         let (Self::Replay { run, .. } | Self::Resume { run, .. }) = self else { return None };
         RecordedJob::read(&super::config().ok()?.traces().find(&run.run).ok()?).await.ok()?
+    }
+
+    /// The run of `exec` that it resumes or forks, if it names one.
+    async fn exec(&self, flags: &RunFlags) -> Result<Option<OpenExec>, AppError> {
+        let (Self::Resume { run, team: None, .. } | Self::Fork { run, team: None, .. }) = self
+        else {
+            return Ok(None);
+        };
+        let Ok(config) = super::config() else { return Ok(None) };
+        let is_exec =
+            |trace: &Trace| trace.started().is_ok_and(|started| Exec::of(&started).is_some());
+        let Some(trace) = config.traces().find(&run.run).ok().filter(is_exec) else {
+            return Ok(None);
+        };
+        let launcher =
+            flags.trace.iter().fold(super::launcher(&config, &flags.choice), Launcher::trace);
+        match self {
+            Self::Fork { at, .. } => launcher.fork_exec(&trace, *at).await.map(Some),
+            Self::Resume { caps, .. } => {
+                going_on(launcher, None, caps).resume_exec(&trace).await.map(Some)
+            }
+            _ => Ok(None),
+        }
     }
 
     async fn open(self, config: &Config, launcher: Launcher) -> Result<Run, AppError> {
@@ -155,6 +180,9 @@ pub(super) async fn execute(
                 "that flag is for a single run; name one of the job's, as in JOB-1".into(),
             )),
         };
+    }
+    if let Some(opened) = source.exec(&flags).await? {
+        return Ok(super::exec::complete(opened, flags.quiet).await);
     }
     let progress = Arc::new(Progress::new(flags.quiet));
     let mut unread_input = source.unread_input();

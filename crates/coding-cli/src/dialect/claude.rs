@@ -17,6 +17,8 @@ pub(crate) static CLAUDE: Dialect = Dialect {
     package: "@anthropic-ai/claude-code",
     login_args: &["auth", "login"],
     key_variable: "ANTHROPIC_API_KEY",
+    provider: "anthropic",
+    base_url_variable: Some("ANTHROPIC_BASE_URL"),
     own_variables: &[
         "ANTHROPIC_BASE_URL",
         "ANTHROPIC_CUSTOM_HEADERS",
@@ -86,7 +88,9 @@ fn launch(command: Command, turn: &Turn<'_>) -> Launch {
     let effort = request.reasoning.map(|it| if it == Reasoning::Off { Reasoning::Low } else { it });
     // It refuses a budget of zero, which is what a model priced as free is held at.
     let budget = request.max_cost.filter(|cost| *cost > Money::ZERO);
-    let command = command
+    let command = turn
+        .cli
+        .metered(command)
         .args(["--print", "--verbose", "--include-partial-messages"])
         .args(["--input-format=stream-json", "--output-format=stream-json"])
         .args(["--permission-prompts=none", "--system-prompt-snapshot=off"])

@@ -16,6 +16,8 @@ pub(crate) static CODEX: Dialect = Dialect {
     package: "@openai/codex",
     login_args: &["login"],
     key_variable: "CODEX_API_KEY",
+    provider: "openai",
+    base_url_variable: None,
     own_variables: &["CODEX_CA_CERTIFICATE"],
     other_logins: &[],
     login_note: "",
@@ -64,8 +66,10 @@ fn launch(command: Command, turn: &Turn<'_>) -> Launch {
         Reasoning::Max => "xhigh",
         other => other.name(),
     });
-    let command = command
-        .args(["exec", "--json", "--skip-git-repo-check", "--sandbox", sandbox])
+    let command = command.args(["exec", "--json", "--skip-git-repo-check", "--sandbox", sandbox]);
+    let command = turn
+        .cli
+        .metered(command)
         // A rule that allows a command lets it run outside the sandbox.
         .args((turn.cli.access != Access::Full).then_some("--ignore-rules"))
         .args(SETTINGS.iter().chain(confinement).flat_map(|setting| ["--config", setting]))

@@ -16,6 +16,8 @@ pub(crate) static GEMINI: Dialect = Dialect {
     package: "@google/gemini-cli",
     login_args: &[],
     key_variable: "GEMINI_API_KEY",
+    provider: "gemini",
+    base_url_variable: Some("GOOGLE_GEMINI_BASE_URL"),
     own_variables: &[
         "GEMINI_MODEL",
         "GOOGLE_CLOUD_LOCATION",
@@ -55,7 +57,9 @@ fn launch(command: Command, turn: &Turn<'_>) -> Launch {
         Auth::ApiKey { .. } => "gemini-api-key",
         Auth::OAuth => "oauth-personal",
     };
-    let command = command
+    let command = turn
+        .cli
+        .metered(command)
         .args(["--output-format=stream-json", "--skip-trust", "--approval-mode", mode])
         .args(turn.cli.model.iter().map(|model| format!("--model={model}")))
         .args(turn.resume.map(|id| format!("--resume={id}")))

@@ -1,6 +1,5 @@
 //! The real programs, as `.ci/coding-clis.sh` installs them.
 
-mod relay;
 mod rig;
 
 use std::fs;

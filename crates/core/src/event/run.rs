@@ -149,6 +149,10 @@ pub struct AgentAdded {
     #[new(default)]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<Arc<str>>,
+    /// Whether it is a conversation of another program, whose requests passed through the meter.
+    #[new(default)]
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_outside: bool,
 }
 
 /// See [`Event::TurnStarted`](super::Event::TurnStarted).

@@ -27,6 +27,9 @@ pub struct ModelInfo {
     pub added_input_tokens: u64,
     /// The day on which its price was last checked, if that is too long ago to rely on.
     pub stale_price_date: Option<String>,
+    /// Whether it is a program whose own requests are held, through [`Request::books`](super::Request).
+    #[doc(hidden)]
+    pub is_metered_program: bool,
 }
 
 impl ModelInfo {
@@ -43,6 +46,7 @@ impl ModelInfo {
             reasons_unasked: false,
             added_input_tokens: 0,
             stale_price_date: None,
+            is_metered_program: false,
         }
     }
 

@@ -1,12 +1,14 @@
 //! What a model is asked.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{ExtraBody, Memo, Reasoning};
+use crate::outside::Books;
 use crate::{Message, Money, ToolSpec};
 
 /// The most bytes of prompt that one request may carry: 32 MiB.
@@ -52,6 +54,9 @@ pub struct Request<'a> {
     /// Where the model may keep something for this conversation's next request.
     #[doc(hidden)]
     pub memo: Option<&'a Memo>,
+    /// Where a metered program's own requests are held and recorded.
+    #[doc(hidden)]
+    pub books: Option<&'a Arc<dyn Books>>,
 }
 
 impl<'a> Request<'a> {
@@ -78,6 +83,7 @@ impl<'a> Request<'a> {
             is_sample: false,
             wanted_schema: None,
             memo: None,
+            books: None,
         }
     }
 

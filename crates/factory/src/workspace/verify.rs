@@ -42,7 +42,9 @@ impl Workspace<'_> {
     async fn problem(&self, command: &str, dir: &Path) -> Result<Option<String>> {
         let script = format!("exec 2>&1; {}", command.replace("\r\n", "\n").trim());
         let shell = Command::new(SHELL).args(["-c", &script]).dir(dir).vars(self.env.iter());
-        let mut process = shell.spawn("").map_err(|error| failure(error.to_string()))?;
+        let sandbox = self.factory.sandbox.clone().map(|sandbox| sandbox.root(dir));
+        let mut process =
+            shell.sandbox(sandbox.clone()).spawn("").map_err(|error| failure(error.to_string()))?;
         let limit = self.factory.plan.verify_timeout;
         let ending = match tokio::time::timeout(limit, process.wait()).await {
             Ok(Ok(status)) if status.success() => return Ok(None),
@@ -52,6 +54,10 @@ impl Workspace<'_> {
         };
         let written = String::from_utf8_lossy(process.stdout()).into_owned() + &process.stderr();
         let mut output = self.redact(written.trim_end());
+        for advice in sandbox.iter().flat_map(|sandbox| sandbox.advice(&written)) {
+            tracing::warn!("a verify command seems to have been refused. {advice}");
+            output += &format!("\n[{advice}]");
+        }
         // The agent may work in another folder, or on another machine.
         if let Ok(real) = tokio::fs::canonicalize(dir).await
             && real.parent().is_some()

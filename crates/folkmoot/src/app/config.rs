@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use etcetera::BaseStrategy;
 use folkmoot_cognition::memory::Memory;
 use folkmoot_core::remote;
 use folkmoot_core::{Env, ModelError, Secret};
+use folkmoot_meter::{Meter, OuterMeter};
 use folkmoot_providers::http::{HttpProvider, HttpProviderBuilder, SharedLimits, named_providers};
 use folkmoot_providers::mock::Mock;
 use folkmoot_runtime::{Runtime, RuntimeBuilder};
@@ -18,7 +19,7 @@ use serde::Deserialize;
 use tokio::sync::OnceCell;
 
 use super::document::{Document, Fault};
-use super::providers::{ProviderTables, Unusable};
+use super::providers::{ProviderTables, Unusable, with};
 use super::{AppError, Launcher, Profiles, Threads};
 
 pub(super) const EMBEDDED_MODEL: &str = "local/default";
@@ -34,6 +35,9 @@ pub struct Config {
     /// One count for all runs of this process.
     limits: SharedLimits,
     hub: Arc<OnceCell<Hub>>,
+    /// Whether this system can confine programs, once that has been tried.
+    sandbox: Arc<OnceLock<Result<(), AppError>>>,
+    sandbox_helper: Option<PathBuf>,
     /// The embedded models, if they outlast a run.
     #[cfg(feature = "local")]
     kept_local: Option<folkmoot_local::LocalProvider>,
@@ -83,6 +87,8 @@ impl Config {
             providers: ProviderTables::new(),
             limits: SharedLimits::default(),
             hub: Arc::default(),
+            sandbox: Arc::default(),
+            sandbox_helper: None,
             #[cfg(feature = "local")]
             kept_local: None,
             #[cfg(feature = "local")]
@@ -127,6 +133,19 @@ impl Config {
             kept_local: Some(folkmoot_local::LocalProvider::new(&self.env)),
             ..self
         }
+    }
+
+    /// Names the `folkmoot` command, through which a metered program in a sandbox reaches the meter.
+    #[must_use]
+    pub fn sandbox_helper(self, command: impl Into<PathBuf>) -> Self {
+        Self { sandbox_helper: Some(command.into()), ..self }
+    }
+
+    pub(super) fn check_sandbox(&self) -> Result<(), AppError> {
+        let check = || folkmoot_tools::Sandbox::check(self.env.get("PATH").unwrap_or_default());
+        self.sandbox
+            .get_or_init(|| check().map_err(|error| AppError::BadInput(error.to_string())))
+            .clone()
     }
 
     /// The settings folder.
@@ -227,6 +246,22 @@ impl Config {
             .fold(runtime, RuntimeBuilder::secret)
     }
 
+    /// A meter with every provider that takes a key.
+    pub(super) fn meter(&self, own: &ProviderTables) -> Meter {
+        // Who uses only `codex` has their key for OpenAI under its name.
+        let codex_key = self.env.get("CODEX_API_KEY").map(Secret::new);
+        let provider = |name: &str| {
+            let builder = self.http_provider(name, own)?;
+            let lacks_key = name == "openai" && builder.clone().build()?.relay("any").is_err();
+            with(builder, codex_key.clone().filter(|_| lacks_key), HttpProviderBuilder::api_key)
+                .build()
+        };
+        let meter = with(Meter::new(), self.sandbox_helper.as_ref(), Meter::sandbox_helper);
+        self.provider_names(own)
+            .into_iter()
+            .fold(meter, |meter, name| meter.try_provider(name, provider(name)))
+    }
+
     pub(super) fn provider_names<'a>(&'a self, own: &'a ProviderTables) -> Vec<&'a str> {
         let declared = self.providers.keys().chain(own.keys()).map(String::as_str);
         let mut seen = BTreeSet::new();
@@ -245,13 +280,23 @@ impl Config {
         own: &ProviderTables,
     ) -> Result<HttpProviderBuilder, ModelError> {
         let tables = || [self.providers.get(name), own.get(name)].into_iter().flatten();
-        if let Some((what, variable)) = tables().find_map(|table| table.unset_variable(&self.env)) {
+        let outer_meter = OuterMeter::of(&self.env);
+        if let Some((what, variable)) = tables()
+            .find_map(|table| table.unset_variable(&self.env))
+            .filter(|_| outer_meter.is_none())
+        {
             return Err(ModelError::setup(format!(
                 "the provider `{name}` takes {what} from {variable}; set that variable"
             )));
         }
         match self.layered(name, own) {
-            Ok(Some(builder)) => Ok(builder.shared_limits(self.limits.clone())),
+            Ok(Some(builder)) => {
+                let builder = builder.shared_limits(self.limits.clone());
+                match outer_meter {
+                    Some(meter) => meter.redirect(name, builder),
+                    None => Ok(builder),
+                }
+            }
             Ok(None) => Err(ModelError::setup(format!(
                 "`{name}` is no provider that takes a key; declare it under [providers.{name}]"
             ))),
@@ -297,7 +342,7 @@ impl Config {
     fn local_provider(&self, dir: &Path) -> folkmoot_local::LocalProvider {
         let new = || folkmoot_local::LocalProvider::new(&self.env);
         let provider = self.kept_local.clone().unwrap_or_else(new).base_dir(dir);
-        super::providers::with(provider, self.on_local_progress.clone(), |provider, report| {
+        with(provider, self.on_local_progress.clone(), |provider, report| {
             provider.on_progress(move |progress| report(progress))
         })
     }

@@ -35,7 +35,7 @@ pub struct Finding {
 pub enum FindingKind {
     /// A source of models.
     Provider,
-    /// A coding CLI.
+    /// A coding CLI, or the sandbox.
     Program,
     /// A profile.
     Profile,
@@ -53,7 +53,7 @@ impl Finding {
 }
 
 impl Config {
-    /// Looks at every provider, program and profile, without sending or starting anything.
+    /// Looks at every provider, program and profile, and tries the sandbox. Nothing is sent.
     ///
     /// # Errors
     /// When the profiles cannot be listed.
@@ -85,6 +85,9 @@ impl Config {
                 is_installed(*program, self.env()),
             ));
         }
+        let sandbox =
+            self.check_sandbox().map(|()| "bubblewrap can confine programs here".to_owned());
+        findings.push(Finding::new(FindingKind::Program, "sandbox", sandbox));
         findings.extend(self.profiles().names()?.iter().map(|name| self.diagnose_profile(name)));
         Ok(findings)
     }
@@ -95,9 +98,8 @@ impl Config {
             let profile = self.profiles().get(name)?;
             let runtime = profile.install(
                 name,
-                self,
-                &ProviderTables::new(),
-                Path::new("."),
+                (self, &ProviderTables::new()),
+                (Path::new("."), None),
                 self.runtime(),
             )?;
             let model = profile.model_id(name);

@@ -2,6 +2,7 @@
 
 mod case_job;
 mod condition;
+mod exec;
 mod job;
 mod links;
 mod open;
@@ -22,6 +23,7 @@ use folkmoot_trace::Trace;
 
 pub use self::case_job::{JobReport, JobRequest, JobSettings, OpenJob, RecordedJob};
 use self::condition::Condition;
+pub use self::exec::{Exec, ExecReport, OpenExec};
 use self::job::Job;
 pub(super) use self::job::task_of;
 use self::open::Start;
@@ -50,6 +52,7 @@ pub struct Launcher {
     max_cost: Option<Money>,
     max_calls: Option<u64>,
     max_time: Option<Duration>,
+    shared_budget: Option<String>,
     trace: Option<PathBuf>,
     observers: Vec<Arc<dyn Observer>>,
     approver: Option<Arc<dyn Approver>>,
@@ -73,6 +76,7 @@ impl Launcher {
             max_cost: None,
             max_calls: None,
             max_time: None,
+            shared_budget: None,
             trace: None,
             observers: Vec::new(),
             approver: None,
@@ -134,6 +138,11 @@ impl Launcher {
     /// Replaces the cap on wall time.
     pub fn max_time(self, max_time: Duration) -> Self {
         Self { max_time: Some(max_time), ..self }
+    }
+
+    /// Takes every hold in this [shared budget](folkmoot_tasks::SharedBudget) too.
+    pub fn shared_budget(self, name: impl Into<String>) -> Self {
+        Self { shared_budget: Some(name.into()), ..self }
     }
 
     /// Writes the trace of a new run or a replay to this file. A worker copies each task's there.

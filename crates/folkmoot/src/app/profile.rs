@@ -1,24 +1,25 @@
 //! Named agent identities.
 
 mod equipment;
+mod provider;
 mod store;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
-use folkmoot_coding_cli::{Access, Auth, CodingCli, Program};
-use folkmoot_core::{Enforcement, ModelError, Reasoning};
-use folkmoot_runtime::RuntimeBuilder;
+use folkmoot_coding_cli::{Access, Program};
+use folkmoot_core::{Enforcement, Reasoning};
 use serde::{Deserialize, Serialize};
 
 pub use self::store::Profiles;
 use super::config::check_version;
 use super::document::Fault;
-use super::providers::{Body, PriceTable, ProviderTables, Unusable, seconds, variable_name, with};
+use super::providers::{Body, PriceTable, seconds, variable_name};
+use super::sandbox::SandboxMode;
 use super::team_file::{HookTable, McpTable, Texts, ToolTable};
+use super::unset::is_unset;
 use super::words::{Vocabulary, Word};
-use super::{AppError, Config};
 
 /// A named identity for agents: a model or a coding CLI, how it signs in, its tools, and how
 /// strictly its hooks apply. It displays as the `profile.toml` that stores it, and never holds a key.
@@ -28,6 +29,8 @@ use super::{AppError, Config};
 pub struct Profile {
     version: Option<u32>,
     tool: Option<Word<Program>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    command: Option<Vec<String>>,
     model: Option<String>,
     auth: Option<Word<SignIn>>,
     key_env: Option<String>,
@@ -39,6 +42,14 @@ pub struct Profile {
     pub(super) tools: Option<Texts>,
     ask_before: Option<Texts>,
     root: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sandbox: Option<Word<SandboxMode>>,
+    #[serde(skip_serializing_if = "is_unset")]
+    sandbox_read: Texts,
+    #[serde(skip_serializing_if = "is_unset")]
+    sandbox_write: Texts,
+    #[serde(skip_serializing_if = "is_unset")]
+    sandbox_network: bool,
     allow_hosts: Option<Texts>,
     max_steps: Option<u32>,
     max_output_tokens: Option<u64>,
@@ -84,6 +95,16 @@ impl Profile {
     /// Makes it a coding CLI.
     pub fn program(self, program: Program) -> Self {
         Self { tool: Some(Word(program)), ..self }
+    }
+
+    /// Makes it any program that takes a prompt: on stdin, or in place of an argument `{prompt}`.
+    pub fn command(self, words: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { command: Some(words.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Confines its `shell`, its command tools and its [command](Self::command).
+    pub fn sandbox(self, mode: SandboxMode) -> Self {
+        Self { sandbox: Some(Word(mode)), ..self }
     }
 
     /// Signs in with a key from the environment. That is the default for a model.
@@ -134,6 +155,9 @@ impl Profile {
 
     /// The model or tool, in a few words.
     pub fn summary(&self) -> String {
+        if let Some(words) = &self.command {
+            return format!("the program `{}`", words.join(" "));
+        }
         let model = self.model.as_deref();
         let Some(Word(tool)) = self.tool else { return model.unwrap_or_default().to_owned() };
         let access = self.access.unwrap_or_default().0;
@@ -153,7 +177,7 @@ impl Profile {
     }
 
     pub(super) fn is_tool(&self) -> bool {
-        self.tool.is_some()
+        self.tool.is_some() || self.command.is_some()
     }
 
     fn validate(&self) -> Result<(), Fault> {
@@ -162,6 +186,26 @@ impl Profile {
         seconds("timeout_seconds", self.timeout_seconds)?;
         self.price.map(PriceTable::price).transpose()?;
         self.validate_equipment()?;
+        if let Some(words) = &self.command {
+            let others = [
+                ("tool", self.tool.is_some()),
+                ("model", self.model.is_some()),
+                ("auth", self.auth.is_some()),
+                ("key_env", self.key_env.is_some()),
+                ("access", self.access.is_some()),
+            ];
+            return match others.iter().find(|(_, is_set)| *is_set) {
+                Some((key, _)) => Err(Fault::at(
+                    key,
+                    format!("a profile with a `command` takes no `{key}`; leave one of them out"),
+                )),
+                None if words.first().is_none_or(|it| it.trim().is_empty()) => Err(Fault::at(
+                    "command",
+                    "`command` names no program; write one such as [\"python3\", \"agent.py\"]",
+                )),
+                None => Ok(()),
+            };
+        }
         let for_tools = [
             ("auth", self.sign_in() == SignIn::OAuth),
             ("access", self.access.is_some()),
@@ -169,9 +213,10 @@ impl Profile {
             ("price", self.price.is_some()),
         ];
         match (self.tool, &self.model, for_tools.iter().find(|(_, is_set)| *is_set)) {
-            (None, None, _) => {
-                Err(Fault::at("model", "a profile needs a model or a tool; give it one"))
-            }
+            (None, None, _) => Err(Fault::at(
+                "model",
+                "a profile needs a model or a tool, or else a command; give it one",
+            )),
             (None, _, Some((key, _))) => Err(Fault::at(
                 key,
                 format!("this `{key}` is for a profile with a tool; add one, or leave it out"),
@@ -186,67 +231,6 @@ impl Profile {
             )),
             _ => Ok(()),
         }
-    }
-
-    /// The id of its model. A tool or a key of its own makes it a provider of its own.
-    pub(super) fn model_id(&self, name: &str) -> String {
-        let model = self.model.as_deref().unwrap_or("default");
-        match (self.tool, model.split_once('/')) {
-            (Some(Word(tool)), _) => format!("{tool}@{name}/{model}"),
-            (None, Some((provider, model))) if self.key_env.is_some() => {
-                format!("{provider}@{name}/{model}")
-            }
-            _ => model.to_owned(),
-        }
-    }
-
-    /// Adds the provider that [`model_id`](Self::model_id) names, if it is the profile's own.
-    pub(super) fn install(
-        &self,
-        name: &str,
-        config: &Config,
-        own: &ProviderTables,
-        workdir: &Path,
-        runtime: RuntimeBuilder,
-    ) -> Result<RuntimeBuilder, AppError> {
-        let id = self.model_id(name);
-        let provider = id.split('/').next().unwrap_or_default();
-        let unusable =
-            |error: ModelError| Unusable(ModelError::setup(format!("profile `{name}`: {error}")));
-        if let Some(cli) = self.coding_cli(name, config)? {
-            return Ok(match cli.check() {
-                Ok(()) => runtime.provider(provider, cli.workdir(workdir)),
-                Err(error) => runtime.provider(provider, unusable(error)),
-            });
-        }
-        let (Some(variable), Some((base, _))) = (&self.key_env, provider.split_once('@')) else {
-            return Ok(runtime);
-        };
-        Ok(
-            match config
-                .http_provider(base, own)
-                .and_then(|it| it.api_key_env(variable, config.env()).build())
-            {
-                Ok(keyed) => runtime.provider(provider, keyed),
-                Err(error) => runtime.provider(provider, unusable(error)),
-            },
-        )
-    }
-
-    fn coding_cli(&self, name: &str, config: &Config) -> Result<Option<CodingCli>, AppError> {
-        let Some(Word(tool)) = self.tool else { return Ok(None) };
-        let auth = match self.sign_in() {
-            SignIn::OAuth => Auth::OAuth,
-            SignIn::ApiKey => Auth::ApiKey {
-                variable: self.key_env.clone().unwrap_or_else(|| tool.key_variable().into()),
-            },
-        };
-        let cli = CodingCli::new(tool, config.env())
-            .config_dir(config.profiles().dir(name)?.join("config"))
-            .auth(auth)
-            .access(self.access.unwrap_or_default().0);
-        let cli = with(cli, seconds("timeout_seconds", self.timeout_seconds)?, CodingCli::timeout);
-        Ok(Some(with(cli, self.price.map(PriceTable::price).transpose()?, CodingCli::price)))
     }
 }
 

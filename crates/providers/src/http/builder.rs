@@ -247,6 +247,12 @@ impl HttpProviderBuilder {
         Self { shared_limits: limits, ..self }
     }
 
+    /// Sends to a meter on loopback, which knows the provider's key header and proxy itself.
+    #[doc(hidden)]
+    pub fn through_meter(self, api: Api, url: String, key: Secret) -> Self {
+        Self { key_header: None, proxy: None, ..self }.api(api).base_url(url).api_key(key)
+    }
+
     /// Checks the settings. It sends nothing and reads no file.
     ///
     /// # Errors

@@ -14,6 +14,7 @@ use folkmoot_core::{
 };
 use parking_lot::Mutex;
 use reqwest::RequestBuilder;
+use reqwest::header::HeaderMap;
 use serde_json::{Map, Value};
 
 use super::adapt::{self, Fitted, Lesson};
@@ -25,19 +26,19 @@ use super::idle_timeout::IdleTimeout;
 use super::prefix_cache::{self, PrefixCache};
 use super::provider::Settings;
 use super::quirks::Quirks;
-use super::{cut_prompt, reader};
+use super::{Api, cut_prompt, reader};
 
 /// How many refusals one attempt learns from.
 const MOST_LESSONS: usize = 6;
 const COUNT_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) struct HttpModel {
-    provider: Arc<Settings>,
+    pub(super) provider: Arc<Settings>,
     name: String,
     info: ModelInfo,
     address: Endpoint,
     /// Those that are known, and those that its refusals have shown.
-    quirks: Mutex<Quirks>,
+    pub(super) quirks: Mutex<Quirks>,
     body: Option<ExtraBody>,
     /// Marks verbatim data. A signature holds for one model in one dialect, so it names both.
     origin: String,
@@ -175,7 +176,10 @@ impl HttpModel {
         }
     }
 
-    async fn expiring_key(&self, refused: Option<&Secret>) -> Result<Option<Secret>, ModelError> {
+    pub(super) async fn expiring_key(
+        &self,
+        refused: Option<&Secret>,
+    ) -> Result<Option<Secret>, ModelError> {
         match &self.provider.key.expiring {
             Some(key) => Box::pin(key.get(refused)).await.map(Some),
             None => Ok(None),
@@ -188,13 +192,19 @@ impl HttpModel {
         quirks: &Quirks,
         key: Option<&Secret>,
     ) -> Result<RequestBuilder, ModelError> {
-        let Settings { client, headers, key_header, api, .. } = &*self.provider;
+        let mut headers = self.headers(key);
+        dialect::of(self.provider.api).add_headers(quirks, &mut headers);
+        Ok(self.provider.client.get().await?.post(to.url().clone()).headers(headers))
+    }
+
+    /// The provider's headers, with `key` if that is one which expires.
+    pub(super) fn headers(&self, key: Option<&Secret>) -> HeaderMap {
+        let Settings { headers, key_header, .. } = &*self.provider;
         let mut headers = headers.clone();
         if let Some(value) = key.and_then(|key| key_header.value(key)) {
             headers.insert(&key_header.0, value);
         }
-        dialect::of(*api).add_headers(quirks, &mut headers);
-        Ok(client.get().await?.post(to.url().clone()).headers(headers))
+        headers
     }
 
     fn body(&self, call: Call<'_>) -> Result<Vec<u8>, ModelError> {
@@ -236,17 +246,34 @@ impl HttpModel {
         Ok(body)
     }
 
-    /// The provider's own count. `None` if it has no route for that, or the route fails.
-    async fn count(&self, request: &Request<'_>) -> Option<u64> {
+    /// A bound from the provider's own count of a request with this `body` and these `headers`.
+    pub(super) async fn count_body(
+        &self,
+        api: Api,
+        body: Map<String, Value>,
+        headers: HeaderMap,
+    ) -> Option<u64> {
+        let patience = COUNT_TIMEOUT.min(self.provider.idle_timeout);
+        let count = tokio::time::timeout(patience, self.count(api, body, headers)).await.ok()??;
+        // The vendors call their counts estimates.
+        Some(count.saturating_add(count / 20 + 320))
+    }
+
+    /// `None` if the provider has no route for counting, or the route fails.
+    async fn count(
+        &self,
+        api: Api,
+        body: Map<String, Value>,
+        mut headers: HeaderMap,
+    ) -> Option<u64> {
         let (provider, quirks) =
             (&*self.provider, Some(*self.quirks.lock()).filter(|it| it.counts_tokens)?);
-        let fitted = adapt::fit(request, provider.api, &quirks);
-        let body = serde_json::from_slice(&self.body(self.call(&fitted, &quirks)).ok()?).ok()?;
-        let (route, body) = dialect::of(provider.api).count(&self.name, body, &quirks)?;
+        let (route, body) = dialect::of(api).count(&self.name, body, &quirks)?;
+        provider.headers.keys().for_each(|name| drop(headers.remove(name)));
 
         let key = self.expiring_key(None).await.ok()?;
         let post = self.post(&provider.endpoint.join(&route), &quirks, key.as_ref()).await.ok()?;
-        let mut response = post.body(body.to_string()).send().await.ok()?;
+        let mut response = post.headers(headers).body(body.to_string()).send().await.ok()?;
         if matches!(response.status().as_u16(), 404 | 405 | 501) {
             self.quirks.lock().counts_tokens = false;
         }
@@ -311,10 +338,10 @@ impl Model for HttpModel {
     }
 
     async fn count_tokens(&self, request: &Request<'_>) -> Option<u64> {
-        let patience = COUNT_TIMEOUT.min(self.provider.idle_timeout);
-        let count = tokio::time::timeout(patience, self.count(request)).await.ok()??;
-        // The vendors call their counts estimates.
-        Some(count.saturating_add(count / 20 + 320))
+        let quirks = Some(*self.quirks.lock()).filter(|it| it.counts_tokens)?;
+        let fitted = adapt::fit(request, self.provider.api, &quirks);
+        let body = serde_json::from_slice(&self.body(self.call(&fitted, &quirks)).ok()?).ok()?;
+        self.count_body(self.provider.api, body, HeaderMap::new()).await
     }
 
     fn media_tokens(&self, media: &Media) -> Result<u64, String> {

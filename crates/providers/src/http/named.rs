@@ -33,6 +33,12 @@ impl NamedProvider {
         self.base_url_variable
     }
 
+    /// The dialect that it speaks at any address.
+    #[doc(hidden)]
+    pub fn api(&self) -> Api {
+        self.api
+    }
+
     /// A cheap mainstream model with a known price, without the provider's name.
     pub fn default_model(&self) -> &'static str {
         self.default_model

@@ -79,10 +79,8 @@ impl HttpProvider {
     pub fn base_url(&self) -> String {
         self.0.endpoint.to_string()
     }
-}
 
-impl Provider for HttpProvider {
-    fn model(&self, name: &str) -> Result<Arc<dyn Model>, ModelError> {
+    pub(super) fn http_model(&self, name: &str) -> Result<HttpModel, ModelError> {
         let settings = &self.0;
         let provider = &settings.name;
         if let Some(problem) = settings.key.problem() {
@@ -138,7 +136,13 @@ impl Provider for HttpProvider {
                 info.price = info.price.map(|price| price.possible_surcharge(REGIONAL_PERCENT));
             }
         }
-        Ok(Arc::new(HttpModel::new(Arc::clone(settings), name, info, quirks, body)))
+        Ok(HttpModel::new(Arc::clone(settings), name, info, quirks, body))
+    }
+}
+
+impl Provider for HttpProvider {
+    fn model(&self, name: &str) -> Result<Arc<dyn Model>, ModelError> {
+        Ok(Arc::new(self.http_model(name)?))
     }
 
     fn secrets(&self) -> Vec<Secret> {

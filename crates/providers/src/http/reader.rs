@@ -88,7 +88,7 @@ pub(super) async fn read_short_body(response: &mut Response, deadline: Instant) 
 
 /// A body as it arrives. Its first byte tells JSON from a stream, since servers ignore `stream`
 /// and mislabel what they send.
-struct Body {
+pub(super) struct Body {
     decoder: Box<dyn Decoder>,
     limits: Limits,
     form: Form,
@@ -106,7 +106,7 @@ enum Form {
 }
 
 impl Body {
-    fn new(decoder: Box<dyn Decoder>, limits: Limits) -> Self {
+    pub(super) fn new(decoder: Box<dyn Decoder>, limits: Limits) -> Self {
         Self {
             decoder,
             limits,
@@ -118,7 +118,11 @@ impl Body {
         }
     }
 
-    fn feed(&mut self, mut chunk: &[u8], draft: &mut Draft<'_>) -> Result<Flow, ModelError> {
+    pub(super) fn feed(
+        &mut self,
+        mut chunk: &[u8],
+        draft: &mut Draft<'_>,
+    ) -> Result<Flow, ModelError> {
         self.bytes += chunk.len() as u64;
         if self.bytes > self.limits.bytes {
             return Err(endless(&format!("{} MiB of stream", self.limits.bytes >> 20)));
@@ -176,7 +180,7 @@ impl Body {
         Ok(Flow::More)
     }
 
-    fn end(mut self, draft: &mut Draft<'_>) -> Result<(), ModelError> {
+    pub(super) fn end(mut self, draft: &mut Draft<'_>) -> Result<(), ModelError> {
         if let Form::Json = self.form {
             // The strict check is many times quicker than the lossy one.
             let text = String::from_utf8(self.kept)

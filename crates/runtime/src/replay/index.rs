@@ -1,9 +1,11 @@
 //! A timeline, sorted into the operations that code starts and awaits.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use folkmoot_core::event::{EffectId, Ending, ModelReplied, SharedOp, SharedOutcome, TurnStarted};
+use folkmoot_core::event::{
+    AgentAdded, EffectId, Ending, ModelReplied, SharedOp, SharedOutcome, TurnStarted,
+};
 use folkmoot_core::{Error, Event, Record};
 
 pub(super) type AgentName = Option<Arc<str>>;
@@ -25,6 +27,8 @@ pub(super) struct Index {
     pub(super) last_revision: usize,
     /// The turns and the other operations that have not ended, by agent and effect.
     open: HashMap<(AgentName, Option<u64>), usize>,
+    /// The conversations of other programs.
+    outside_agents: HashSet<Arc<str>>,
     /// Release 0.1.0 wrote the records with a lower number.
     legacy_until: u64,
 }
@@ -35,7 +39,7 @@ pub(super) struct Entry {
     pub(super) operation: Option<usize>,
     /// The operation of the orchestrating code in which it happened, at whatever depth.
     pub(super) root: Option<usize>,
-    /// Whether it was copied from a worker, and so is only for reading.
+    /// Whether it was copied from a worker or made by another program, and so is only for reading.
     pub(super) is_remote: bool,
 }
 
@@ -72,6 +76,13 @@ impl Index {
         let outer = record.within.as_ref().and_then(|call| self.calls.get(call));
         let (outer_root, is_remote) =
             outer.map_or((None, false), |call| (call.root, call.is_remote));
+        if let (Event::AgentAdded(AgentAdded { is_outside: true, .. }), Some(agent)) =
+            (&record.event, &record.agent)
+        {
+            self.outside_agents.insert(Arc::clone(agent));
+        }
+        let is_remote =
+            is_remote || record.agent.as_ref().is_some_and(|it| self.outside_agents.contains(it));
         let operation = if is_remote { None } else { self.add_to_operation(&record, position) };
         let root = if record.within.is_some() { outer_root } else { operation };
         if let Some(root) = outer_root {

@@ -113,7 +113,7 @@ impl TurnContext<'_> {
 
     async fn try_models(&self, call: &ModelCall<'_>) -> Result<()> {
         let (mut failure, mut attempts) = (Error::Cancelled, 0);
-        let record = |event| self.record(event);
+        let record: &(dyn Fn(Event) + Sync) = &|event| self.record(event);
         for (position, (id, model)) in self.chain.ids().iter().zip(&self.chain.models).enumerate() {
             if let Some(remote) = model.remote() {
                 match Box::pin(self.call_remote(call, id, remote)).await {
@@ -127,7 +127,8 @@ impl TurnContext<'_> {
                 Retries::new(self.instance.agent.retries, has_fallback, self.run.runtime.0.backoff);
             failure = loop {
                 attempts += 1;
-                let (mut meter, mut has_streamed) = (Meter::new(call.effect, id, &record), false);
+                let (mut meter, mut has_streamed) =
+                    (Meter::new(call.effect, id.as_str(), record), false);
                 let error =
                     match self.attempt(call, (id, &**model), &mut meter, &mut has_streamed).await {
                         Err(Error::Model(error)) => error,
@@ -149,6 +150,30 @@ impl TurnContext<'_> {
         Err(failure)
     }
 
+    async fn attempt_program(
+        &self,
+        call: &ModelCall<'_>,
+        model: (&str, &dyn Model),
+        request: Request<'_>,
+        has_streamed: &mut bool,
+    ) -> Result<()> {
+        let mut has_shown_text = false;
+        let mut sink = |delta: Delta<'_>| {
+            if !call.is_quiet {
+                (*has_streamed, has_shown_text) =
+                    (true, has_shown_text || matches!(delta, Delta::Text(_)));
+                self.stream(delta);
+            }
+        };
+        let replied =
+            self.call_program(model, request, (call.effect, call.place), &mut sink).await?;
+        if !call.is_quiet && !has_shown_text {
+            self.show(&replied.message.text());
+        }
+        self.record(Event::ModelReplied(replied));
+        Ok(())
+    }
+
     /// One request to one model. Only after a model's own error is another attempt of any use.
     async fn attempt(
         &self,
@@ -165,6 +190,15 @@ impl TurnContext<'_> {
         request.messages = described.as_deref().unwrap_or(request.messages);
         let ask = sizing::worst_case(call, &request, (id, model), ledger);
         let ask = self.run.unless_draining(ask).await??;
+        if model.info().is_metered_program {
+            return Box::pin(self.attempt_program(
+                call,
+                (id, model),
+                request.max_output_tokens(ask.output_tokens),
+                has_streamed,
+            ))
+            .await;
+        }
         let admitted = model.admit(ask.input_tokens.saturating_add(ask.output_tokens));
         let _permit = self.run.unless_draining(admitted).await??;
         let grant = meter.hold(self.run, ledger, ask).await?;

@@ -21,6 +21,7 @@ use super::context::{Call, ToolFailure, TurnContext};
 use super::pool_tools::refusal;
 use crate::agent::{Ability, PoolTool, Toolkit};
 use crate::conversation::{Conversation, OpenTurn};
+use crate::outside::OutsideBooks;
 use crate::replay::EarlierCall;
 use crate::spans;
 
@@ -159,6 +160,7 @@ impl TurnContext<'_> {
             }
         }
         let effect = self.start(&call, digest, started);
+        let mut refused_by = None;
         let result = match work {
             Work::Settled(output) => self.result_of(call.tool, output),
             Work::Run(ability, spec, arguments) => {
@@ -166,12 +168,28 @@ impl TurnContext<'_> {
                     true => self.run.journal.flush().await?,
                     false => self.run.journal.sync().await?,
                 }
-                let run = Box::pin(self.run_ability(ability, spec, &call, arguments, warnings));
-                self.origin.enter(&self.run.id, effect, run).await?
+                let outside =
+                    spec.is_metered.then(|| self.outside_books(&spec.name, call.place, effect));
+                let context = ToolContext::new(Arc::clone(&self.instance.agent.name))
+                    .with_secrets(self.run.runtime.0.secrets.as_slice())
+                    .with_books(outside.as_ref().map(OutsideBooks::books));
+                let run = Box::pin(self.run_ability(
+                    (ability, spec),
+                    &call,
+                    (arguments, context),
+                    warnings,
+                ));
+                let result = self.origin.enter(&self.run.id, effect, run).await?;
+                refused_by = outside.and_then(|it| it.refused_by());
+                // With no result on record, a resume under a higher cap runs it again.
+                if let Some(refusal) = refused_by.filter(|_| spec.safe_to_repeat) {
+                    return Err(refusal.into());
+                }
+                result
             }
         };
         self.record(Event::ToolFinished(ToolFinished::new(effect, result)));
-        Ok(())
+        refused_by.map_or(Ok(()), |refusal| Err(refusal.into()))
     }
 
     /// The same call in a try of this turn that was set aside, unless it is one to make afresh.
@@ -231,10 +249,9 @@ impl TurnContext<'_> {
 
     async fn run_ability(
         &self,
-        ability: &Ability,
-        spec: &ToolSpec,
+        (ability, spec): (&Ability, &ToolSpec),
         call: &Call<'_>,
-        arguments: Value,
+        (arguments, context): (Value, ToolContext),
         mut warnings: Vec<String>,
     ) -> Result<ToolResult> {
         let span = spans::tool(
@@ -243,8 +260,6 @@ impl TurnContext<'_> {
             call.tool,
             self.content_in_spans(),
         );
-        let secrets = self.run.runtime.0.secrets.as_slice();
-        let context = ToolContext::new(Arc::clone(&self.instance.agent.name)).with_secrets(secrets);
         let output = async {
             match ability {
                 Ability::Tool(tool) => Ok(run_tool(&**tool, spec, arguments, &context).await?),

@@ -37,10 +37,14 @@ pub(super) async fn serve(mut stream: TcpStream, state: Arc<State>) -> io::Resul
         }
         let dialect = counted.or(Dialect::of(&incoming.path));
         let parsed = match dialect {
-            Some(dialect) => {
-                FakeRequest::parse(dialect, incoming.path, incoming.headers, &incoming.body)
-                    .map_err(|reason| (400, reason))
-            }
+            Some(dialect) => FakeRequest::parse(
+                dialect,
+                incoming.path,
+                incoming.headers,
+                &incoming.body,
+                state.is_lenient.load(Ordering::Relaxed),
+            )
+            .map_err(|reason| (400, reason)),
             None => Err((404, format!("nothing is at {}", incoming.path))),
         };
         match parsed {

@@ -180,9 +180,9 @@ fn responses(request: &FakeRequest, content: &Content, usage: Usage) -> Forms {
         Stop::Truncated => ("incomplete", json!({"reason": "max_output_tokens"})),
         _ => ("completed", Value::Null),
     };
-    let whole = json!({"status": status, "incomplete_details": details, "error": null,
+    let whole = json!({"id": format!("resp_{id}"), "status": status, "incomplete_details": details, "error": null,
         "output": items.into_iter().map(|(item, ..)| item).collect::<Vec<_>>(),
-        "usage": usage.map(|(input, output)| json!({"input_tokens": input, "output_tokens": output}))});
+        "usage": usage.map(|(input, output)| json!({"input_tokens": input, "output_tokens": output, "total_tokens": input + output}))});
     let finish = vec![json!({"type": format!("response.{status}"), "response": whole})];
     Forms { whole, opening, finish }
 }

@@ -145,6 +145,7 @@ impl FakeRequest {
         path: String,
         headers: BTreeMap<String, String>,
         body: &[u8],
+        is_lenient: bool,
     ) -> Result<Self, String> {
         let json: Value = serde_json::from_slice(body).map_err(|error| error.to_string())?;
         rules::route(dialect, &path, &json)?;
@@ -164,7 +165,9 @@ impl FakeRequest {
             Dialect::Anthropic => anthropic(&json),
             Dialect::Gemini => gemini(&json),
         };
-        rules::check(dialect, &headers, &json, &prompt)?;
+        if !is_lenient {
+            rules::check(dialect, &headers, &json, &prompt)?;
+        }
 
         let mut said: Vec<&str> = Vec::new();
         for turn in &prompt.turns {
@@ -208,7 +211,7 @@ impl FakeRequest {
             headers,
             json,
         };
-        vendors::check(&request).map(|()| request)
+        if is_lenient { Ok(request) } else { vendors::check(&request).map(|()| request) }
     }
 }
 

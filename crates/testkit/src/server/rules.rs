@@ -230,7 +230,8 @@ mod tests {
 
     fn refusal(dialect: Dialect, body: &Value) -> String {
         let body = body.to_string();
-        FakeRequest::parse(dialect, String::new(), BTreeMap::new(), body.as_bytes()).unwrap_err()
+        FakeRequest::parse(dialect, String::new(), BTreeMap::new(), body.as_bytes(), false)
+            .unwrap_err()
     }
 
     #[test]

@@ -17,13 +17,14 @@ const OUTSIDE: &str = "it is outside the root folder, or behind a link that is a
 
 pub(super) struct Root {
     pub dir: Dir,
+    pub protects_git: bool,
     path: PathBuf,
 }
 
 impl Root {
     pub(super) fn open(path: &Path) -> Result<Self, String> {
         match Dir::open_ambient_dir(path, ambient_authority()) {
-            Ok(dir) => Ok(Self { dir, path: path.to_owned() }),
+            Ok(dir) => Ok(Self { dir, protects_git: false, path: path.to_owned() }),
             Err(error) => Err(format!(
                 "the root `{}` of the file tools is not a folder that can be opened ({error}); \
                  create it, or name another",
@@ -88,6 +89,9 @@ impl Root {
             }
             Err(_) => (path.to_owned(), None),
         };
+        if self.protects_git && self.is_in_git(&target) {
+            return Err(io::Error::other("the sandbox keeps the file tools out of `.git`"));
+        }
         let (Some(folder), Some(name)) = (target.parent(), target.file_name()) else {
             return Err(ErrorKind::IsADirectory.into());
         };
@@ -107,6 +111,13 @@ impl Root {
             let _ = folder.remove_file(&draft);
         }
         replaced.map(|()| old.is_some())
+    }
+
+    /// Whether `path` leads into a `.git`, by its name or by a link on the way.
+    fn is_in_git(&self, path: &Path) -> bool {
+        let real =
+            path.ancestors().find_map(|existing| self.dir.canonicalize(or_dot(existing)).ok());
+        path.iter().chain(real.iter().flatten()).any(|name| name.eq_ignore_ascii_case(".git"))
     }
 }
 

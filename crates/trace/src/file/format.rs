@@ -4,7 +4,7 @@ use folkmoot_core::{Event, Record};
 use serde::Deserialize;
 use serde_json::json;
 
-pub(super) const HEADER: &str = "{\"format\":\"folkmoot-trace\",\"version\":\"1.2\"}\n";
+pub(super) const HEADER: &str = "{\"format\":\"folkmoot-trace\",\"version\":\"1.3\"}\n";
 pub(super) const MAJOR: u32 = 1;
 /// Above the largest request with every byte escaped.
 pub(super) const MAX_LINE_BYTES: u64 = 256 << 20;

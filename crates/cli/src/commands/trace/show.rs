@@ -243,6 +243,9 @@ fn describe(event: &Event, cognitive: bool) -> String {
             it.leader.as_deref().unwrap_or("the user"),
             json!(it.response)
         ),
+        Event::Exchanged(it) => {
+            format!("{} got status {} with {} bytes", it.route, it.status, it.body.len())
+        }
         Event::Note(note) => format!("{} {}", note.kind, note.data),
         Event::RunFinished(run) => {
             format!(

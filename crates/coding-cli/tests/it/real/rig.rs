@@ -11,7 +11,6 @@ use folkmoot_testkit::{Answer, FakeRequest, FakeServer, require_env};
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::relay;
 use crate::KEY;
 
 pub(super) struct Rig {
@@ -35,10 +34,10 @@ impl Rig {
             scratch.path().join(name)
         });
         let seen_work = work.clone();
-        let server = FakeServer::start(move |request| answer(request, &seen_work));
+        let server = FakeServer::start(move |request| answer(request, &seen_work)).lenient();
         let dead_end = FakeServer::start(|_| Answer::status(403));
         match program {
-            Program::Codex => set_up_codex(&config, &relay::start(&server.url())),
+            Program::Codex => set_up_codex(&config, &server.url()),
             Program::Gemini => set_up_gemini(&config),
             _ => {}
         }
@@ -126,8 +125,6 @@ fn set_up_codex(config: &Path, url: &str) {
 /// Turns off telemetry and update checks.
 fn set_up_gemini(config: &Path) {
     let gemini = json!({
-        // The fake server does not take this tool's schema.
-        "tools": {"exclude": ["activate_skill"]},
         "privacy": {"usageStatisticsEnabled": false},
         "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false},
     });

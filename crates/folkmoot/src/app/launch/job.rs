@@ -21,8 +21,9 @@ use super::links::Storage;
 use crate::app::document::Fault;
 use crate::app::plan_file::WorkTable;
 use crate::app::providers::with;
+use crate::app::sandbox::Confinement;
 use crate::app::team_file::{Assembly, Connectivity, McpListing, TeamTable, Toolbox, Vars};
-use crate::app::{AppError, Config, Launcher, Profile, TeamFile};
+use crate::app::{AppError, Config, Exec, Launcher, Profile, TeamFile};
 
 /// The key under which a job is stored in a run's input.
 const KEY: &str = "team_run";
@@ -105,6 +106,12 @@ impl Job {
             return Err(AppError::BadInput(format!(
                 "{0} is a job of many runs; `folkmoot resume {0}` goes on with it, and `folkmoot fork {0}-1` forks its first run",
                 started.run_id
+            )));
+        }
+        if let Some(exec) = Exec::of(started) {
+            let (id, line) = (&started.run_id, exec.command_line());
+            return Err(AppError::BadInput(format!(
+                "the run {id} is of a program of its own; `folkmoot exec --replay {id} -- {line}` replays it"
             )));
         }
         if started.input.get(KEY).is_none() {
@@ -227,7 +234,8 @@ impl Job {
         let runtime = passed.map(Secret::new).fold(runtime, RuntimeBuilder::secret);
         let mut profiles = self.context.profiles.iter().filter(|_| is_live);
         profiles.try_fold(runtime, |runtime, (name, profile)| {
-            profile.install(name, config, own, self.workdir(), runtime)
+            let sandbox = table.sandbox_keys().confinement(&self.file.dir, config);
+            profile.install(name, (config, own), (self.workdir(), sandbox), runtime)
         })
     }
 
@@ -241,6 +249,12 @@ impl Job {
         let RunContext { profiles, forced_model, default_model, history, thread, .. } =
             self.context.clone();
         let outermost = Assembly {
+            meter: table
+                .tree()
+                .iter()
+                .any(|it| it.has_metered_tools())
+                .then(|| config.meter(&table.providers)),
+            confinement: None,
             table,
             dir: self.file.dir.clone(),
             config: config.clone(),
@@ -267,8 +281,11 @@ impl Job {
         recorded: McpListing,
     ) -> BoxFuture<'_, Result<(Assembly, Vec<McpClient>), Fault>> {
         Box::pin(async move {
-            let Assembly { table, dir, config, runtime, connectivity, .. } = &assembly;
-            let (folders, outside) = ((&**dir, self.workdir()), (config.env(), runtime.secrets()));
+            let own = assembly.table.sandbox_keys().confinement(&assembly.dir, &assembly.config);
+            assembly.confinement = Confinement::strictest(assembly.confinement.take(), own);
+            let Assembly { table, dir, config, runtime, connectivity, meter, .. } = &assembly;
+            let (folders, outside) =
+                ((&**dir, self.workdir()), (config.env(), runtime.secrets(), meter.as_ref()));
             let (mut toolbox, mut servers) =
                 Toolbox::fill(table, folders, outside, *connectivity, &recorded).await?;
             let mut nested = BTreeMap::new();

@@ -36,6 +36,9 @@ impl WorkTable {
             .state_dir(assembly.config.home().join("factory"))
             .env(assembly.config.env().clone())
             .secrets(assembly.runtime.secrets().iter().cloned());
+        let sandbox = assembly
+            .sandbox(assembly.confinement.as_ref().filter(|_| self.may_verify()), workdir)?;
+        let factory = with(factory, sandbox, Factory::sandbox);
         Ok(with(factory, self.planner.as_ref(), Factory::planner))
     }
 }

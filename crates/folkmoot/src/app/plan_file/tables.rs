@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::app::document::Fault;
 use crate::app::providers::{ProviderTables, seconds, with};
+use crate::app::sandbox::SandboxMode;
 use crate::app::team_file::{
     AgentTable, BudgetTable, HookTable, McpTable, TeamTable, Texts, ToolTable,
 };
@@ -48,6 +49,17 @@ pub(super) struct PlanTable {
     gate: GateTable,
     /// The default model of the agents, as provider/model.
     model: Option<String>,
+    /// Confines `shell`, command tools, and the verify commands. The default is `off`.
+    sandbox: Option<Word<SandboxMode>>,
+    /// Further paths that they may read.
+    #[serde(default)]
+    sandbox_read: Texts,
+    /// Further paths that they may write to.
+    #[serde(default)]
+    sandbox_write: Texts,
+    /// Whether they may reach the network.
+    #[serde(default)]
+    sandbox_network: bool,
     /// Private hosts that `fetch_url` may reach.
     #[serde(default)]
     allow_hosts: Texts,
@@ -154,6 +166,8 @@ impl PlanTable {
         (team.version, team.name, team.model) = (self.version, self.name, self.model);
         (team.allow_hosts, team.enforcement, team.budget) =
             (self.allow_hosts, self.enforcement, self.budget);
+        (team.sandbox, team.sandbox_network) = (self.sandbox, self.sandbox_network);
+        (team.sandbox_read, team.sandbox_write) = (self.sandbox_read, self.sandbox_write);
         (team.providers, team.tools, team.mcp, team.hooks) =
             (self.providers, self.tools, self.mcp, self.hooks);
         for (name, _) in work.mentions() {
@@ -206,6 +220,13 @@ impl WorkTable {
             .iter()
             .map(move |name| (name.as_str(), path(&["gate", "reviewers"])));
         doers.chain(reviewers).chain(self.planner.as_deref().map(|name| (name, path(&["planner"]))))
+    }
+
+    /// Whether a verify command may run. A planner may draft some.
+    pub(super) fn may_verify(&self) -> bool {
+        !self.verify.is_empty()
+            || self.tasks.is_empty()
+            || self.tasks.iter().any(|it| !it.verify.is_empty())
     }
 
     /// Whether `name` may be given a task: by the file, or else by the planner.

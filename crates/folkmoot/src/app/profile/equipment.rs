@@ -3,14 +3,27 @@
 use std::path::Path;
 
 use super::Profile;
+use crate::app::Config;
 use crate::app::document::Fault;
 use crate::app::providers::{above_zero, extra_body};
+use crate::app::sandbox::{Confinement, SandboxKeys};
 use crate::app::team_file::{TeamTable, built_in_names, check_list};
 
 impl Profile {
+    fn sandbox_keys(&self) -> SandboxKeys {
+        let (read, write) = (self.sandbox_read.clone(), self.sandbox_write.clone());
+        SandboxKeys { mode: self.sandbox, read, write, network: self.sandbox_network }
+    }
+
+    /// Its sandbox, if it has one. It is called `name`.
+    pub(in crate::app) fn confinement(&self, name: &str, config: &Config) -> Option<Confinement> {
+        self.sandbox_keys().confinement(&config.profiles().dir(name).unwrap_or_default(), config)
+    }
+
     pub(super) fn validate_equipment(&self) -> Result<(), Fault> {
         above_zero("max_steps", self.max_steps)?;
         above_zero("max_output_tokens", self.max_output_tokens)?;
+        self.sandbox_keys().validate()?;
         extra_body(self.body.as_ref())?;
         let listed = self.tools.as_deref().unwrap_or_default();
         if self.is_tool() && !listed.is_empty() {

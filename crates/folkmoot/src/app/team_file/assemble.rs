@@ -13,6 +13,7 @@ use super::models::{Models, Source};
 use super::{Connectivity, HookTable, TeamTable, Toolbox};
 use crate::app::document::Fault;
 use crate::app::providers::{extra_body, with};
+use crate::app::sandbox::Confinement;
 use crate::app::{Config, Profile};
 
 /// All that decides what a file's agents are.
@@ -27,6 +28,10 @@ pub(in crate::app) struct Assembly {
     pub(in crate::app) default_model: String,
     pub(in crate::app) runtime: Runtime,
     pub(in crate::app) toolbox: Toolbox,
+    /// Its file's sandbox, or a stricter one of a file around it.
+    pub(in crate::app) confinement: Option<Confinement>,
+    /// `None` where no tool is metered.
+    pub(in crate::app) meter: Option<folkmoot_meter::Meter>,
     pub(in crate::app) connectivity: Connectivity,
     /// The hub's agents that the `delegate` tool can reach.
     pub(in crate::app) delegates: Vec<RemoteAgent>,
@@ -39,6 +44,20 @@ pub(in crate::app) struct Assembly {
 }
 
 impl Assembly {
+    /// `confinement` around `root`, unless this system cannot confine.
+    pub(in crate::app) fn sandbox(
+        &self,
+        confinement: Option<&Confinement>,
+        root: &Path,
+    ) -> Result<Option<folkmoot_tools::Sandbox>, Fault> {
+        if confinement.is_some() && self.connectivity != Connectivity::Offline {
+            self.config.check_sandbox().map_err(|error| {
+                Fault::at("sandbox", format!("{error}; or set `sandbox = \"off\"`"))
+            })?;
+        }
+        Ok(confinement.map(|it| it.around(root)))
+    }
+
     /// A pool with what the file says for all its agents.
     pub(in crate::app) fn pool(&self) -> PoolBuilder {
         let routing = with(RoutingHook::new(), self.table.max_hops, RoutingHook::max_hops);
@@ -153,7 +172,17 @@ impl Assembly {
             );
         }
 
-        agent = entry.tools.iter().fold(agent, |agent, name| self.toolbox.equip(agent, name, root));
+        let of_profile =
+            self.models().profile(entry).and_then(|(name, it)| it.confinement(name, &self.config));
+        let confinement = Confinement::strictest(self.confinement.clone(), of_profile);
+        if entry.tools.iter().any(|name| self.toolbox.runs_programs(name)) {
+            self.sandbox(confinement.as_ref(), root)?;
+        }
+        let sandbox = confinement.map(|it| it.around(root));
+        agent = entry
+            .tools
+            .iter()
+            .fold(agent, |agent, name| self.toolbox.equip(agent, name, root, sandbox.clone()));
         // Without its servers, `check` cannot know all the names.
         let lacks_names = self.connectivity == Connectivity::CheckOnly
             && entry.tools.iter().any(|name| self.table.mcp.contains_key(name));

@@ -39,6 +39,9 @@ pub(in crate::app) struct ToolTable {
     /// Variables to pass on to it, though they hold keys.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub(super) pass_env: Texts,
+    /// Whether its own requests to models pass through the meter, on its caller's budget.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub(super) metered: bool,
     /// Its risk class, in place of the one that is guessed.
     pub(super) risk: Option<Word<Risk>>,
     /// What its paths are relative to, if that is not its team file.
@@ -70,6 +73,9 @@ pub(in crate::app) struct McpTable {
     pub(super) headers_env: BTreeMap<String, String>,
     /// How long the start and each call may take.
     timeout_seconds: Option<f64>,
+    /// Whether its own requests to models pass through the meter, on its caller's budget.
+    #[serde(skip_serializing_if = "is_unset")]
+    pub(super) metered: bool,
     /// The risk class of all its tools.
     pub(super) risk: Option<Word<Risk>>,
     /// What its paths are relative to, if that is not its team file.
@@ -165,6 +171,12 @@ impl McpTable {
         secrets: &[Secret],
     ) -> Result<McpServer, Fault> {
         no_secrets_in_url("url", self.url.as_deref())?;
+        if self.metered && self.url.is_some() {
+            return Err(Fault::at(
+                "metered",
+                "only a server that folkmoot starts can be metered; give it a `command`, or leave this out",
+            ));
+        }
         let mut server = match (&self.command, &self.url) {
             (Some(command), None) => {
                 McpServer::stdio(name, command).map_err(|error| Fault::at("command", error))?

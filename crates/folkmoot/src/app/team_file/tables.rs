@@ -20,6 +20,7 @@ use super::{BudgetTable, Texts};
 use crate::app::config::check_version;
 use crate::app::document::Fault;
 use crate::app::providers::{ProviderTables, is_credential};
+use crate::app::sandbox::{SandboxKeys, SandboxMode};
 use crate::app::unset::is_unset;
 use crate::app::words::Word;
 
@@ -55,6 +56,17 @@ pub(in crate::app) struct TeamTable {
     pub(in crate::app) accept: Option<AcceptTable>,
     /// Where the file tools and `shell` work. The default is the current folder.
     pub(in crate::app) root: Option<String>,
+    /// Confines `shell` and command tools. The default is `off`.
+    pub(in crate::app) sandbox: Option<Word<SandboxMode>>,
+    /// Further paths that they may read.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub(in crate::app) sandbox_read: Texts,
+    /// Further paths that they may write to.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub(in crate::app) sandbox_write: Texts,
+    /// Whether they may reach the network.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub(in crate::app) sandbox_network: bool,
     /// Private hosts that `fetch_url` may reach.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub(in crate::app) allow_hosts: Texts,
@@ -122,6 +134,10 @@ impl TeamTable {
             budget: BudgetTable::default(),
             providers: ProviderTables::new(),
             root: None,
+            sandbox: None,
+            sandbox_read: Texts::default(),
+            sandbox_write: Texts::default(),
+            sandbox_network: false,
             allow_hosts: Texts::default(),
             cognition: Vec::new(),
             enforcement: None,
@@ -182,6 +198,16 @@ impl TeamTable {
         self.agents.iter().any(|agent| agent.tools.iter().any(|tool| tool == name))
     }
 
+    pub(in crate::app) fn sandbox_keys(&self) -> SandboxKeys {
+        let (read, write) = (self.sandbox_read.clone(), self.sandbox_write.clone());
+        SandboxKeys { mode: self.sandbox, read, write, network: self.sandbox_network }
+    }
+
+    pub(in crate::app) fn has_metered_tools(&self) -> bool {
+        self.tools.values().any(|tool| tool.metered)
+            || self.mcp.values().any(|server| server.metered)
+    }
+
     /// The variables whose values are keys for a tool or a server.
     pub(in crate::app) fn secret_variables(&self) -> impl Iterator<Item = &String> {
         let passed = self
@@ -225,6 +251,7 @@ impl TeamTable {
         check_version(self.version)?;
         self.budget.caps()?;
         self.check_vars()?;
+        self.sandbox_keys().validate()?;
         self.check_pattern_keys()?;
         if let Some(rounds) = self.rounds.filter(|rounds| !(1..=Team::MAX_ROUNDS).contains(rounds))
         {

@@ -8,8 +8,9 @@ use folkmoot_core::tool::Toolset;
 use folkmoot_core::{Env, Secret, Tool, ToolContext, ToolError, ToolSpec, async_trait};
 use folkmoot_hooks::{Risk, RiskHook};
 use folkmoot_mcp::McpClient;
+use folkmoot_meter::Meter;
 use folkmoot_runtime::{Agent, PoolTool};
-use folkmoot_tools::{FetchUrl, FileTools, Shell};
+use folkmoot_tools::{CommandTool, FetchUrl, FileTools, Sandbox, Shell};
 use serde_json::Value;
 
 use super::TeamTable;
@@ -33,6 +34,8 @@ pub(in crate::app) enum Connectivity {
 #[derive(Clone, Default)]
 pub(in crate::app) struct Toolbox {
     by_name: BTreeMap<String, Vec<Arc<dyn Tool>>>,
+    /// Each with the meter that it passes through, if any.
+    commands: BTreeMap<String, (CommandTool, Option<Meter>)>,
     /// The tools of the servers that are running.
     sets: BTreeMap<String, Arc<dyn Toolset>>,
     /// The risk class that the files give each tool, if any, and each server's later tools.
@@ -55,7 +58,7 @@ impl Toolbox {
     pub(in crate::app) async fn fill(
         table: &TeamTable,
         (dir, workdir): (&Path, &Path),
-        (env, secrets): (&Env, &[Secret]),
+        (env, secrets, meter): (&Env, &[Secret], Option<&Meter>),
         connectivity: Connectivity,
         recorded: &McpListing,
     ) -> Result<(Self, Vec<McpClient>), Fault> {
@@ -67,12 +70,13 @@ impl Toolbox {
             }
         };
         let root = table.root.as_ref().map_or_else(|| workdir.to_owned(), |root| dir.join(root));
-        let (by_name, sets, set_risks, listing) = Default::default();
+        let (by_name, commands, sets, set_risks, listing) = Default::default();
         let risks = built_in_names()
             .filter(|name| is_listed(name))
             .map(|name| (name.to_owned(), None))
             .collect();
-        let mut toolbox = Self { by_name, sets, risks, set_risks, listing, root, env: env.clone() };
+        let mut toolbox =
+            Self { by_name, commands, sets, risks, set_risks, listing, root, env: env.clone() };
         let mut clients = Vec::new();
 
         let fetch = table.allow_hosts.iter().fold(FetchUrl::new(), FetchUrl::allow_host);
@@ -87,11 +91,9 @@ impl Toolbox {
                 true => check(&|| tool.check(), "command").map(|()| tool),
                 false => Ok(tool),
             });
-            toolbox.add(
-                name,
-                vec![Arc::new(tool.map_err(|fault| fault.under(name).under("tools"))?)],
-                entry.risk.map(|it| it.0),
-            );
+            let tool = tool.map_err(|fault| fault.under(name).under("tools"))?;
+            toolbox.add_risk(name.clone(), entry.risk.map(|it| it.0));
+            toolbox.commands.insert(name.clone(), (tool, meter.filter(|_| entry.metered).cloned()));
         }
 
         for (name, entry) in &table.mcp {
@@ -117,9 +119,14 @@ impl Toolbox {
                 }
                 (Connectivity::Live, _) => {
                     let key = if entry.url.is_some() { "url" } else { "command" };
+                    let metered = meter.filter(|_| entry.metered).map(Meter::server).transpose();
+                    let metered = metered.map_err(|error| locate(Fault::at("metered", error)))?;
+                    let variables = metered.iter().flat_map(|it| it.variables(env));
+                    let server =
+                        variables.fold(server, |server, (name, value)| server.var(name, value));
                     let client =
                         server.connect().await.map_err(|error| locate(Fault::at(key, error)))?;
-                    let set = client.toolset();
+                    let set = with(client.toolset(), metered, |set, metered| metered.toolset(set));
                     toolbox.set_risks.extend(entry.risk.map(|risk| (set.clone(), risk.0)));
                     toolbox.sets.insert(name.clone(), set);
                     clients.push_mut(client).tools()
@@ -132,11 +139,19 @@ impl Toolbox {
     }
 
     fn add(&mut self, name: &str, tools: Vec<Arc<dyn Tool>>, risk: Option<Risk>) {
-        for tool in &tools {
-            let known = self.risks.entry(tool.spec().name).or_default();
-            *known = risk.or(*known);
-        }
+        tools.iter().for_each(|tool| self.add_risk(tool.spec().name, risk));
         self.by_name.insert(name.to_owned(), tools);
+    }
+
+    fn add_risk(&mut self, tool: String, risk: Option<Risk>) {
+        let known = self.risks.entry(tool).or_default();
+        *known = risk.or(*known);
+    }
+
+    /// Whether a sandbox changes what the tool called `name` can do.
+    pub(super) fn runs_programs(&self, name: &str) -> bool {
+        self.commands.contains_key(name)
+            || (name == Shell::NAME && !self.by_name.contains_key(name))
     }
 
     /// Takes in what the run as a whole needs of the toolbox of the team that `member` is.
@@ -193,7 +208,20 @@ impl Toolbox {
     }
 
     /// `agent` with what `name` stands for. A table of the file goes before a built-in tool.
-    pub(super) fn equip(&self, agent: Agent, name: &str, root: &Path) -> Agent {
+    pub(super) fn equip(
+        &self,
+        agent: Agent,
+        name: &str,
+        root: &Path,
+        sandbox: Option<Sandbox>,
+    ) -> Agent {
+        if let Some((tool, meter)) = self.commands.get(name) {
+            let tool = with(tool.clone(), sandbox, CommandTool::sandbox);
+            return match meter {
+                Some(meter) => agent.tool(meter.command_tool(tool)),
+                None => agent.tool(tool),
+            };
+        }
         if let Some(set) = self.sets.get(name) {
             return agent.toolset(set.clone());
         }
@@ -201,9 +229,13 @@ impl Toolbox {
             (Some(tools), _) => tools.iter().cloned().fold(agent, Agent::tool),
             (None, Some(tool)) => agent.pool_tool(*tool),
             (None, None) if name == Shell::NAME => {
-                agent.tool(Shell::new(root).env(self.env.clone()))
+                agent.tool(with(Shell::new(root).env(self.env.clone()), sandbox, Shell::sandbox))
             }
-            (None, None) => FileTools::new(root).tool(name).into_iter().fold(agent, Agent::tool),
+            (None, None) => FileTools::new(root)
+                .protect_git(sandbox.is_some())
+                .tool(name)
+                .into_iter()
+                .fold(agent, Agent::tool),
         }
     }
 }

@@ -29,7 +29,7 @@ impl Dialect for Gemini {
         let model = model.trim_start_matches("models/");
         let mut body = Value::from(only(
             body,
-            &["contents", "systemInstruction", "tools", "generationConfig"],
+            &["contents", "systemInstruction", "system_instruction", "tools", "generationConfig"],
         ));
         body["generationConfig"].as_object_mut()?.shift_remove("maxOutputTokens");
         if !quirks.is_vertex {

@@ -16,8 +16,17 @@ impl Dialect for Responses {
     }
 
     fn count(&self, _: &str, body: Map<String, Value>, _: &Quirks) -> Option<(Route, Value)> {
-        let fields =
-            ["model", "input", "instructions", "tools", "tool_choice", "text", "reasoning"];
+        let fields = [
+            "model",
+            "input",
+            "instructions",
+            "tools",
+            "tool_choice",
+            "text",
+            "reasoning",
+            "previous_response_id",
+            "conversation",
+        ];
         Some((Route::to(&["responses", "input_tokens"]), only(body, &fields).into()))
     }
 

@@ -17,7 +17,7 @@ use crate::http::{Api, failure, reader};
 const MANY_TOOLS: usize = 128;
 
 impl HttpModel {
-    pub(super) fn not_answered(&self, error: &reqwest::Error) -> ModelError {
+    pub(in crate::http) fn not_answered(&self, error: &reqwest::Error) -> ModelError {
         let (address, cause) = (&self.address, failure::root_cause(error));
         if error.is_builder() {
             return ModelError::setup(format!(
@@ -72,7 +72,7 @@ impl HttpModel {
 
     /// Names the model and the next step. Every error passes here, so this is where a server's
     /// words lose any key and anything that could steer a terminal.
-    pub(super) fn explain(
+    pub(in crate::http) fn explain(
         &self,
         error: ModelError,
         request: Option<&Request<'_>>,
