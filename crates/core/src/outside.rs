@@ -29,7 +29,7 @@ pub trait Books: fmt::Debug + RefUnwindSafe + Send + Sync {
 #[async_trait]
 pub trait Booking: Send + Sync {
     /// How many of its first messages an earlier request had too, with the same model, system
-    /// prompt and tools, and the input tokens that were reported for that.
+    /// prompt and tools, and the input tokens that were reported for all of that request.
     fn reported_start(&self) -> Option<(usize, u64)>;
 
     /// Whether `ask` would be granted now, and in full.

@@ -3,6 +3,7 @@
 mod alone;
 mod command;
 mod embedded;
+mod meter;
 mod peers;
 
 use anyhow::Result;
@@ -32,6 +33,8 @@ pub enum Measure {
     Cases,
     /// Ten times the items of a list, and the messages of a thread
     Teams,
+    /// What the meter adds to a request
+    Meter,
     /// How much of a prompt the next one repeats
     Prefix,
     /// The embedded model beside llama-server
@@ -54,6 +57,7 @@ impl Measure {
             Self::Recordings => alone::recordings(bench, report).await,
             Self::Cases => command::cases(bench, report).await,
             Self::Teams => command::teams(bench, report).await,
+            Self::Meter => meter::overhead(bench, report).await,
             Self::Prefix => alone::prefix(bench, report).await,
             Self::Embedded => embedded::speed(bench, report).await,
         }

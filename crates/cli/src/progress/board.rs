@@ -1,6 +1,7 @@
 //! What to say about each event of a run.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
+use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 
 use folkmoot::event::{Cognition, Consequence, Ending, Note};
@@ -15,11 +16,13 @@ pub(super) struct Board {
     screen: Screen,
     budget: Budget,
     spent: Spend,
+    /// The conversations of metered programs, whose steps their own agents tell of.
+    outside: HashSet<Arc<str>>,
 }
 
 impl Board {
     pub(super) fn new(screen: Screen, budget: Budget) -> Self {
-        Self { screen, budget, spent: Spend::default() }
+        Self { screen, budget, spent: Spend::default(), outside: HashSet::new() }
     }
 
     pub(super) fn follow(mut self, updates: &Receiver<Update>) -> bool {
@@ -52,6 +55,14 @@ impl Board {
                 self.spent += resumed.carried.iter().map(|carried| carried.spend).sum();
                 screen.say("", "resumed");
             }
+            Event::AgentAdded(added) if added.is_outside => {
+                self.outside.extend(record.agent.clone())
+            }
+            Event::TurnStarted(_)
+            | Event::ToolStarted(_)
+            | Event::ToolFinished(_)
+            | Event::TurnFinished(_)
+                if self.outside.contains(agent) => {}
             Event::TurnStarted(_) => screen.begin_turn(agent),
             Event::BudgetWaited(wait) => {
                 screen.say(

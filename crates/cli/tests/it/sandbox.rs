@@ -257,7 +257,9 @@ fn cargo_npm_and_pytest_run_their_tests_with_the_documented_settings() {
     let node = std::fs::canonicalize(format!("{node}/node")).unwrap().display().to_string();
     // The toolchain and the virtual environment are wherever this machine keeps them.
     let [rust, venv, node] = [parent(env!("CARGO"), 2), parent(&python, 2), parent(&node, 2)];
-    let settings = format!("sandbox = 'workspace'\nsandbox_read = {}", json!([rust, venv, node]));
+    let interpreter = parent(std::fs::canonicalize(&python).unwrap().to_str().unwrap(), 2);
+    let settings =
+        format!("sandbox = 'workspace'\nsandbox_read = {}", json!([rust, venv, interpreter, node]));
     let Some(sandbox) = confined(&server, &settings) else { return };
     let sandbox = sandbox.var("PATH", format!("{rust}/bin:{venv}/bin:{node}/bin:/usr/bin:/bin"));
     sandbox

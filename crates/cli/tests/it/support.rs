@@ -111,7 +111,7 @@ impl Sandbox {
     /// Checks that the parser takes `arguments`, which are written as for a shell.
     #[track_caller]
     pub(crate) fn assert_parses(&self, arguments: &str) {
-        let own = [" #", " > ", " | ", " &"]
+        let own = [" -- ", " #", " > ", " | ", " &"]
             .iter()
             .fold(arguments, |it, end| it.split(end).next().unwrap());
         let line = format!("\"$0\" {own} --help");

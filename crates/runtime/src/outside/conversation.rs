@@ -97,7 +97,7 @@ impl Conversation {
             .take_while(|(old, new)| old == new)
             .count();
         let has_same_setup = self.has_setup_of(&prompt);
-        let reported = self.reported.take().filter(|_| has_same_setup && kept == self.len());
+        let reported = self.reported.take().filter(|_| has_same_setup);
         let added: Vec<Message> =
             prompt.messages[kept..].iter().map(|it| self.redacted(it)).collect();
 
