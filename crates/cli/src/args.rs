@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand, ValueEnum};
 
 pub(crate) use self::common::{
-    Choice, Conditions, Format, OtherCaps, ResponseArgs, RunFlags, RunName, ThreadName,
+    Attribution, Choice, Conditions, Format, OtherCaps, ResponseArgs, RunFlags, RunName, ThreadName,
 };
 pub(crate) use self::exec::ExecArgs;
 pub(crate) use self::hub::{AgentsCommand, BudgetCommand, Delegation, TaskCommand, WorkerArgs};
@@ -23,7 +23,7 @@ pub(crate) use self::job::{BatchArgs, EvalArgs, JobFlags, Scoring, TuneArgs};
 pub(crate) use self::profile::{Mode, NewProfile, ProfileCommand, SignIn};
 pub(crate) use self::request::{RequestArgs, UnreadInput, attached};
 pub(crate) use self::thread::{ChatArgs, ThreadCommand};
-pub(crate) use self::trace::TraceCommand;
+pub(crate) use self::trace::{RunSearch, TraceCommand};
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -220,11 +220,34 @@ pub(crate) enum Command {
         #[command(flatten)]
         flags: RunFlags,
     },
-    /// Inspect recorded runs
+    /// Find, inspect and remove recorded runs
     #[command(after_help = examples::of("trace"))]
     Trace {
         #[command(subcommand)]
         command: TraceCommand,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Add up what runs have cost, also those that were removed
+    #[command(after_help = examples::of("spend"))]
+    Spend {
+        /// What to add up by: day, team, model or label:KEY
+        #[arg(long, value_name = "WHAT", default_value = "day")]
+        by: folkmoot::app::Grouping,
+        /// Count from this date on, in UTC
+        #[arg(long, value_name = "DATE")]
+        since: Option<String>,
+        /// Count up to the end of this date
+        #[arg(long, value_name = "DATE")]
+        until: Option<String>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Remove the worktrees that unfinished factory runs have left
+    Clean {
+        /// Only say what would be removed
+        #[arg(long)]
+        dry_run: bool,
         #[command(flatten)]
         format: Format,
     },
@@ -239,7 +262,7 @@ pub(crate) enum Command {
     /// Do a profile's tasks
     #[command(after_help = examples::of("worker"))]
     Worker(WorkerArgs),
-    /// Manage budgets that many workers share
+    /// Manage budgets that many runs share, also by the day or month
     #[command(after_help = examples::of("budget"))]
     Budget {
         #[command(subcommand)]
@@ -255,8 +278,9 @@ pub(crate) enum Command {
         #[command(flatten)]
         format: Format,
     },
-    /// Serve the dashboard, and print its address
+    /// Serve the dashboard, and serve teams over OpenAI's API and A2A
     #[cfg(feature = "dashboard")]
+    #[command(after_help = examples::of("serve"))]
     Serve(ServeArgs),
     /// Serve teams as the tools of an MCP server, on stdin and stdout
     #[command(after_help = examples::of("mcp"))]
@@ -332,6 +356,17 @@ pub(crate) struct ServeArgs {
     /// The folder of team files [default: `teams` in the home]
     #[arg(long, value_name = "DIR")]
     pub(crate) dir: Option<PathBuf>,
+    /// Let the token in this variable run the active teams and read its own runs (repeatable)
+    #[arg(long, value_name = "VAR")]
+    pub(crate) api_token_env: Vec<String>,
+    /// Answer requests for this host name too, as a proxy passes them on (repeatable)
+    #[arg(long, value_name = "NAME")]
+    pub(crate) allow_host: Vec<String>,
+    /// How many runs go on at once; a request for another gets a 429 [default: 128]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    pub(crate) max_runs: Option<u16>,
+    #[command(flatten)]
+    pub(crate) attribution: Attribution,
 }
 
 #[derive(Debug, Clone, Copy, ValueEnum)]

@@ -16,13 +16,15 @@ mod profile;
 mod run;
 #[cfg(feature = "dashboard")]
 mod serve;
+mod spend;
 mod task;
 mod thread;
 mod trace;
+mod upkeep;
 mod worker;
 
 use folkmoot::Env;
-use folkmoot::app::{AppError, Config, Launcher, TeamFile};
+use folkmoot::app::{AppError, Config, Launcher, TeamFile, TimeRange};
 use serde_json::json;
 
 use self::run::Source;
@@ -108,7 +110,14 @@ async fn apply(command: Command, content_in_spans: bool) -> Result<Exit, AppErro
             return doctor::try_live(model.as_deref(), max_cost, format).await;
         }
         Command::Doctor { format, .. } => doctor::print(&config()?, format),
-        Command::Trace { command, format } => trace::print(&config()?.traces(), command, format),
+        Command::Trace { command, format } => trace::apply(&config()?, command, format).await,
+        Command::Spend { by, since, until, format } => spend::print(
+            &config()?,
+            by,
+            TimeRange::parse(since.as_deref(), until.as_deref())?,
+            format,
+        ),
+        Command::Clean { dry_run, format } => upkeep::clean(&config()?, dry_run, format).await,
         Command::Profile { command, format } => profile::apply(&config()?, command, format),
     };
     printed.map(|()| Exit::Completed)
@@ -122,7 +131,8 @@ fn config() -> Result<Config, AppError> {
 
 fn launcher(config: &Config, choice: &Choice) -> Launcher {
     let model = if choice.mock { Some("mock/mock") } else { choice.model.as_deref() };
-    let launcher = model.into_iter().fold(config.launcher(), Launcher::model);
+    let launcher =
+        model.into_iter().fold(choice.attribution.apply(config.launcher()), Launcher::model);
     let launcher = choice.reasoning.into_iter().fold(launcher, Launcher::reasoning);
     let launcher =
         choice.vars.iter().fold(launcher, |launcher, (name, value)| launcher.var(name, value));

@@ -1,18 +1,28 @@
 //! Ctrl-C, a terminal that closes, and requests to terminate.
 
+use folkmoot::journal::StopRequest;
 use tokio::sync::mpsc;
 
 use crate::exit::Exit;
 
 /// Resolves at the first Ctrl-C or request to terminate. A second one exits at once.
 pub(crate) fn interruption() -> impl Future<Output = ()> {
+    let request = stop_request();
+    async {
+        request.await;
+    }
+}
+
+/// The same, with how runs should stop: Ctrl-C cancels them, and a request to terminate drains them.
+pub(crate) fn stop_request() -> impl Future<Output = StopRequest> {
     let mut signals = Signals::listen();
     async {
-        signals.next().await;
+        let signal = signals.next().await;
         tokio::spawn(async move {
             signals.next().await;
             std::process::exit(Exit::Cancelled.code().into());
         });
+        if signal == Signal::Interrupt { StopRequest::Cancel } else { StopRequest::Drain }
     }
 }
 

@@ -38,7 +38,9 @@ impl Approver for ApproveAll {
 }
 
 /// Something that an agent cannot go on without.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, derive_new::new)]
+#[derive(
+    Debug, Clone, PartialEq, Eq, Serialize, Deserialize, derive_new::new, schemars::JsonSchema,
+)]
 #[non_exhaustive]
 pub struct Question {
     /// The same whenever a resumed run comes to this very question, and for no other.
@@ -68,7 +70,7 @@ impl fmt::Display for Question {
 }
 
 /// The response to a [`Question`].
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Response {

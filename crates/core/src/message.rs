@@ -285,7 +285,7 @@ impl Part {
 }
 
 /// A model's request to run a tool.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct ToolCall {
     /// Ties the call to its result. A model may leave it empty: the runtime then makes one up.

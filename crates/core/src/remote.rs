@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use crate::approval::{Question, Response};
+use crate::model::Delta;
 use crate::{Budget, Record, Reply, Request, Result};
 
 /// The provider of remote agents, whose models are `remote/PROFILE`.
@@ -35,6 +36,12 @@ pub trait Remote: Send + Sync {
     /// Has the errand done. Given the same [`Errand::key`] again, it goes on with the earlier work
     /// and does not pay for it twice. Dropping the future must stop the work.
     async fn run(&self, errand: &Errand<'_>, caller: &dyn Caller) -> Result<Reply>;
+
+    /// Whether it is somebody else's agent, which takes no holds and reports no cost. Each of its
+    /// turns then counts as one call without a price.
+    fn is_foreign(&self) -> bool {
+        false
+    }
 }
 
 /// One turn of a remote agent.
@@ -65,4 +72,9 @@ pub trait Caller: Send + Sync {
     /// Puts the worker's question to the pool's approver. Pass on an
     /// [`Error::Waiting`](crate::Error::Waiting), and leave the work waiting. Safe to cancel.
     async fn ask(&self, question: &Question) -> Result<Response>;
+
+    /// Shows a part of the answer as it arrives.
+    fn stream(&self, delta: Delta<'_>) {
+        let _ = delta;
+    }
 }

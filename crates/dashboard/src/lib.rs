@@ -18,16 +18,18 @@
 
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
-mod active_runs;
+mod a2a;
 mod api;
 mod assets;
-mod catalog;
+mod caller;
 mod export;
 mod guard;
 mod markdown;
+mod openai;
 mod problem;
 mod run_view;
 mod server;
+mod submission;
 mod teams;
 mod view_cache;
 

@@ -1,11 +1,12 @@
 //! The one shape of every refusal, `{"error": TEXT}`, and extractors that keep to it.
 
-use axum::Json;
 use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
 use axum::http::StatusCode;
+use axum::http::header::RETRY_AFTER;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
-use folkmoot::app::AppError;
+use axum::{Extension, Json};
+use folkmoot::app::{AppError, Refusal};
 use folkmoot::trace::TraceError;
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -14,15 +15,36 @@ pub(crate) const MAX_BODY_BYTES: usize = 32 << 20;
 
 pub(crate) type Result<T, E = Problem> = std::result::Result<T, E>;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Problem {
-    status: StatusCode,
+    pub(crate) status: StatusCode,
     pub(crate) message: String,
+    /// What OpenAI's API calls it, and the field that it is about.
+    pub(crate) code: Option<&'static str>,
+    pub(crate) param: Option<String>,
+    /// Whether the same request may well work in a moment.
+    is_passing: bool,
 }
 
 impl Problem {
     pub(crate) fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        Self { status, message: message.into() }
+        Self { status, message: message.into(), code: None, param: None, is_passing: false }
+    }
+
+    pub(crate) fn code(self, code: &'static str) -> Self {
+        Self { code: Some(code), ..self }
+    }
+
+    pub(crate) fn param(self, param: impl Into<String>) -> Self {
+        Self { param: Some(param.into()), ..self }
+    }
+
+    pub(crate) fn forbidden(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::FORBIDDEN, message)
+    }
+
+    pub(crate) fn wrong_method() -> Self {
+        Self::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method")
     }
 
     pub(crate) fn bad_input(message: impl Into<String>) -> Self {
@@ -45,7 +67,20 @@ impl Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        (self.status, Json(json!({"error": self.message}))).into_response()
+        let (retry, body) =
+            (self.is_passing.then_some([(RETRY_AFTER, "1")]), json!({"error": self.message}));
+        (self.status, retry, Extension(self), Json(body)).into_response()
+    }
+}
+
+impl From<Refusal> for Problem {
+    fn from(refusal: Refusal) -> Self {
+        let problem = match refusal {
+            Refusal::Busy(_) => Self::new(StatusCode::TOO_MANY_REQUESTS, refusal.to_string())
+                .code("rate_limit_exceeded"),
+            Refusal::Stopping => Self::new(StatusCode::SERVICE_UNAVAILABLE, refusal.to_string()),
+        };
+        Self { is_passing: true, ..problem }
     }
 }
 
@@ -91,7 +126,14 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
                 status,
                 format!("the body is over {} MiB; make it smaller", MAX_BODY_BYTES >> 20),
             ),
-            _ => Problem::bad_input(refusal.body_text()),
+            _ => {
+                let text = refusal.body_text();
+                let cause = text
+                    .split_once(": ")
+                    .filter(|_| text.starts_with("Failed to"))
+                    .map_or(&*text, |it| it.1);
+                Problem::bad_input(format!("the body is not what this route takes: {cause}"))
+            }
         })
     }
 }

@@ -12,6 +12,7 @@ use folkmoot::event::{HookDecided, Parent, RunStarted};
 use folkmoot::journal::{Revisions, Tally};
 use folkmoot::trace::RunState;
 use folkmoot::{Budget, Event, Record, Spend};
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -23,7 +24,7 @@ pub(crate) use self::reader::Reader;
 use crate::markdown::Markdown;
 
 /// What orchestrated a run, which decides what the page can do with it.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, serde::Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Kind {
     Team,
@@ -33,6 +34,14 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Team => "team",
+            Self::Factory => "factory",
+            Self::Program => "program",
+        }
+    }
+
     /// The kind of a run, and what it was asked if its trace says.
     pub(crate) fn of(started: &RunStarted) -> (Self, Option<&str>) {
         let Some(job) = started.input.get("team_run") else { return (Self::Program, None) };
@@ -54,7 +63,7 @@ pub(crate) struct Decision {
 }
 
 /// What is known of a run from its first and last records.
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize, JsonSchema)]
 pub(crate) struct Facts {
     pub(crate) id: String,
     pub(crate) name: Option<String>,
@@ -70,13 +79,15 @@ pub(crate) struct Facts {
     /// Its last record.
     pub(crate) seq: u64,
     resumes: u64,
+    #[schemars(with = "Value")]
     budget: Budget,
+    #[schemars(skip)]
     output: Option<Markdown>,
     error: Option<String>,
 }
 
 /// A run in figures.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub(crate) struct Summary {
     #[serde(flatten)]
     facts: Facts,
@@ -88,7 +99,9 @@ pub(crate) struct Summary {
     pub(crate) questions: Vec<Question>,
     entries: usize,
     agents: usize,
+    #[schemars(skip)]
     lanes: Vec<Lane>,
+    #[schemars(with = "Value")]
     factory: Option<Factory>,
     /// Why the trace cannot be read to its end.
     damage: Option<String>,

@@ -22,7 +22,7 @@ const MAX_FILE_BYTES: u64 = 4 << 20;
 pub(crate) type Settings = Map<String, Value>;
 
 /// A team file as the API shows it.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, schemars::JsonSchema)]
 pub(crate) struct Team {
     /// The file's name, less `.toml`.
     pub(crate) id: String,
@@ -64,16 +64,29 @@ impl Teams {
         &self.dir
     }
 
-    pub(crate) fn list(&self) -> Result<Vec<Team>> {
+    fn ids(&self) -> Result<Vec<String>> {
         let files = match fs::read_dir(&self.dir) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
             other => other.map_err(refused("list", &self.dir))?,
         };
         let names = files.filter_map(|file| file.ok()?.file_name().into_string().ok());
-        let mut teams: Vec<Team> =
-            names.filter_map(|name| self.get(name.strip_suffix(".toml")?).ok()).collect();
-        teams.sort_by_key(|team| team.id.to_lowercase());
-        Ok(teams)
+        let mut ids: Vec<String> =
+            names.filter_map(|name| Some(name.strip_suffix(".toml")?.to_owned())).collect();
+        ids.sort_by_key(|id| id.to_lowercase());
+        Ok(ids)
+    }
+
+    pub(crate) fn list(&self) -> Result<Vec<Team>> {
+        Ok(self.ids()?.iter().filter_map(|id| self.get(id).ok()).collect())
+    }
+
+    /// The teams that can be run, by their ids.
+    pub(crate) fn active(&self) -> Result<Vec<(String, TeamFile)>> {
+        Ok(self
+            .ids()?
+            .into_iter()
+            .filter_map(|id| self.load(&id).ok().map(|team| (id, team)))
+            .collect())
     }
 
     pub(crate) fn get(&self, id: &str) -> Result<Team> {

@@ -45,6 +45,10 @@ impl ViewCache {
         Ok(self.traces.find(id)?)
     }
 
+    pub(crate) fn forget(&self, id: &str) {
+        self.cached_views.lock().retain(|cached| cached.id != id);
+    }
+
     /// Lets `look` see the run `id` as it now is.
     pub(crate) fn read<T>(
         &self,

@@ -101,6 +101,25 @@ impl Cases {
     /// The most cases of a job.
     pub const MAX: usize = 1_000_000;
 
+    /// The cases with every text of their inputs and fields passed through `rewrite`.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn rewriting(&self, rewrite: impl Fn(&str) -> String) -> Self {
+        let field = |value: &Value| {
+            let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            Some(rewrite(&text))
+                .filter(|new| *new != text)
+                .map_or_else(|| value.clone(), Value::from)
+        };
+        let case = |case: &Case| Case {
+            input: rewrite(&case.input),
+            target: field(&case.target),
+            fields: case.fields.iter().map(|(name, value)| (name.clone(), field(value))).collect(),
+            ..case.clone()
+        };
+        Self(self.0.iter().map(case).collect())
+    }
+
     /// Checks `cases`.
     ///
     /// # Errors

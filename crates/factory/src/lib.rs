@@ -42,6 +42,7 @@
 
 mod factory;
 mod git;
+mod leftovers;
 mod plan;
 mod report;
 mod run;
@@ -54,6 +55,8 @@ use std::path::Path;
 use folkmoot_core::{BackendError, Error};
 
 pub use factory::{Crew, CrewMember, Factory};
+#[doc(hidden)]
+pub use leftovers::remove_leftovers;
 pub use plan::{Gate, Plan, PlanError, PlanTask, TaskRisk};
 pub use report::FactoryReport;
 pub use shipment::Shipment;

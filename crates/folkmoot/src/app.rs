@@ -16,18 +16,22 @@
 mod blocking;
 mod cancel;
 mod config;
+mod digest;
 mod doctor;
 mod document;
 mod error;
+mod history;
 mod hub;
 mod key_command;
 mod launch;
 mod mcp;
 mod plan_file;
+mod privacy;
 mod profile;
 mod providers;
 mod sandbox;
 mod schema;
+mod service;
 mod team_file;
 mod text_file;
 mod threads;
@@ -35,10 +39,16 @@ mod unset;
 mod words;
 
 pub use config::Config;
+#[doc(hidden)]
+pub use digest::short_digest;
 pub use doctor::{Check, CheckState, Finding, FindingKind, Trial, TrialReport};
 pub use error::AppError;
 #[doc(hidden)]
 pub use folkmoot_process::Tunnel;
+#[doc(hidden)]
+pub use history::{
+    Grouping, History, Removal, RunFilter, RunPage, RunRow, SpendReport, TimeRange, Totals,
+};
 #[doc(hidden)]
 pub use launch::{
     Exec, ExecReport, JobReport, JobRequest, JobSettings, OpenExec, OpenJob, RecordedJob,
@@ -49,6 +59,8 @@ pub use launch::{
 pub use plan_file::PlanFile;
 pub use profile::{Profile, Profiles};
 pub use sandbox::SandboxMode;
+#[doc(hidden)]
+pub use service::{Attendance, Claim, Refusal, Remembered, Service, Slot, Ticket, Update};
 pub use team_file::TeamFile;
 #[doc(hidden)]
 pub use text_file::{attach, attach_from, read_request};

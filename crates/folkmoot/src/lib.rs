@@ -43,6 +43,7 @@
 //! | `file-backend`, `nats` | back ends for those and for the channel and store: a folder; NATS JetStream | |
 //! | `eval` | batches, paired evaluations and tuning, under one cap | |
 //! | `factory` | plans of tasks, run in waves behind gates | |
+//! | `a2a` | foreign agents as members | |
 //! | `otel` | span export over OTLP | |
 //! | `app` | team files, profiles and the settings folder, as the command uses them | |
 
@@ -54,6 +55,8 @@ pub mod app;
 #[cfg(all(doctest, feature = "app"))]
 mod manual;
 
+#[cfg(feature = "a2a")]
+pub use folkmoot_a2a as a2a;
 pub use folkmoot_channel::{BackendStore, MemoryBackend, MemoryChannel, MemoryStore};
 #[cfg(feature = "file-backend")]
 pub use folkmoot_channel::{FileBackend, FileChannel};

@@ -73,7 +73,7 @@ impl Report {
 }
 
 /// One turn of one member.
-#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Step {
     /// The member. That of a nested team is `TEAM/MEMBER`, and an item or a sample is `MEMBER/#N`.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use folkmoot_core::text::excerpt;
-use folkmoot_core::{Error, Media, Result};
+use folkmoot_core::{Error, Media, Message, Result};
 use folkmoot_runtime::SavedConversation;
 use serde::{Deserialize, Serialize};
 
@@ -54,6 +54,15 @@ impl Thread {
     /// A conversation that has yet to start.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Adds an exchange that took place elsewhere, such as one that a chat client sends along. Members
+    /// are told of the latest 100 KB of these, and of 20,000 characters of each text.
+    #[must_use]
+    pub fn with_exchange(mut self, request: &Message, answer: &str) -> Self {
+        let attachments: Vec<Media> = request.media().cloned().collect();
+        self.add((&request.text(), &attachments), ("", answer), std::iter::empty());
+        self
     }
 
     /// How many messages have been answered.

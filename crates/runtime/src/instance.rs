@@ -114,7 +114,10 @@ fn capped_model(run: &RunState, id: &str, ledger: &dyn Ledger) -> Result<Arc<dyn
              folkmoot, or give the model its `price`"
         ));
     }
-    if model.remote().is_some() && caps != Budget::unlimited() && ledger.shared_name().is_none() {
+    if model.remote().is_some_and(|it| !it.is_foreign())
+        && caps != Budget::unlimited()
+        && ledger.shared_name().is_none()
+    {
         return Err(Error::Invalid(format!(
             "this pool's caps cannot be kept on `{id}`, which another process runs; open the \
              pool `within_ledger` of a shared budget that has those caps"

@@ -141,7 +141,7 @@ impl RunState {
             return Err(Error::Waiting(Box::new(question)));
         };
         if let Response::Text(text) | Response::Deny(text) = &mut response {
-            *text = self.runtime.redact(text).into_owned();
+            *text = self.runtime.redact_content(text).into_owned();
         }
         record(Event::Responded(Responded::new(question.id, response.clone(), leader)));
         Ok(response)

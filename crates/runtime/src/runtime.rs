@@ -24,6 +24,8 @@ pub struct Runtime(pub(crate) Arc<Settings>);
 #[must_use]
 pub struct RuntimeBuilder(Settings);
 
+type Filter = dyn Fn(&str) -> Cow<'_, str> + Send + Sync;
+
 #[derive(Default)]
 pub(crate) struct Settings {
     providers: BTreeMap<String, Arc<dyn Provider>>,
@@ -31,6 +33,7 @@ pub(crate) struct Settings {
     pub(crate) default_model: Option<String>,
     pub(crate) recorder: Option<Arc<dyn Recorder>>,
     pub(crate) secrets: Vec<Secret>,
+    filters: Vec<Box<Filter>>,
     pub(crate) cognition: Vec<Primitive>,
     pub(crate) backoff: Backoff,
     pub(crate) content_in_spans: bool,
@@ -90,6 +93,16 @@ impl Runtime {
     /// `text` without any key that this runtime holds.
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
         Secret::redact_all(text, &self.0.secrets)
+    }
+
+    /// A request, a response or a tool's result, without keys and through the
+    /// [filters](RuntimeBuilder::content_filter).
+    pub fn redact_content<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        self.0.filters.iter().fold(self.redact(text), |text, filter| match filter(&text) {
+            Cow::Owned(filtered) => filtered.into(),
+            Cow::Borrowed(kept) if kept.len() < text.len() => kept.to_owned().into(),
+            Cow::Borrowed(_) => text,
+        })
     }
 
     /// `value` without the keys that this runtime knows.
@@ -155,6 +168,16 @@ impl RuntimeBuilder {
     /// Adds a key to keep out of prompts, traces and tools, beside those of the providers.
     pub fn secret(mut self, secret: Secret) -> Self {
         self.0.secrets.push(secret);
+        self
+    }
+
+    /// Adds something that rewrites what agents are sent, what people respond and what tools give,
+    /// before a hook, a model or a trace gets it. It must leave its own output as it is.
+    pub fn content_filter(
+        mut self,
+        filter: impl Fn(&str) -> Cow<'_, str> + Send + Sync + 'static,
+    ) -> Self {
+        self.0.filters.push(Box::new(filter));
         self
     }
 

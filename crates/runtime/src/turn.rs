@@ -218,12 +218,12 @@ fn admit(instance: &AgentInstance, origin: &Origin, input: Message) -> Result<Me
     if let Some(model) = instance.chain().first() {
         check_attachments(input.media(), model).map_err(Error::Invalid)?;
     }
-    let has_key = |part: &Part| matches!(part, Part::Text(text) if matches!(run.runtime.redact(text), Cow::Owned(_)));
+    let has_key = |part: &Part| matches!(part, Part::Text(text) if matches!(run.runtime.redact_content(text), Cow::Owned(_)));
     if !input.has_verbatim() && !input.parts().iter().any(has_key) {
         return Ok(input);
     }
     let redacted = input.parts().iter().map(|part| match part {
-        Part::Text(text) => Part::Text(run.runtime.redact(text).into_owned()),
+        Part::Text(text) => Part::Text(run.runtime.redact_content(text).into_owned()),
         other => other.clone(),
     });
     Ok(Message::new(Role::User, redacted))

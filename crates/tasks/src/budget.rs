@@ -1,25 +1,29 @@
 //! One budget for many processes.
 
 mod account;
+mod allowance;
 mod client;
 mod liveness;
+mod renewal;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::{Arc, Weak};
 
 use folkmoot_core::budget::{Ask, Hold, Layered, MemoryLedger};
 use folkmoot_core::text::suggest;
-use folkmoot_core::{Budget, BudgetExhausted, Error, Ledger, Spend, async_trait};
+use folkmoot_core::{Budget, BudgetExhausted, Ledger, Spend, async_trait};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use self::account::Account;
+pub use self::allowance::Allowance;
 use self::client::BudgetClient;
 pub(crate) use self::liveness::Liveness;
+pub use self::renewal::{Period, Renewal};
 use crate::Hub;
 use crate::error::{Result, TaskError};
-use crate::folders::BUDGETS;
+use crate::folders::{BUDGETS, allowances};
 use crate::limits::check_name;
 use crate::rows::read_each;
 
@@ -29,12 +33,19 @@ use crate::rows::read_each;
 /// charged in full when its lease runs out. [`spent`](Ledger::spent), [`held`](Ledger::held) and
 /// [`budget`](Ledger::budget) are as of this process's last write or [`refresh`](Self::refresh).
 /// Wall time is not shared, and [`restore`](Ledger::restore) does nothing.
+///
+/// One with a [`Renewal`] takes each hold in the allowance of that moment, and gives its figures.
 #[derive(Clone)]
-pub struct SharedBudget(Arc<BudgetClient>);
+pub struct SharedBudget {
+    client: Arc<BudgetClient>,
+    labels: Arc<BTreeMap<String, String>>,
+    /// The allowances that it has lately drawn on.
+    allowances: Arc<Mutex<Vec<Arc<BudgetClient>>>>,
+}
 
 /// The budgets that this process has open, so that each has one writer.
 #[derive(Default)]
-pub(crate) struct OpenBudgets(Mutex<HashMap<String, Weak<BudgetClient>>>);
+pub(crate) struct OpenBudgets(Mutex<HashMap<(String, String), Weak<BudgetClient>>>);
 
 impl Hub {
     /// Makes a shared budget, or changes the caps of the one with this name. If it has counted
@@ -50,6 +61,25 @@ impl Hub {
             let account = row.get_or_insert_default();
             account.caps = caps.with_time(None);
             account.spent += spent_at_least.since(account.spent + account.held());
+            Ok(())
+        };
+        self.rows.update(BUDGETS, name, share).await?;
+        self.budget(name).await
+    }
+
+    /// Makes a shared budget that is divided into allowances, or changes the one with this name. Under
+    /// another `renewal` than before, the count starts again.
+    pub async fn share_renewing_budget(
+        &self,
+        name: &str,
+        caps: Budget,
+        renewal: Renewal,
+    ) -> Result<SharedBudget> {
+        check_name("the budget's name", name)?;
+        renewal.label().into_iter().try_for_each(|label| check_name("the label", label))?;
+        let share = |row: &mut Option<Account>| {
+            let account = row.get_or_insert_default();
+            (account.caps, account.renewal) = (caps.with_time(None), renewal.clone());
             Ok(())
         };
         self.rows.update(BUDGETS, name, share).await?;
@@ -77,20 +107,45 @@ impl Hub {
         if !self.rows.exists(BUDGETS, name).await? {
             return Err(no_such_budget(name, Some(self.rows.names(BUDGETS).await?)));
         }
-        self.rows.remove(BUDGETS, name).await
+        self.rows.remove(BUDGETS, name).await?;
+        self.rows.clear(&allowances(name)).await
+    }
+
+    /// Removes the allowances of periods that ended more than two days ago.
+    #[doc(hidden)]
+    pub async fn prune_allowances(&self) -> Result<()> {
+        const MARGIN_MS: u64 = 2 * 86_400_000;
+        let period = |name: &str| name.split('/').next().unwrap_or_default().to_owned();
+        for budget in self.budgets().await?.iter().filter(|it| it.renewal().period().is_some()) {
+            let folder = allowances(budget.name());
+            let oldest = period(&budget.renewal().prefix_at(self.now().saturating_sub(MARGIN_MS)));
+            for name in self.rows.names(&folder).await?.iter().filter(|it| period(it) < oldest) {
+                self.rows.remove(&folder, name).await?;
+            }
+        }
+        Ok(())
     }
 
     async fn find_budget(&self, name: &str) -> Result<Option<SharedBudget>> {
-        let client = {
-            let mut open = self.shared.budgets.0.lock();
-            open.get(name).and_then(Weak::upgrade).unwrap_or_else(|| {
-                let client = Arc::new(BudgetClient::new(self, name));
-                open.retain(|_, client| client.strong_count() > 0);
-                open.insert(name.to_owned(), Arc::downgrade(&client));
-                client
-            })
-        };
-        Ok(client.round().await?.then_some(SharedBudget(client)))
+        let client = self.budget_client(BUDGETS, name);
+        if !client.round().await? {
+            return Ok(None);
+        }
+        let budget = SharedBudget { client, labels: Arc::default(), allowances: Arc::default() };
+        if budget.renewal().label().is_none() {
+            budget.read_allowance().await?;
+        }
+        Ok(Some(budget))
+    }
+
+    fn budget_client(&self, folder: &str, name: &str) -> Arc<BudgetClient> {
+        let (mut open, key) = (self.shared.budgets.0.lock(), (folder.to_owned(), name.to_owned()));
+        open.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let client = Arc::new(BudgetClient::new(self, folder, name));
+            open.retain(|_, client| client.strong_count() > 0);
+            open.insert(key, Arc::downgrade(&client));
+            client
+        })
     }
 }
 
@@ -105,31 +160,48 @@ fn no_such_budget(name: &str, known: Option<Vec<String>>) -> TaskError {
 impl SharedBudget {
     /// The name by which other processes open it.
     pub fn name(&self) -> &str {
-        &self.0.name
+        &self.client.name
     }
 
     /// Reads what all processes have spent and hold. Safe to cancel.
     pub async fn refresh(&self) -> Result<()> {
-        self.0.round().await?.then_some(()).ok_or_else(|| no_such_budget(self.name(), None))
+        self.read_caps().await?;
+        let lacks_label = self.renewal().label().is_some_and(|it| !self.labels.contains_key(it));
+        if lacks_label { Ok(()) } else { self.read_allowance().await }
+    }
+
+    async fn read_caps(&self) -> Result<()> {
+        self.client.round().await?.then_some(()).ok_or_else(|| no_such_budget(self.name(), None))
+    }
+
+    /// Notes that workers which draw on this budget must draw on those called `names` too, as a run
+    /// with these labels.
+    #[doc(hidden)]
+    pub async fn set_outer(
+        &self,
+        names: &[String],
+        labels: &BTreeMap<String, String>,
+    ) -> Result<()> {
+        let within = (!names.is_empty()).then(|| (names.to_vec(), labels.clone()));
+        let note = |row: &mut Option<Account>| {
+            row.iter_mut().for_each(|account| account.within.clone_from(&within));
+            Ok(())
+        };
+        self.client.hub.rows.update(BUDGETS, self.name(), note).await
+    }
+
+    /// What [`set_outer`](Self::set_outer) noted.
+    #[doc(hidden)]
+    pub fn outer(&self) -> (Vec<String>, BTreeMap<String, String>) {
+        self.client.account().within.unwrap_or_default()
     }
 
     /// Waits until the holds that this process has settled are stored, or the back end has been
     /// given up on. If the process exits before, they are charged in full. Safe to cancel.
     pub async fn settle(&self) {
-        self.0.writes.settle().await;
-    }
-}
-
-/// A claim that was not handed over. Dropped, it is withdrawn at no cost.
-struct Ticket<'a> {
-    client: &'a BudgetClient,
-    number: Option<u64>,
-}
-
-impl Drop for Ticket<'_> {
-    fn drop(&mut self) {
-        if let Some(number) = self.number {
-            self.client.close(number, None);
+        let allowances = self.allowances.lock().clone();
+        for client in allowances.iter().chain([&self.client]) {
+            client.writes.settle().await;
         }
     }
 }
@@ -137,20 +209,13 @@ impl Drop for Ticket<'_> {
 #[async_trait]
 impl Ledger for SharedBudget {
     async fn hold(&self, ask: Ask, on_wait: &(dyn Fn() + Sync)) -> folkmoot_core::Result<Hold> {
-        let (number, mut answer) = self.0.ask(ask);
-        let mut ticket = Ticket { client: &self.0, number: Some(number) };
-        let mut on_wait = Some(on_wait);
-        let grant = loop {
-            answer.changed().await.map_err(|_| Error::Cancelled)?;
-            let answer = answer.borrow_and_update().clone();
-            match answer {
-                Some(verdict) => break verdict?,
-                None => on_wait.take().into_iter().for_each(|on_wait| on_wait()),
-            }
-        };
-        ticket.number = None;
-        let client = Arc::clone(&self.0);
-        Ok(Hold::new(&ask, grant, move |charge| client.close(number, Some(charge))))
+        if !self.renewal().is_none() {
+            self.read_caps().await?;
+        }
+        match self.renewal().is_none() {
+            true => self.client.hold(ask, on_wait).await,
+            false => self.hold_in_allowance(ask, on_wait).await,
+        }
     }
 
     fn carve(&self, budget: Budget) -> Arc<dyn Ledger> {
@@ -160,15 +225,15 @@ impl Ledger for SharedBudget {
     fn restore(&self, _: Spend) {}
 
     fn budget(&self) -> Budget {
-        self.0.account().caps
+        self.client.account().caps
     }
 
     fn spent(&self) -> Spend {
-        self.0.account().spent
+        self.counted().spent
     }
 
     fn held(&self) -> Spend {
-        self.0.account().held()
+        self.counted().held()
     }
 
     fn deadline(&self) -> Option<(Instant, BudgetExhausted)> {

@@ -15,6 +15,14 @@ pub(crate) const WORKERS: &str = "workers";
 /// Each shared budget, by its name.
 pub(crate) const BUDGETS: &str = "budgets";
 
+/// Who has each lock, by its name.
+pub(crate) const LOCKS: &str = "locks";
+
+/// The accounts of a budget that is divided, by period and label.
+pub(crate) fn allowances(budget: &str) -> String {
+    format!("allowances/{budget}")
+}
+
 /// A ticket for each open task of a profile, so that workers never look at ended ones. A ticket
 /// is made before the task is assigned and removed after it has ended, so a crash can leave one
 /// too many and never one too few.

@@ -32,6 +32,7 @@ pub struct Hub {
     pub(crate) rows: Rows,
     pub(crate) lease: Duration,
     secrets: Arc<[Secret]>,
+    clock: fn() -> u64,
     pub(crate) shared: Arc<Shared>,
 }
 
@@ -52,7 +53,19 @@ impl Hub {
     /// A hub on `backend`. Hubs on the same rows work together, in any process.
     pub fn new(backend: Arc<dyn Backend>) -> Self {
         let rows = Rows { backend, patience: Duration::from_secs(30) };
-        Self { rows, lease: Self::DEFAULT_LEASE, secrets: Arc::default(), shared: Arc::default() }
+        let (lease, clock) = (Self::DEFAULT_LEASE, folkmoot_core::clock::unix_ms);
+        Self { rows, lease, secrets: Arc::default(), clock, shared: Arc::default() }
+    }
+
+    /// Sets what tells budgets the time, in milliseconds since 1970, so that a test can pass midnight.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn clock(self, clock: fn() -> u64) -> Self {
+        Self { clock, ..self }
+    }
+
+    pub(crate) fn now(&self) -> u64 {
+        (self.clock)()
     }
 
     /// Sets how long this process's tasks and holds stay its own after it goes silent, from

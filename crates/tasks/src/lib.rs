@@ -43,17 +43,23 @@ mod hub;
 mod journal;
 mod lease;
 mod limits;
+mod lock;
 mod remote;
 mod rows;
+mod table;
 mod task;
 mod worker;
 
-pub use budget::SharedBudget;
+pub use budget::{Allowance, Period, Renewal, SharedBudget};
 pub use delegator::Delegator;
 pub use error::TaskError;
 pub use hub::{Health, Hub, RemoteAgent, WorkerInfo};
 pub use lease::Lease;
 pub use limits::{MAX_CHAIN, MAX_ID_BYTES, MAX_LOST_LEASES, MAX_RESULT_BYTES, MAX_TASK_BYTES};
+#[doc(hidden)]
+pub use lock::HubLock;
 pub use remote::RemoteProvider;
+#[doc(hidden)]
+pub use table::Table;
 pub use task::{Briefing, NewTask, Priority, Task, TaskStatus, Transition, Work};
 pub use worker::{Worker, WorkerSummary};

@@ -10,7 +10,9 @@ use folkmoot_core::journal::Recorder;
 use folkmoot_core::{BackendError, Journal};
 
 use crate::error::TraceError;
-use crate::file::{FileJournal, Listing, create_private_dir, private_options};
+use crate::file::{
+    FileJournal, Listing, create_private_dir, private_options, remove_files_beside, take_lock,
+};
 use crate::trace::Trace;
 
 /// A folder of traces, one `<run id>.jsonl` for each run. As a runtime's [`Recorder`] it records
@@ -26,6 +28,7 @@ pub struct TraceEntry {
     run_id: String,
     trace: PathBuf,
     modified: SystemTime,
+    bytes: u64,
     is_elsewhere: bool,
 }
 
@@ -76,7 +79,10 @@ impl TraceDir {
             return if path.exists() { Trace::open(path) } else { Err(missing()) };
         }
         let prefix = run.to_ascii_lowercase();
-        let entries = self.entries()?;
+        let entries = match self.entry(&prefix) {
+            Some(whole_id) if !is_last => vec![whole_id],
+            _ => self.entries_where(|name| is_last || (is_id && name.starts_with(&prefix)))?,
+        };
         let mut matches = entries
             .iter()
             .filter(|entry| is_last || (is_id && entry.run_id.starts_with(&prefix)))
@@ -111,12 +117,61 @@ impl TraceDir {
 
     /// The runs, the one written to last first, without reading their traces.
     pub fn entries(&self) -> Result<Vec<TraceEntry>, TraceError> {
+        self.entries_where(|_| true)
+    }
+
+    /// The run with exactly this id.
+    #[doc(hidden)]
+    pub fn entry(&self, run_id: &str) -> Option<TraceEntry> {
+        ["jsonl", "link"].iter().find_map(|it| TraceEntry::at(self.file(run_id, it).ok()?))
+    }
+
+    /// The folder.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The names of the files that stand for runs, which is quicker to learn than their entries.
+    #[doc(hidden)]
+    pub fn file_names(&self) -> Result<Vec<String>, TraceError> {
         let files = match fs::read_dir(&self.path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
             other => other.map_err(TraceError::io("list the traces in", &self.path))?,
         };
-        let mut entries: Vec<TraceEntry> =
-            files.filter_map(|file| TraceEntry::at(file.ok()?.path())).collect();
+        let names = files.filter_map(|file| file.ok()?.file_name().into_string().ok());
+        Ok(names.filter(|name| name.ends_with(".jsonl") || name.ends_with(".link")).collect())
+    }
+
+    /// The run of one of the [`file_names`](Self::file_names).
+    #[doc(hidden)]
+    pub fn entry_in(&self, file_name: &str) -> Option<TraceEntry> {
+        TraceEntry::at(self.path.join(file_name))
+    }
+
+    /// Removes the run of `entry`, with its images and PDFs and the runs of its cases. A trace that is
+    /// outside the folder is left where it is, and only forgotten.
+    ///
+    /// # Errors
+    /// [`TraceError::InUse`] while the run is going.
+    pub fn remove(&self, entry: &TraceEntry) -> Result<(), TraceError> {
+        let failed = TraceError::io("remove", &entry.trace);
+        // Held to the end, so that no resume starts on a trace that is about to go.
+        let file = fs::File::open(&entry.trace).map_err(&failed)?;
+        take_lock(&file, &entry.trace)?;
+        if entry.is_elsewhere {
+            return fs::remove_file(self.file(&entry.run_id, "link")?).map_err(&failed);
+        }
+        let cases = Self::cases_of(&entry.trace);
+        if cases.is_dir() {
+            fs::remove_dir_all(&cases).map_err(TraceError::io("remove", &cases))?;
+        }
+        remove_files_beside(&entry.trace);
+        fs::remove_file(&entry.trace).map_err(&failed)
+    }
+
+    fn entries_where(&self, wanted: impl Fn(&str) -> bool) -> Result<Vec<TraceEntry>, TraceError> {
+        let names = self.file_names()?.into_iter().filter(|name| wanted(name));
+        let mut entries: Vec<TraceEntry> = names.filter_map(|name| self.entry_in(&name)).collect();
         entries.sort_by(|one, other| {
             (other.modified, &other.run_id).cmp(&(one.modified, &one.run_id))
         });
@@ -132,8 +187,24 @@ impl TraceEntry {
             "link" => (fs::read_to_string(&path).ok()?.into(), true),
             _ => return None,
         };
-        let modified = fs::metadata(&trace).ok().filter(fs::Metadata::is_file)?.modified().ok()?;
-        Some(Self { run_id, trace, modified, is_elsewhere })
+        let file = fs::metadata(&trace).ok().filter(fs::Metadata::is_file)?;
+        Some(Self {
+            run_id,
+            trace,
+            modified: file.modified().ok()?,
+            bytes: file.len(),
+            is_elsewhere,
+        })
+    }
+
+    /// The size of its trace.
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    /// Whether its trace is outside the folder.
+    pub fn is_elsewhere(&self) -> bool {
+        self.is_elsewhere
     }
 
     /// The run's id.

@@ -10,8 +10,10 @@ mod repeats;
 mod writer;
 
 pub use self::listing::{Listing, RunState};
-pub(crate) use self::live::request_stop;
 pub use self::live::{LiveText, TextPiece};
-pub(crate) use self::private::{create_private_dir, private_options};
+pub(crate) use self::live::{remove_files_beside, request_stop};
 pub use self::reader::Records;
 pub use self::writer::FileJournal;
+
+pub use self::private::{create_private_dir, private_options};
+pub(crate) use self::writer::take_lock;

@@ -23,6 +23,8 @@ pub use cassette::Cassette;
 pub use dir::{TraceDir, TraceEntry};
 pub use error::TraceError;
 pub use file::{FileJournal, Listing, LiveText, Records, RunState, TextPiece};
+#[doc(hidden)]
+pub use file::{create_private_dir, private_options};
 pub use memory_journal::MemoryJournal;
 pub use trace::Trace;
 pub use view::{AgentOverview, Overview, Snapshot};

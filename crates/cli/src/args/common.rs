@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use folkmoot::app::Launcher;
 use folkmoot::approval::Response;
 use folkmoot::patterns::Pattern;
 use folkmoot::text::suggest;
@@ -65,7 +66,7 @@ pub(crate) struct Conditions {
     pub(crate) fail_if: Vec<(String, String)>,
 }
 
-fn assignment(text: &str) -> Result<(String, String), &'static str> {
+pub(super) fn assignment(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').ok_or("it has no `=`; put one before the value")?;
     Ok((name.to_owned(), value.to_owned()))
 }
@@ -106,6 +107,26 @@ pub(crate) struct Choice {
     /// Cap the run's cost in US dollars
     #[arg(long, value_name = "USD")]
     pub(crate) max_cost: Option<Money>,
+    #[command(flatten)]
+    pub(crate) attribution: Attribution,
+}
+
+/// Whom spend is put down to.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Attribution {
+    /// Label the run, to find it and add up its spend by (repeatable)
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = assignment)]
+    pub(crate) labels: Vec<(String, String)>,
+    /// Also draw on this shared budget (repeatable)
+    #[arg(long = "budget", value_name = "NAME")]
+    pub(crate) budgets: Vec<String>,
+}
+
+impl Attribution {
+    pub(crate) fn apply(&self, launcher: Launcher) -> Launcher {
+        let launcher = self.budgets.iter().fold(launcher, Launcher::shared_budget);
+        self.labels.iter().fold(launcher, |launcher, (key, value)| launcher.label(key, value))
+    }
 }
 
 #[derive(Debug, clap::Args)]

@@ -22,6 +22,8 @@ const EXAMPLES: &[(&str, &[&str])] = &[
         "roundtable",
         &["roundtable \"Monorepo or polyrepo?\" --agents coder,ollama/qwen3 --rounds 3"],
     ),
+    ("spend", &["spend --since 2026-12-01", "spend --by label:customer --json"]),
+    ("serve", &["serve", "serve --dir teams --api-token-env TEAMS_TOKEN --budget daily"]),
     (
         "exec",
         &[

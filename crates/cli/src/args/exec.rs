@@ -17,9 +17,8 @@ pub(crate) struct ExecArgs {
     /// Cap its requests to models
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     pub(crate) max_calls: Option<u64>,
-    /// Also spend from this shared budget
-    #[arg(long, value_name = "NAME")]
-    pub(crate) budget: Option<String>,
+    #[command(flatten)]
+    pub(crate) attribution: super::Attribution,
     /// Confine it to the current folder, with no network but the meter: off, workspace or read-only
     #[arg(long, value_name = "MODE")]
     pub(crate) sandbox: Option<SandboxMode>,

@@ -115,9 +115,6 @@ pub(crate) struct WorkerArgs {
     /// Do this many tasks at once
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
     pub(crate) concurrency: u16,
-    /// Draw on this shared budget, whatever the task
-    #[arg(long, value_name = "NAME")]
-    pub(crate) budget: Option<String>,
     #[command(flatten)]
     pub(crate) flags: RunFlags,
 }
@@ -125,10 +122,16 @@ pub(crate) struct WorkerArgs {
 #[derive(Debug, Subcommand)]
 pub(crate) enum BudgetCommand {
     /// Make a shared budget, or change its caps
-    #[command(group = ArgGroup::new("cap").args(["max_tokens", "max_cost", "max_calls"]).multiple(true).required(true))]
+    #[command(group = ArgGroup::new("cap").args(["max_tokens", "max_cost", "max_calls", "per", "each"]).multiple(true).required(true))]
     Set {
         /// Its name
         name: String,
+        /// Start the caps again each day or month, in UTC
+        #[arg(long, value_name = "day|month")]
+        per: Option<folkmoot::tasks::Period>,
+        /// Apply the caps to each value of this label by itself
+        #[arg(long, value_name = "LABEL")]
+        each: Option<String>,
         #[command(flatten)]
         caps: Caps,
     },

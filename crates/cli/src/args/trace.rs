@@ -1,5 +1,7 @@
 //! The arguments of `trace`.
 
+use std::time::Duration;
+
 use clap::Subcommand;
 
 use super::RunName;
@@ -7,7 +9,22 @@ use super::RunName;
 #[derive(Debug, Subcommand)]
 pub(crate) enum TraceCommand {
     /// List the recorded runs, latest first
-    List,
+    List(RunSearch),
+    /// Remove runs, with their images and PDFs; their spend stays counted
+    Remove {
+        /// Each a run's id, a unique prefix of it, or `last`
+        #[arg(required = true, value_name = "RUN")]
+        runs: Vec<String>,
+    },
+    /// Remove old runs, but none that is going or waits
+    Prune {
+        /// Those that have not been written to for this many days
+        #[arg(long, value_name = "DAYS", value_parser = days)]
+        older_than: Duration,
+        /// Only say what would be removed
+        #[arg(long)]
+        dry_run: bool,
+    },
     /// Show a run's events
     Show {
         #[command(flatten)]
@@ -53,4 +70,35 @@ pub(crate) enum TraceCommand {
         #[arg(value_name = "RUN")]
         right: String,
     },
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct RunSearch {
+    /// Only those that started on or after this date, in UTC
+    #[arg(long, value_name = "DATE")]
+    pub(crate) since: Option<String>,
+    /// Only those that started on or before this date
+    #[arg(long, value_name = "DATE")]
+    pub(crate) until: Option<String>,
+    /// Only those with this status, or with one of several
+    #[arg(long, value_delimiter = ',')]
+    pub(crate) status: Vec<String>,
+    /// Only those of this team
+    #[arg(long, value_name = "NAME")]
+    pub(crate) team: Option<String>,
+    /// Only those with this label (repeatable)
+    #[arg(long, value_name = "KEY=VALUE", value_parser = super::common::assignment)]
+    pub(crate) label: Vec<(String, String)>,
+    /// Only those with this text in their request, name or labels
+    #[arg(long, value_name = "TEXT")]
+    pub(crate) search: Option<String>,
+    /// Only the latest N
+    #[arg(long, value_name = "N")]
+    pub(crate) limit: Option<u64>,
+}
+
+fn days(text: &str) -> Result<Duration, &'static str> {
+    let time =
+        text.parse().ok().and_then(|days: f64| Duration::try_from_secs_f64(days * 86_400.0).ok());
+    time.ok_or("write a number of days, such as 30")
 }

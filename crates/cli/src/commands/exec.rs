@@ -14,7 +14,7 @@ pub(super) async fn start(args: ExecArgs) -> Result<Exit, AppError> {
     let launcher = args.max_tokens.into_iter().fold(config.launcher(), Launcher::max_tokens);
     let launcher = args.max_cost.into_iter().fold(launcher, Launcher::max_cost);
     let launcher = args.max_calls.into_iter().fold(launcher, Launcher::max_calls);
-    let launcher = args.budget.into_iter().fold(launcher, Launcher::shared_budget);
+    let launcher = args.attribution.apply(launcher);
     let launcher = args.trace.into_iter().fold(launcher, Launcher::trace);
     let paths = [args.sandbox_read, args.sandbox_write];
     let exec = Exec::new(args.command).pass_env(args.pass_env);

@@ -273,6 +273,11 @@ fn conclude(report: &RunReport, is_quiet: bool) {
             .to_string(),
     );
     match report.status {
+        Status::BudgetExhausted
+            if report.error.iter().any(|it| it.contains("`folkmoot budget set`")) =>
+        {
+            tell(&format!("To go on once that budget has room: folkmoot resume {id}"));
+        }
         Status::BudgetExhausted => {
             tell(&format!(
                 "To go on: folkmoot resume {id}, with a higher --max-tokens, --max-cost, --max-calls or --max-seconds"

@@ -2,78 +2,50 @@
 
 #[cfg(feature = "dashboard")]
 mod export;
+mod list;
 mod show;
 
 use folkmoot::Spend;
-use folkmoot::app::{AppError, UsageReport};
+use folkmoot::app::{AppError, Config, UsageReport};
 use folkmoot::text::grouped;
-use folkmoot::trace::{Listing, Overview, Trace, TraceDir};
+use folkmoot::trace::{Listing, Overview, Trace};
 use serde_json::{Value, json};
 
+use super::upkeep;
 use crate::args::{Format, TraceCommand};
-use crate::output::{self, Out, local_time, tell, timestamp};
+use crate::output::{Out, tell};
 
-pub(super) fn print(
-    traces: &TraceDir,
+pub(super) async fn apply(
+    config: &Config,
     command: TraceCommand,
     format: Format,
 ) -> Result<(), AppError> {
-    Out::with(|out| match command {
-        TraceCommand::List => list(out, traces, format),
-        TraceCommand::Show { run, agent, cognitive } => {
-            show::print(out, &traces.find(&run.run)?, agent.as_deref(), cognitive, format)
+    let traces = config.traces();
+    match command {
+        TraceCommand::Remove { runs } => upkeep::remove(config, &runs, format).await,
+        TraceCommand::Prune { older_than, dry_run } => {
+            upkeep::prune(config, older_than, dry_run, format).await
         }
-        TraceCommand::PoolReplay(run) => pool_replay(out, &traces.find(&run.run)?, format),
+        TraceCommand::List(search) => {
+            Out::with(|out| list::print(out, &config.history(), search, format))
+        }
+        TraceCommand::Show { run, agent, cognitive } => Out::with(|out| {
+            show::print(out, &traces.find(&run.run)?, agent.as_deref(), cognitive, format)
+        }),
+        TraceCommand::PoolReplay(run) => {
+            Out::with(|out| pool_replay(out, &traces.find(&run.run)?, format))
+        }
         TraceCommand::Replay { run, agent, turn } => {
-            prompts(out, &traces.find(&run.run)?, &agent, turn, format)
+            Out::with(|out| prompts(out, &traces.find(&run.run)?, &agent, turn, format))
         }
         #[cfg(feature = "dashboard")]
         TraceCommand::Export { run, output, .. } => {
-            export::write(out, &traces.find(&run.run)?, output.as_deref())
+            Out::with(|out| export::write(out, &traces.find(&run.run)?, output.as_deref()))
         }
         TraceCommand::Diff { left, right } => {
-            diff(out, [&traces.find(&left)?, &traces.find(&right)?], format)
+            Out::with(|out| diff(out, [&traces.find(&left)?, &traces.find(&right)?], format))
         }
-    })
-}
-
-fn list(out: &mut Out, traces: &TraceDir, format: Format) -> Result<(), AppError> {
-    let readable = |listing: Result<Listing, _>| {
-        listing.inspect_err(|error| output::error(&format!("{error}"))).ok()
-    };
-    let runs: Vec<Listing> = traces.list()?.into_iter().filter_map(readable).collect();
-    if format.json {
-        return out.json(&Value::from_iter(runs.iter().map(|run| {
-            json!({
-                "run_id": run.run_id,
-                "name": run.name,
-                "status": run.state.to_string(),
-                "started": timestamp(run.started_unix_ms).to_string(),
-                "parent": run.parent,
-                "usage": run.spend.map(UsageReport::from),
-                "trace": run.path.to_string_lossy(),
-            })
-        })));
     }
-    if runs.is_empty() {
-        tell("No run is recorded yet.");
-        return Ok(());
-    }
-    let mut rows = vec![["RUN", "STARTED", "STATUS", "TOKENS", "COST", "NAME"].map(String::from)];
-    rows.extend(runs.into_iter().map(|run| {
-        let fork = run
-            .parent
-            .map(|parent| format!(" (fork of {} at step {})", parent.run_id, parent.step));
-        [
-            run.run_id,
-            local_time(run.started_unix_ms),
-            run.state.to_string(),
-            run.spend.map_or_else(|| "-".to_owned(), |spend| grouped(spend.total_tokens())),
-            run.spend.map_or_else(|| "-".to_owned(), cost),
-            run.name.unwrap_or_default() + &fork.unwrap_or_default(),
-        ]
-    }));
-    out.table(&rows)
 }
 
 fn pool_replay(out: &mut Out, trace: &Trace, format: Format) -> Result<(), AppError> {

@@ -1,7 +1,5 @@
 //! `folkmoot worker`.
 
-use std::sync::Arc;
-
 use folkmoot::app::{AppError, Launcher, Retirement, WorkerEvent};
 use folkmoot::approval::ApproveAll;
 use serde_json::json;
@@ -19,9 +17,6 @@ pub(super) async fn work(args: WorkerArgs, content_in_spans: bool) -> Result<Exi
     let mut worker =
         launcher.worker(&args.profile).await?.once(args.once).concurrency(args.concurrency.into());
     let hub = config.hub().await?;
-    if let Some(name) = &args.budget {
-        worker = worker.within_ledger(Arc::new(hub.budget(name).await?));
-    }
     let stop = interruption();
     if !flags.quiet {
         let location = hub.backend().location();

@@ -11,7 +11,9 @@ use crate::usage::is_zero;
 use crate::{Money, Usage};
 
 /// The charge for one attempt, or the sum of many.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Spend {

@@ -55,7 +55,7 @@ impl RunStarted {
 }
 
 /// Where a fork came from.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, new)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, new, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Parent {
     /// The run that was forked.
@@ -278,7 +278,9 @@ pub struct RunFinished {
 }
 
 /// How a run or a step ended.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Status {

@@ -8,6 +8,7 @@ use axum::http::StatusCode;
 use folkmoot::Enforcement;
 use folkmoot::app::{Profile, TeamFile};
 use folkmoot::coding_cli::Program;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -21,7 +22,7 @@ pub(super) async fn profiles(
     Params(window): Params<Window>,
 ) -> Result<Json<Value>> {
     blocking(move || {
-        let profiles = app.config.profiles();
+        let profiles = app.config().profiles();
         let describe = |name: String| match profiles.get(&name) {
             Ok(it) => {
                 let enforcement = &json!(it)["enforcement"];
@@ -34,13 +35,14 @@ pub(super) async fn profiles(
     .await
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct NewProfile {
     name: String,
     model: Option<String>,
     tool: Option<String>,
     key_env: Option<String>,
+    #[schemars(with = "Option<String>")]
     enforcement: Option<Enforcement>,
 }
 
@@ -55,14 +57,14 @@ pub(super) async fn add_profile(
     let profile = new.key_env.into_iter().fold(profile, Profile::key_env);
     let profile = new.enforcement.into_iter().fold(profile, Profile::enforcement);
     blocking(move || {
-        app.config.profiles().create(&new.name, &profile)?;
+        app.config().profiles().create(&new.name, &profile)?;
         Ok(created(&new.name))
     })
     .await
 }
 
 pub(super) async fn remove_profile(State(app): Shared, Id(name): Id) -> Result<StatusCode> {
-    blocking(move || Ok(app.config.profiles().remove(&name)?)).await?;
+    blocking(move || Ok(app.config().profiles().remove(&name)?)).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -84,7 +86,7 @@ pub(super) async fn list(
     Ok(Json(list))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct NewAgent {
     name: String,

@@ -1,4 +1,4 @@
-//! Starting, stopping, answering, resuming and forking runs.
+//! Stopping, answering, resuming and forking runs.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,83 +6,109 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use folkmoot::Money;
-use folkmoot::app::{AppError, Launcher, Run};
+use axum::response::IntoResponse;
+use folkmoot::app::{AppError, Attendance, Launcher, Run, TeamFile, Ticket};
 use folkmoot::approval::{Question, Response};
 use folkmoot::trace::{RunState, Trace};
-use serde::Deserialize;
-use serde_json::{Value, json};
-use tokio::runtime::Handle;
+use folkmoot::{Money, Status};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{App, Shared};
-use crate::active_runs::PageApprover;
+use crate::caller::Caller;
 use crate::problem::{Body, Id, Problem, Result, blocking};
 
-type Accepted = (StatusCode, Json<Value>);
+/// The run that a request has set going, or has reached.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Accepted {
+    pub(super) id: String,
+}
+
+impl Accepted {
+    /// A run's first record is written in the background, and the client will ask for it next.
+    pub(super) async fn once_recorded(app: &App, ticket: &Ticket) -> Self {
+        app.service.recorded(ticket).await;
+        Self { id: ticket.id().to_owned() }
+    }
+}
+
+impl IntoResponse for Accepted {
+    fn into_response(self) -> axum::response::Response {
+        (StatusCode::ACCEPTED, Json(self)).into_response()
+    }
+}
 
 /// What replaces a team's own model and caps, as the command's flags do.
-#[derive(Default, Deserialize)]
-struct Overrides {
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+pub(super) struct Overrides {
     model: Option<String>,
+    /// 0 lifts the cap.
     max_tokens: Option<u64>,
     max_cost_usd: Option<f64>,
+    max_calls: Option<u64>,
+    max_seconds: Option<f64>,
     /// Kept to be refused: a misspelt cap must not pass for none.
     #[serde(flatten)]
+    #[schemars(skip)]
     unknown: serde_json::Map<String, Value>,
 }
 
 impl Overrides {
-    fn apply(self, launcher: Launcher) -> Result<Launcher> {
+    pub(super) fn apply(self, launcher: Launcher) -> Result<Launcher> {
         if let Some(key) = self.unknown.keys().next() {
-            let hint = folkmoot::text::suggest(key, ["model", "max_tokens", "max_cost_usd"]);
+            let known = ["model", "max_tokens", "max_cost_usd", "max_calls", "max_seconds"];
+            let hint = folkmoot::text::suggest(key, known);
             return Err(Problem::bad_input(format!("`{key}` is not known here; {hint}")));
+        }
+        let max_time =
+            self.max_seconds.map(|it| Duration::try_from_secs_f64(it).unwrap_or_default());
+        if self.max_calls == Some(0) || max_time == Some(Duration::ZERO) {
+            return Err(Problem::bad_input("`max_calls` and `max_seconds` must be above 0"));
         }
         let max_cost = self.max_cost_usd.map(Money::from_usd).transpose();
         let max_cost = max_cost.map_err(|error| Problem::bad_input(error.to_string()))?;
         let launcher = self.model.into_iter().fold(launcher, Launcher::model);
         let launcher = self.max_tokens.into_iter().fold(launcher, Launcher::max_tokens);
+        let launcher = self.max_calls.into_iter().fold(launcher, Launcher::max_calls);
+        let launcher = max_time.into_iter().fold(launcher, Launcher::max_time);
         Ok(max_cost.into_iter().fold(launcher, Launcher::max_cost))
     }
-}
 
-#[derive(Deserialize)]
-pub(super) struct Start {
-    team: String,
-    request: String,
-    #[serde(flatten)]
-    overrides: Overrides,
-}
-
-pub(super) async fn start(State(app): Shared, Body(start): Body<Start>) -> Result<Accepted> {
-    blocking(move || {
-        let team = app.teams.load(&start.team)?;
-        launch(&app, start.overrides, PageApprover::default(), |it| it.start(team, start.request))
-    })
-    .await
-}
-
-#[derive(Deserialize)]
-pub(super) struct Resume {
-    #[serde(flatten)]
-    overrides: Overrides,
+    /// An API token may lower the caps of `team`, and no more.
+    pub(super) fn refuse_beyond(&self, team: &TeamFile) -> Result<()> {
+        let own = team.budget()?;
+        let exceeds = |asked: Option<f64>, cap: Option<f64>| {
+            asked.zip(cap).is_some_and(|(asked, cap)| asked > cap)
+        };
+        let count = |count: Option<u64>| count.map(|it| it as f64);
+        let lifts = self.max_tokens == Some(0)
+            || exceeds(count(self.max_tokens), count(own.max_tokens()))
+            || exceeds(count(self.max_calls), count(own.max_calls()))
+            || exceeds(self.max_cost_usd, own.max_cost().map(Money::usd))
+            || exceeds(self.max_seconds, own.max_time().map(|it| it.as_secs_f64()));
+        match self.model.is_some() || lifts {
+            true => Err(Problem::forbidden(
+                "an API token can lower a team's caps, but cannot raise them or choose a model",
+            )),
+            false => Ok(()),
+        }
+    }
 }
 
 pub(super) async fn resume(
     State(app): Shared,
     Id(id): Id,
-    Body(Resume { overrides }): Body<Resume>,
+    Body(overrides): Body<Overrides>,
 ) -> Result<Accepted> {
-    blocking(move || {
-        let run = Found::of(&app, &id)?;
-        if matches!(run.state, RunState::Running | RunState::Ended(folkmoot::Status::Completed)) {
-            return Err(run.refusal("only a run that has stopped short can be resumed"));
-        }
-        launch(&app, overrides, PageApprover::default(), |it| it.resume(&run.trace, None))
-    })
-    .await
+    let run = Found::of(&app, id).await?;
+    if matches!(run.state, RunState::Running | RunState::Ended(Status::Completed)) {
+        return Err(run.refusal("only a run that has stopped short can be resumed"));
+    }
+    launch(&app, overrides, Attendance::Page, |it| it.resume(&run.trace, None)).await
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub(super) struct Fork {
     step: u32,
     /// The team that takes the place of the recorded one.
@@ -96,30 +122,29 @@ pub(super) async fn fork(
     Id(id): Id,
     Body(Fork { step, team, overrides }): Body<Fork>,
 ) -> Result<Accepted> {
-    blocking(move || {
-        let trace = app.view_cache.find(&id)?;
-        let team = team.map(|team| app.teams.load(&team)).transpose()?;
-        launch(&app, overrides, PageApprover::default(), |it| it.fork(&trace, step, team))
-    })
-    .await
+    let trace = app.trace(&id).await?;
+    let team = match team {
+        Some(name) => Some(app.team(&Caller::Operator, &name).await?.1),
+        None => None,
+    };
+    launch(&app, overrides, Attendance::Page, |it| it.fork(&trace, step, team)).await
 }
 
 pub(super) async fn cancel(State(app): Shared, Id(id): Id) -> Result<Accepted> {
-    blocking(move || {
-        let run = Found::of(&app, &id)?;
-        match run.state {
-            RunState::Running => run.trace.request_cancel()?,
-            RunState::Ended(folkmoot::Status::Waiting) => {
-                drop(Handle::current().block_on(app.config.cancel_run(&run.trace, false))?)
-            }
-            _ => return Err(run.refusal("there is nothing to cancel")),
+    let run = Found::of(&app, id).await?;
+    match (run.state, app.service.follow(&run.id)) {
+        (RunState::Running, Some(ticket)) => ticket.cancel(),
+        (RunState::Running, None) => run.trace.request_cancel()?,
+        (RunState::Ended(Status::Waiting), _) => {
+            drop(app.config().cancel_run(&run.trace, false).await?)
         }
-        Ok(accepted(&run.id))
-    })
-    .await
+        _ => return Err(run.refusal("there is nothing to cancel")),
+    }
+    app.service.give_up(&run.id);
+    Ok(Accepted { id: run.id })
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Respond {
     pub(super) question: String,
@@ -128,26 +153,33 @@ pub(super) struct Respond {
 
 pub(super) async fn respond(
     State(app): Shared,
+    caller: Caller,
     Id(id): Id,
     Body(Respond { question, response }): Body<Respond>,
 ) -> Result<Accepted> {
-    blocking(move || {
-        let run = Found::of(&app, &id)?;
-        let not_asked = || run.refusal("it does not wait for a response to that question");
-        expect_fit(
-            run.questions.iter().find(|it| it.id == question).ok_or_else(not_asked)?,
-            &response,
-        )?;
-        if run.state != RunState::Running {
-            let approver = PageApprover::with_response(question, response);
-            return launch(&app, Overrides::default(), approver, |it| it.resume(&run.trace, None));
-        }
-        let approver = app.active_runs.approver(&run.id).ok_or_else(|| {
-            run.refusal("it is asking in the process that started it, so respond there")
-        })?;
-        approver.respond(&question, response).then(|| accepted(&run.id)).ok_or_else(not_asked)
-    })
-    .await
+    let run = Found::of(&app, id).await?;
+    let not_asked = || run.refusal("it does not wait for a response to that question");
+    let asked = run.questions.iter().find(|it| it.id == question).ok_or_else(not_asked)?;
+    if asked.is_permission && caller.owner().is_some() {
+        return Err(Problem::forbidden(
+            "an API token cannot approve or deny; the server's operator does, or cancel the run",
+        ));
+    }
+    expect_fit(asked, &response)?;
+    if run.state != RunState::Running {
+        // A client's run goes on as it began, whoever responds.
+        let is_served = run.trace.started()?.input["team_run"]["owner"].is_string();
+        let attendance = if is_served { Attendance::Durable } else { Attendance::Page };
+        let resume = |it: Launcher| it.respond_to(question, response).resume(&run.trace, None);
+        return launch(&app, Overrides::default(), attendance, resume).await;
+    }
+    if app.service.questions(&run.id).is_none() {
+        return Err(run.refusal("it is asking in the process that started it, so respond there"));
+    }
+    app.service
+        .respond(&run.id, &question, response)
+        .then(|| Accepted { id: run.id.clone() })
+        .ok_or_else(not_asked)
 }
 
 pub(super) fn expect_fit(question: &Question, response: &Response) -> Result<()> {
@@ -170,14 +202,18 @@ struct Found {
 }
 
 impl Found {
-    fn of(app: &App, id: &str) -> Result<Self> {
-        let trace = app.view_cache.find(id)?;
-        app.view_cache.read(id, |view, state| Self {
-            id: view.facts.id.clone(),
-            trace,
-            state,
-            questions: view.questions().to_vec(),
+    async fn of(app: &Arc<App>, id: String) -> Result<Self> {
+        let app = Arc::clone(app);
+        blocking(move || {
+            let trace = app.view_cache.find(&id)?;
+            app.view_cache.read(&id, |view, state| Self {
+                id: view.facts.id.clone(),
+                trace,
+                state,
+                questions: view.questions().to_vec(),
+            })
         })
+        .await
     }
 
     fn refusal(&self, why: &str) -> Problem {
@@ -185,29 +221,13 @@ impl Found {
     }
 }
 
-/// Opens a run and sets it going. This blocks, since opening reads whole traces; it also goes on
-/// if the client leaves, so that no run is left half opened.
-fn launch<F: Future<Output = Result<Run, AppError>>>(
+async fn launch<F: Future<Output = Result<Run, AppError>>>(
     app: &App,
     overrides: Overrides,
-    approver: PageApprover,
+    attendance: Attendance,
     open: impl FnOnce(Launcher) -> F,
 ) -> Result<Accepted> {
-    let approver = Arc::new(approver);
-    let launcher = overrides.apply(app.config.launcher())?.approver(approver.clone());
-    let run = Handle::current().block_on(open(launcher))?;
-    let id = run.id().to_owned();
-    app.active_runs.launch(run, approver);
-    // Its first record is written in the background, and the client will ask for it next.
-    for _ in 0..200 {
-        if app.view_cache.find(&id).is_ok() {
-            break;
-        }
-        std::thread::sleep(Duration::from_millis(25));
-    }
-    Ok(accepted(&id))
-}
-
-fn accepted(id: &str) -> Accepted {
-    (StatusCode::ACCEPTED, Json(json!({"id": id})))
+    let (launcher, slot) = (overrides.apply(app.service.launcher())?, app.service.reserve()?);
+    Ok(Accepted::once_recorded(app, &app.service.launch((slot, attendance), launcher, open).await?)
+        .await)
 }

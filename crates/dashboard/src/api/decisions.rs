@@ -8,8 +8,10 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use folkmoot::Enforcement;
+use folkmoot::app::RunFilter;
 use folkmoot::event::Consequence;
 use folkmoot::hook::Verdict;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -17,11 +19,11 @@ use super::{App, Shared, Window, passes};
 use crate::problem::{Params, Result, blocking};
 use crate::run_view::{Decision, RunView};
 
-const MAX_RUNS: usize = 50;
+const MAX_RUNS: u64 = 50;
 /// No further run is read once the traces so far have this size.
 const MAX_BYTES: u64 = 128 << 20;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub(super) struct Filter {
     run: Option<String>,
     agent: Option<String>,
@@ -31,7 +33,7 @@ pub(super) struct Filter {
 }
 
 /// What came of a decision, whatever the hook asked for.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Outcome {
     Pass,
@@ -86,7 +88,8 @@ impl DecisionList {
             return Ok(list);
         }
         let mut bytes = 0;
-        for row in app.catalog.runs(&app.view_cache)?.distinct().take(MAX_RUNS) {
+        let latest = RunFilter { is_distinct: true, limit: Some(MAX_RUNS), ..RunFilter::default() };
+        for row in app.config().history().runs(&latest)?.rows {
             // A trace that has gone since it was listed has no decisions to show.
             let _ = app.view_cache.read_at(&row.id, &row.path, |view, _| list.apply(view, filter));
             bytes += fs::metadata(&row.path).map_or(0, |file| file.len());

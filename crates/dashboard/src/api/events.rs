@@ -9,10 +9,11 @@ use std::time::Duration;
 use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::response::sse::{self, KeepAlive};
-use axum::response::{IntoResponse, Sse};
+use axum::response::{IntoResponse, Response, Sse};
 use folkmoot::trace::{Listing, LiveText, Records, RunState, Trace};
 use folkmoot::{Event, Record};
 use futures::{StreamExt, stream};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -24,8 +25,8 @@ const PAUSE: Duration = Duration::from_millis(100);
 /// The most records that are read ahead of the client.
 const BATCH: usize = 256;
 
-#[derive(Deserialize)]
-pub(super) struct Start {
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Position {
     #[serde(default)]
     after: u64,
 }
@@ -33,9 +34,9 @@ pub(super) struct Start {
 pub(super) async fn stream(
     State(app): Shared,
     Id(id): Id,
-    Params(start): Params<Start>,
+    Params(start): Params<Position>,
     headers: HeaderMap,
-) -> Result<impl IntoResponse> {
+) -> Result<Response> {
     let after =
         match headers.get("last-event-id") {
             Some(id) => id.to_str().ok().and_then(|id| id.parse().ok()).ok_or_else(|| {
@@ -43,7 +44,7 @@ pub(super) async fn stream(
             })?,
             None => start.after,
         };
-    let stopping = app.active_runs.stopping().clone().cancelled_owned();
+    let stopping = app.service.cancellation().cancelled_owned();
     let follower = blocking(move || Follower::new(app.view_cache.find(&id)?, after)).await?;
     let batches = stream::unfold(Some(follower), async |follower| {
         let mut follower = follower?;
@@ -57,7 +58,7 @@ pub(super) async fn stream(
         })
     });
     let events = batches.flat_map(stream::iter).take_until(stopping);
-    Ok(Sse::new(events.map(Ok::<_, axum::Error>)).keep_alive(KeepAlive::default()))
+    Ok(Sse::new(events.map(Ok::<_, axum::Error>)).keep_alive(KeepAlive::default()).into_response())
 }
 
 /// A reply that is still arriving.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use axum::Json;
 use axum::extract::State;
 use folkmoot::tasks::{Task, TaskError};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -12,7 +13,7 @@ use super::control::{Respond, expect_fit};
 use super::{Shared, Window, passes};
 use crate::problem::{Body, Id, Params, Problem, Result};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub(super) struct Filter {
     status: Option<String>,
 }
@@ -31,22 +32,22 @@ pub(super) async fn list(
     Ok(Json(list))
 }
 
-pub(super) async fn cancel(State(app): Shared, Id(id): Id) -> Result<Json<Task>> {
-    Ok(Json(app.config.cancel_task(&id).await?))
+pub(super) async fn cancel(State(app): Shared, Id(id): Id) -> Result<Json<Value>> {
+    Ok(Json(json!(app.config().cancel_task(&id).await?)))
 }
 
 pub(super) async fn respond(
     State(app): Shared,
     Id(id): Id,
     Body(Respond { question, response }): Body<Respond>,
-) -> Result<Json<Task>> {
+) -> Result<Json<Value>> {
     let hub = app.hub().await?;
     let task = hub.task(&id).await?;
     let asked = task.question().filter(|asked| asked.id == question).ok_or_else(|| {
         Problem::conflict(format!("the task {id} does not wait for a response to that question"))
     })?;
     expect_fit(asked, &response)?;
-    Ok(Json(hub.answer(&id, response).await?))
+    Ok(Json(json!(hub.answer(&id, response).await?)))
 }
 
 impl From<TaskError> for Problem {

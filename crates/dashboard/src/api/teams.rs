@@ -4,6 +4,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use folkmoot::app::TeamFile;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::runtime::Handle;
@@ -19,7 +20,7 @@ pub(super) async fn list(
     blocking(move || {
         let mut list = window.of(app.teams.list()?);
         list["dir"] = app.teams.dir().to_string_lossy().into();
-        list["default_model"] = app.config.default_model().into();
+        list["default_model"] = app.config().default_model().into();
         Ok(Json(list))
     })
     .await
@@ -29,7 +30,7 @@ pub(super) async fn show(State(app): Shared, Id(id): Id) -> Result<Json<Team>> {
     blocking(move || Ok(Json(checked(&app, app.teams.get(&id)?)))).await
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Create {
     settings: Settings,
@@ -42,7 +43,7 @@ pub(super) async fn create(
     blocking(move || Ok((StatusCode::CREATED, Json(save(&app, &Edit::create(&settings)?)?)))).await
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Change {
     revision: String,
@@ -58,7 +59,7 @@ pub(super) async fn change(
         .await
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub(super) struct Revision {
     revision: String,
 }
@@ -100,6 +101,6 @@ fn checked(app: &App, mut team: Team) -> Team {
 
 /// All that a run would check, with nothing sent or started. This blocks.
 pub(super) fn check(app: &App, team: TeamFile) -> Result<()> {
-    Handle::current().block_on(app.config.launcher().check(team))?;
+    Handle::current().block_on(app.config().launcher().check(team))?;
     Ok(())
 }

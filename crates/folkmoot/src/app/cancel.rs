@@ -10,6 +10,7 @@ use super::AppError;
 use super::Config;
 use super::blocking::off_thread;
 use super::launch::task_of;
+use super::service::Marker;
 
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 
@@ -23,6 +24,10 @@ impl Config {
     pub async fn cancel_run(&self, trace: &Trace, drain: bool) -> Result<Listing, AppError> {
         let before = listing(trace).await?;
         let id = &before.run_id;
+        // The id is the trace's own word, and a trace may come from anywhere.
+        if self.traces().entry(id).is_some() {
+            Marker::of(self, id).clear();
+        }
         match before.state {
             RunState::Running if drain => off_thread(trace, Trace::request_drain).await?,
             RunState::Running => off_thread(trace, Trace::request_cancel).await?,

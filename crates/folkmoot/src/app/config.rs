@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use etcetera::BaseStrategy;
+use folkmoot_a2a::Cancellations;
 use folkmoot_cognition::memory::Memory;
 use folkmoot_core::remote;
 use folkmoot_core::{Env, ModelError, Secret};
@@ -19,8 +21,10 @@ use serde::Deserialize;
 use tokio::sync::OnceCell;
 
 use super::document::{Document, Fault};
-use super::providers::{ProviderTables, Unusable, with};
-use super::{AppError, Launcher, Profiles, Threads};
+use super::privacy::Privacy;
+use super::providers::{ProviderTables, Unusable, above_zero, with};
+use super::team_file::Texts;
+use super::{AppError, History, Launcher, Profiles, Threads};
 
 pub(super) const EMBEDDED_MODEL: &str = "local/default";
 
@@ -35,6 +39,10 @@ pub struct Config {
     /// One count for all runs of this process.
     limits: SharedLimits,
     hub: Arc<OnceCell<Hub>>,
+    history: History,
+    privacy: Privacy,
+    keep_traces_for: Option<Duration>,
+    foreign_cancellations: Cancellations,
     /// Whether this system can confine programs, once that has been tried.
     sandbox: Arc<OnceLock<Result<(), AppError>>>,
     sandbox_helper: Option<PathBuf>,
@@ -51,6 +59,15 @@ struct ConfigFile {
     version: Option<u32>,
     model: Option<String>,
     providers: ProviderTables,
+    secret_env: Texts,
+    redact: Texts,
+    traces: TracesTable,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct TracesTable {
+    keep_days: Option<u32>,
 }
 
 /// Refuses a file that says it needs a later release. A file with no `version` is of the first.
@@ -80,9 +97,14 @@ impl Config {
                 .data_dir()
                 .join("folkmoot"),
         };
+        let home = std::path::absolute(&home).unwrap_or(home);
         let mut config = Self {
             env,
-            home: std::path::absolute(&home).unwrap_or(home),
+            history: History::new(&home),
+            home,
+            privacy: Privacy::default(),
+            keep_traces_for: None,
+            foreign_cancellations: Cancellations::default(),
             model: None,
             providers: ProviderTables::new(),
             limits: SharedLimits::default(),
@@ -107,6 +129,11 @@ impl Config {
                 let problem = format!("`{model}` is not a model; write it as provider/model");
                 return Err(document.locate(Fault::at("model", problem)));
             }
+            let keep_days = file.traces.keep_days;
+            above_zero("keep_days", keep_days).map_err(|it| document.locate(it.under("traces")))?;
+            config.keep_traces_for = keep_days.map(|days| Duration::from_hours(24) * days);
+            config.privacy = Privacy::new(&file.secret_env, &file.redact, &config.env)
+                .map_err(|fault| document.locate(fault))?;
             (config.model, config.providers) = (file.model, file.providers);
             config.providers.values_mut().for_each(|table| table.home.clone_from(&config.home));
         }
@@ -141,6 +168,13 @@ impl Config {
         Self { sandbox_helper: Some(command.into()), ..self }
     }
 
+    /// Keeps this key from models, tools and traces too.
+    #[must_use]
+    pub fn secret(mut self, secret: Secret) -> Self {
+        self.privacy.add_secret(secret);
+        self
+    }
+
     pub(super) fn check_sandbox(&self) -> Result<(), AppError> {
         let check = || folkmoot_tools::Sandbox::check(self.env.get("PATH").unwrap_or_default());
         self.sandbox
@@ -166,6 +200,24 @@ impl Config {
         TraceDir::new(self.home.join("traces"))
     }
 
+    /// The runs that are recorded here, and what they cost.
+    #[doc(hidden)]
+    pub fn history(&self) -> History {
+        self.history.clone()
+    }
+
+    pub(super) fn privacy(&self) -> &Privacy {
+        &self.privacy
+    }
+
+    pub(super) fn keep_traces_for(&self) -> Option<Duration> {
+        self.keep_traces_for
+    }
+
+    pub(super) fn foreign_cancellations(&self) -> &Cancellations {
+        &self.foreign_cancellations
+    }
+
     /// The user's profiles.
     pub fn profiles(&self) -> Profiles {
         Profiles::new(self.home.join("profiles"))
@@ -173,7 +225,7 @@ impl Config {
 
     /// The user's threads.
     pub fn threads(&self) -> Threads {
-        Threads::new(self.home.join("threads"))
+        Threads::new(self.home.join("threads"), self.is_on_nats().then(|| self.clone()))
     }
 
     /// The notes that are kept under `name`. `memory = true` in a team file means `TEAM/AGENT`.
@@ -243,7 +295,7 @@ impl Config {
             .filter_map(|variable| self.env.get(&variable))
             .map(Secret::new)
             .chain(self.hub_secrets())
-            .fold(runtime, RuntimeBuilder::secret)
+            .fold(self.privacy.apply(runtime), RuntimeBuilder::secret)
     }
 
     /// A meter with every provider that takes a key.

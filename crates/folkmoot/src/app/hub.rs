@@ -36,13 +36,15 @@ impl Config {
         self.is_on_nats() || self.home().join("hub").exists()
     }
 
-    /// The hub's agents. A hub that does not exist yet is not made just to learn that it has none.
+    /// A hub that does not exist yet is not made just to learn that it is empty.
+    pub(super) async fn existing_hub(&self) -> Result<Option<Hub>, AppError> {
+        if self.has_hub() { self.hub().await.map(Some) } else { Ok(None) }
+    }
+
     pub(super) fn remote_agents(&self) -> BoxFuture<'_, Result<Vec<RemoteAgent>, AppError>> {
         Box::pin(async move {
-            if !self.has_hub() {
-                return Ok(Vec::new());
-            }
-            Ok(self.hub().await?.agents().await?)
+            let Some(hub) = self.existing_hub().await? else { return Ok(Vec::new()) };
+            Ok(hub.agents().await?)
         })
     }
 

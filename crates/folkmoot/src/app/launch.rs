@@ -1,5 +1,6 @@
 //! Starting, replaying, resuming and forking a run.
 
+mod attribution;
 mod case_job;
 mod condition;
 mod exec;
@@ -18,14 +19,16 @@ use std::time::Duration;
 
 use folkmoot_core::approval::{Approver, Question, Response};
 use folkmoot_core::journal::Mode;
-use folkmoot_core::{Media, Money, Observer, Reasoning, Status};
+use folkmoot_core::{Media, Message, Money, Observer, Reasoning, Status};
 use folkmoot_trace::Trace;
 
+use self::attribution::Attribution;
 pub use self::case_job::{JobReport, JobRequest, JobSettings, OpenJob, RecordedJob};
 use self::condition::Condition;
 pub use self::exec::{Exec, ExecReport, OpenExec};
 use self::job::Job;
 pub(super) use self::job::task_of;
+pub(super) use self::links::RUN_PREFIX;
 use self::open::Start;
 use self::recording::Recording;
 pub use self::report::{RunReport, UsageReport};
@@ -41,7 +44,7 @@ use super::{AppError, Config, PlanFile, TeamFile, text_file};
 #[derive(Clone)]
 #[must_use]
 pub struct Launcher {
-    config: Config,
+    pub(super) config: Config,
     model: Option<String>,
     reasoning: Option<Reasoning>,
     attachments: Vec<Media>,
@@ -52,11 +55,16 @@ pub struct Launcher {
     max_cost: Option<Money>,
     max_calls: Option<u64>,
     max_time: Option<Duration>,
-    shared_budget: Option<String>,
+    attribution: Attribution,
+    earlier: Vec<(Message, String)>,
+    reply_tokens: Option<u64>,
+    owner: Option<String>,
     trace: Option<PathBuf>,
     observers: Vec<Arc<dyn Observer>>,
     approver: Option<Arc<dyn Approver>>,
     response: Option<Response>,
+    /// The id of the one question that the response is for.
+    responds_to: Option<String>,
     /// The questions that a resume responds to.
     waiting: Vec<Question>,
     content_in_spans: bool,
@@ -76,11 +84,15 @@ impl Launcher {
             max_cost: None,
             max_calls: None,
             max_time: None,
-            shared_budget: None,
+            attribution: Attribution::default(),
+            earlier: Vec::new(),
+            reply_tokens: None,
+            owner: None,
             trace: None,
             observers: Vec::new(),
             approver: None,
             response: None,
+            responds_to: None,
             waiting: Vec::new(),
             content_in_spans: false,
         }
@@ -140,9 +152,48 @@ impl Launcher {
         Self { max_time: Some(max_time), ..self }
     }
 
-    /// Takes every hold in this [shared budget](folkmoot_tasks::SharedBudget) too.
-    pub fn shared_budget(self, name: impl Into<String>) -> Self {
-        Self { shared_budget: Some(name.into()), ..self }
+    /// Takes every hold in this [shared budget](folkmoot_tasks::SharedBudget) too. It can be given
+    /// several. A resume and a fork keep those of their run.
+    pub fn shared_budget(mut self, name: impl Into<String>) -> Self {
+        self.attribution.shared_budgets.push(name.into());
+        self
+    }
+
+    /// Gives the run a label, by which it is found and its spend is added up. A resume and a fork keep
+    /// those of their run.
+    pub fn label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.attribution.labels.insert(key.into(), value.into());
+        self
+    }
+
+    /// The same, unless it has a label with this key.
+    #[doc(hidden)]
+    pub fn label_unless_set(mut self, key: String, value: String) -> Self {
+        self.attribution.labels.entry(key).or_insert(value);
+        self
+    }
+
+    /// Tells a team's new run of an exchange that came before its request, for a caller that keeps
+    /// the conversation itself. A [thread](Self::thread) takes the place of these.
+    pub fn earlier_exchange(
+        mut self,
+        request: impl Into<Message>,
+        answer: impl Into<String>,
+    ) -> Self {
+        self.earlier.push((request.into(), answer.into()));
+        self
+    }
+
+    /// Lowers the output limit of every member but a router.
+    #[doc(hidden)]
+    pub fn reply_tokens(self, most: u64) -> Self {
+        Self { reply_tokens: Some(most), ..self }
+    }
+
+    /// Notes who started a new run, so that a server shows it to them alone.
+    #[doc(hidden)]
+    pub fn owner(self, owner: impl Into<String>) -> Self {
+        Self { owner: Some(owner.into()), ..self }
     }
 
     /// Writes the trace of a new run or a replay to this file. A worker copies each task's there.
@@ -166,6 +217,11 @@ impl Launcher {
     /// it stopped with, or text to the first that asks for text.
     pub fn respond(self, response: Response) -> Self {
         Self { response: Some(response), ..self }
+    }
+
+    /// Gives a resume the response to the one question with this id.
+    pub fn respond_to(self, question: impl Into<String>, response: Response) -> Self {
+        Self { responds_to: Some(question.into()), ..self.respond(response) }
     }
 
     /// See [`folkmoot_runtime::RuntimeBuilder::content_in_spans`].
@@ -211,6 +267,7 @@ impl Launcher {
         let start = Start::new(file.table.budget.caps()?);
         let mut job = Job::new(&self.config, file, work, request).await?.forcing(self);
         job.context.thread = self.thread.clone().filter(|_| job.work.is_none());
+        (job.context.owner, job.context.reply_tokens) = (self.owner.clone(), self.reply_tokens);
         Ok((Job { attachments: self.attachments.clone(), ..job }, start))
     }
 
@@ -261,6 +318,7 @@ impl Launcher {
         }
         let recording = Recording::read(trace, Trace::resume).await?;
         self.waiting = recording.tally.questions().to_vec();
+        self.waiting.retain(|it| self.responds_to.as_ref().is_none_or(|id| *id == it.id));
         if matches!(self.response, Some(Response::Text(_))) {
             self.waiting = self
                 .waiting
@@ -326,7 +384,9 @@ impl Launcher {
             (job, start) = self.new_job(team, None, request).await?;
             (job.attachments, job.thread, job.context.thread) =
                 (attachments, thread, context.thread);
+            job.context.attribution = context.attribution;
         }
+        job.context.owner = None;
         job.context.is_beside_thread = job.thread.is_some();
         (job.context.storage, job.context.task, job.context.part_of) = (None, None, None);
         self.open(job, Start { tape, source: Some(trace), ..start }).await

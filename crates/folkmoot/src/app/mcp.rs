@@ -1,10 +1,13 @@
 //! Teams as the tools of an MCP server.
 
+use std::sync::Arc;
+
+use folkmoot_core::journal::StopRequest;
 use folkmoot_core::{Event, Observer, Record, Status, async_trait};
 use folkmoot_mcp::{Call, Finished, Offer, Progress, Teams};
 use serde_json::json;
 
-use super::{AppError, Launcher, RunReport, TeamFile};
+use super::{AppError, Attendance, Launcher, RunReport, Service, TeamFile};
 
 impl Launcher {
     /// Serves each team as an MCP tool on stdin and stdout, until stdin closes. Every call is a run
@@ -26,14 +29,37 @@ impl Launcher {
             offers
                 .push(Offer::new(preview.name, team.description().map_or(fallback, str::to_owned)));
         }
-        Ok(folkmoot_mcp::serve_stdio(ServedTeam { launcher: self, teams, offers }).await?)
+        let service = Service::new(self, Service::DEFAULT_MAX_RUNS);
+        let _on_drop = service.cancellation().drop_guard();
+        let served =
+            folkmoot_mcp::serve_stdio(ServedTeam { service: service.clone(), teams, offers }).await;
+        service.stop(StopRequest::Cancel).await;
+        Ok(served?)
     }
 }
 
 struct ServedTeam {
-    launcher: Launcher,
+    service: Service,
     teams: Vec<TeamFile>,
     offers: Vec<Offer>,
+}
+
+impl ServedTeam {
+    async fn report(&self, call: &Call) -> Result<Arc<RunReport>, AppError> {
+        let team = self.teams.get(call.offer()).cloned();
+        let team = team.ok_or_else(|| AppError::BadInput("there is no such team".to_owned()))?;
+        let slot =
+            self.service.reserve().map_err(|refusal| AppError::System(refusal.to_string()))?;
+        let launcher = self.service.launcher().observer(Reporter(call.progress()));
+        let start = |launcher: Launcher| launcher.start(team, call.request());
+        let mut ticket = self.service.launch((slot, Attendance::Caller), launcher, start).await?;
+        let _on_drop = ticket.stop_on_drop(StopRequest::Cancel);
+        tokio::select! {
+            _ = ticket.finished() => {}
+            () = call.cancelled() => ticket.cancel(),
+        }
+        Ok(ticket.finished().await)
+    }
 }
 
 #[async_trait]
@@ -43,15 +69,8 @@ impl Teams for ServedTeam {
     }
 
     async fn run(&self, call: Call) -> Finished {
-        let launcher = self.launcher.clone().observer(Reporter(call.progress()));
-        let opened = match self.teams.get(call.offer()) {
-            Some(team) => launcher.start(team.clone(), call.request()).await,
-            None => Err(AppError::BadInput("there is no such team".to_owned())),
-        };
-        let report = match opened {
-            Ok(run) => run.complete_or(call.cancelled()).await,
-            Err(error) => RunReport::from(&error),
-        };
+        let report =
+            self.report(&call).await.unwrap_or_else(|error| Arc::new(RunReport::from(&error)));
         let text = match &report.error {
             Some(error) => {
                 format!("{}\n\n[{}: {error}]", report.output, report.status).trim_start().to_owned()

@@ -6,11 +6,13 @@ mod assemble;
 mod budget;
 mod cognition;
 mod extensions;
+mod foreign;
 mod included;
 mod members;
 mod models;
 mod resolve;
 mod rivals;
+mod speakers;
 mod tables;
 mod texts;
 mod toolbox;
@@ -159,6 +161,22 @@ impl TeamFile {
     /// Whether it is a draft, which can be checked but not run.
     pub fn is_draft(&self) -> bool {
         self.table.draft
+    }
+
+    /// The caps of its runs, where nothing replaces them.
+    #[doc(hidden)]
+    pub fn budget(&self) -> Result<folkmoot_core::Budget, AppError> {
+        Ok(self.table.budget.caps()?)
+    }
+
+    /// Whether a member of it, or of a team within it, answers in JSON.
+    #[doc(hidden)]
+    pub fn has_typed_answers(&self) -> bool {
+        self.table
+            .tree()
+            .iter()
+            .flat_map(|table| &table.agents)
+            .any(|entry| entry.output_schema.is_some())
     }
 
     pub(super) fn refuse_draft(&self) -> Result<(), AppError> {

@@ -52,7 +52,10 @@ async fn damage_is_reported_with_its_line_and_what_is_new_is_skipped() {
         .replace("{\"seq\"", "{\"type\":\"novelty\"}\n{\"novel\":1,\"seq\"");
     assert_eq!(count_of(later).unwrap(), records);
     assert_eq!(count_of(format!("\u{feff}{}", text.replace('\n', "\r\n"))).unwrap(), records);
-    assert!(matches!(count_of(text.replacen("\"1.3\"", "\"2.0\"", 1)), Err(TraceError::TooNew { .. })));
+    assert!(matches!(
+        count_of(text.replacen("\"1.3\"", "\"2.0\"", 1)),
+        Err(TraceError::TooNew { .. })
+    ));
     assert!(matches!(count_of("name = 1".into()), Err(TraceError::NotATrace(_))));
     assert!(matches!(FileJournal::create(&path), Err(TraceError::NotATrace(_))));
     assert_eq!(fs::read_to_string(&path).unwrap(), "name = 1");

@@ -258,7 +258,7 @@ impl Conversation {
     }
 
     fn redacted(&self, message: &Message) -> Message {
-        let redact = |text: &mut String| *text = self.run.runtime.redact(text).into_owned();
+        let redact = |text: &mut String| *text = self.run.runtime.redact_content(text).into_owned();
         let mut parts = message.parts().to_vec();
         for part in &mut parts {
             match part {

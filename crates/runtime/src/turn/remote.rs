@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use folkmoot_core::approval::{Question, Response};
+use folkmoot_core::budget::{Ask, Hold};
 use folkmoot_core::event::{AttemptFailed, EffectId, Ending, ModelReplied};
 use folkmoot_core::journal::Tally;
+use folkmoot_core::model::Delta;
 use folkmoot_core::remote::{Caller, Errand, Remote};
-use folkmoot_core::{Error, Event, Record, Result, Spend, async_trait};
+use folkmoot_core::{Error, Event, Price, Record, Result, Spend, Usage, async_trait};
 use parking_lot::Mutex;
 
 use super::context::TurnContext;
@@ -38,24 +40,48 @@ impl TurnContext<'_> {
         let data = &instance.agent.errand_data;
         let errand =
             Errand::new(&key, &self.run.id, call.request, caps, ledger.shared_name(), data);
-        let state = Joined { records_to_skip, charged, ..Joined::default() };
+        let state =
+            Joined { records_to_skip, charged, is_quiet: call.is_quiet, ..Joined::default() };
         let call_id = EffectId::new(Some(Arc::clone(&instance.path)), effect);
         let joiner = Joiner { context: self, worker_path, call_id, state: Mutex::new(state) };
 
+        let mut hold = UnpricedCall(None);
+        if remote.is_foreign() {
+            hold.0 = Some(ledger.hold(Ask::new(0, 0).price(Price::FREE), &|| ()).await?);
+        }
         self.run.journal.flush().await?;
         let reply = remote.run(&errand, &joiner).await.map_err(|error| match error {
             Error::Budget(it) => Error::Budget(it.in_whole(caps, ledger.budget()).unwrap_or(it)),
             other => other,
         })?;
+        let has_streamed = joiner.state.lock().has_streamed;
         drop(joiner);
-        if !call.is_quiet {
+        if !call.is_quiet && !has_streamed {
             self.show(&reply.message.text());
         }
-        // The joined records carry the charges.
+        // A worker's charges are in its joined records.
         let replied =
-            ModelReplied::new(effect, id.into(), reply.message, reply.finish, Spend::default());
+            ModelReplied::new(effect, id.into(), reply.message, reply.finish, hold.settle());
         self.record(Event::ModelReplied(replied));
         Ok(())
+    }
+}
+
+/// The hold of a foreign agent's turn. Only an answer is recorded, so only that is charged.
+struct UnpricedCall(Option<Hold>);
+
+impl UnpricedCall {
+    fn settle(mut self) -> Spend {
+        let Some(hold) = self.0.take() else { return Spend::default() };
+        let charge = Spend::call(Usage::default(), None);
+        hold.settle(charge);
+        charge
+    }
+}
+
+impl Drop for UnpricedCall {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(Hold::release);
     }
 }
 
@@ -77,6 +103,8 @@ struct Joined {
     /// What this run has been charged for them. A resume may have charged more, for calls in doubt.
     charged: Spend,
     tally: Tally,
+    is_quiet: bool,
+    has_streamed: bool,
 }
 
 impl Joiner<'_> {
@@ -138,6 +166,14 @@ impl Caller for Joiner<'_> {
         }
         if let Some(agent) = record.agent {
             self.join(&mut state, &agent, record.within, record.event);
+        }
+    }
+
+    fn stream(&self, delta: Delta<'_>) {
+        let mut state = self.state.lock();
+        if !state.is_quiet {
+            state.has_streamed |= matches!(delta, Delta::Text(_));
+            self.context.stream(delta);
         }
     }
 

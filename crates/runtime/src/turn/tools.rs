@@ -287,7 +287,7 @@ impl TurnContext<'_> {
     }
 
     fn result_of(&self, call: &ToolCall, output: Result<String, String>) -> ToolResult {
-        let shown = |text: String| presentable(&self.run.runtime.redact(&text));
+        let shown = |text: String| presentable(&self.run.runtime.redact_content(&text));
         match output {
             Ok(output) => ToolResult::ok(call, shown(output)),
             Err(problem) => ToolResult::error(call, shown(problem)),

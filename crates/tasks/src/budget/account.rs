@@ -12,6 +12,7 @@ use folkmoot_core::budget::{Ask, Grant};
 use folkmoot_core::{Budget, BudgetExhausted, Spend};
 use serde::{Deserialize, Serialize};
 
+use super::Renewal;
 use crate::heartbeat::Heartbeat;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -22,6 +23,12 @@ pub(super) struct Account {
     pub(super) members: BTreeMap<String, ProcessHolds>,
     /// Who waits, as a member and the number of its claim.
     queue: Vec<(String, u64)>,
+    /// With one, the caps are those of its allowances, and nothing is counted here.
+    #[serde(default, skip_serializing_if = "Renewal::is_none")]
+    pub(super) renewal: Renewal,
+    /// The budgets that whoever draws on this one must draw on too, and with which labels.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) within: Option<(Vec<String>, BTreeMap<String, String>)>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use folkmoot_core::budget::{Ask, Grant};
+use folkmoot_core::budget::{Ask, Grant, Hold};
 use folkmoot_core::{Error, Spend};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
@@ -16,7 +16,6 @@ use crate::Hub;
 use crate::background::{Background, Pending};
 use crate::error::Result;
 use crate::feeds::Listener;
-use crate::folders::BUDGETS;
 use crate::heartbeat::{Heartbeat, new_id};
 
 /// The pause after a round that the back end failed.
@@ -26,7 +25,8 @@ const AFTER_OUTAGE: Duration = Duration::from_secs(1);
 type Answer = Option<std::result::Result<Grant, Error>>;
 
 pub(super) struct BudgetClient {
-    hub: Hub,
+    pub(super) hub: Hub,
+    pub(super) folder: String,
     pub(super) name: String,
     member: String,
     pending: Mutex<PendingHolds>,
@@ -63,10 +63,25 @@ struct Round {
     verdicts: Vec<(u64, Verdict)>,
 }
 
+/// A claim that was not handed over. Dropped, it is withdrawn at no cost.
+struct Ticket<'a> {
+    client: &'a BudgetClient,
+    number: Option<u64>,
+}
+
+impl Drop for Ticket<'_> {
+    fn drop(&mut self) {
+        if let Some(number) = self.number {
+            self.client.close(number, None);
+        }
+    }
+}
+
 impl BudgetClient {
-    pub(super) fn new(hub: &Hub, name: &str) -> Self {
+    pub(super) fn new(hub: &Hub, folder: &str, name: &str) -> Self {
         Self {
             hub: hub.clone(),
+            folder: folder.to_owned(),
             name: name.to_owned(),
             member: new_id(),
             pending: Mutex::default(),
@@ -84,8 +99,29 @@ impl BudgetClient {
         account
     }
 
+    pub(super) async fn hold(
+        self: &Arc<Self>,
+        ask: Ask,
+        on_wait: &(dyn Fn() + Sync),
+    ) -> folkmoot_core::Result<Hold> {
+        let (number, mut answer) = self.ask(ask);
+        let mut ticket = Ticket { client: self, number: Some(number) };
+        let mut on_wait = Some(on_wait);
+        let grant = loop {
+            answer.changed().await.map_err(|_| Error::Cancelled)?;
+            let answer = answer.borrow_and_update().clone();
+            match answer {
+                Some(verdict) => break verdict?,
+                None => on_wait.take().into_iter().for_each(|on_wait| on_wait()),
+            }
+        };
+        ticket.number = None;
+        let client = Arc::clone(self);
+        Ok(Hold::new(&ask, grant, move |charge| client.close(number, Some(charge))))
+    }
+
     /// Makes a claim, which lasts until it is [closed](Self::close).
-    pub(super) fn ask(self: &Arc<Self>, ask: Ask) -> (u64, watch::Receiver<Answer>) {
+    fn ask(self: &Arc<Self>, ask: Ask) -> (u64, watch::Receiver<Answer>) {
         let (asker, answer) = watch::channel(None);
         let mut pending = self.pending.lock();
         let number = pending.changes;
@@ -99,7 +135,7 @@ impl BudgetClient {
     }
 
     /// Ends a claim with its charge, or withdraws it at no cost.
-    pub(super) fn close(&self, number: u64, charge: Option<Spend>) {
+    fn close(&self, number: u64, charge: Option<Spend>) {
         let mut pending = self.pending.lock();
         pending.askers.remove(&number);
         if pending.claims.remove(&number).is_some() {
@@ -140,7 +176,7 @@ impl BudgetClient {
                 !pending.askers.is_empty()
             };
             match &row {
-                None if is_waiting => row = Some(self.hub.listen(BUDGETS, Some(&self.name))),
+                None if is_waiting => row = Some(self.hub.listen(&self.folder, Some(&self.name))),
                 Some(row) if is_waiting => tokio::select! {
                     () = self.wake_up.notified() => {}
                     () = row.changed() => {}
@@ -175,7 +211,7 @@ impl BudgetClient {
             }
             Ok(Ok(Round { account: account.clone(), claims, changes, verdicts }))
         };
-        let round = self.hub.rows.update(BUDGETS, &self.name, reconcile).await?;
+        let round = self.hub.rows.update(&self.folder, &self.name, reconcile).await?;
         if must_renew {
             rounds.renew_at = started + self.hub.renewal_interval();
         }

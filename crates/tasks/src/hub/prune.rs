@@ -51,6 +51,7 @@ impl Hub {
             }
         }
         self.prune_orphans().await?;
+        self.prune_allowances().await?;
         self.prune_workers(older_than).await?;
         Ok(removed)
     }

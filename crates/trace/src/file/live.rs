@@ -202,6 +202,12 @@ impl Publisher {
     }
 }
 
+pub(crate) fn remove_files_beside(trace: &Path) {
+    for extension in ["watch", "live", "cancel", "drain"] {
+        let _ = fs::remove_file(beside(trace, extension));
+    }
+}
+
 fn beside(trace: &Path, extension: &str) -> PathBuf {
     trace.with_added_extension(extension)
 }

@@ -4,7 +4,8 @@ use std::fs::{DirBuilder, File, OpenOptions};
 use std::io;
 use std::path::Path;
 
-pub(crate) fn private_options() -> OpenOptions {
+/// Options for writing a file that, if it is made, is private.
+pub fn private_options() -> OpenOptions {
     let mut options = OpenOptions::new();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
@@ -12,7 +13,8 @@ pub(crate) fn private_options() -> OpenOptions {
     options
 }
 
-pub(crate) fn create_private_dir(path: &Path) -> io::Result<()> {
+/// Makes a folder and those above it.
+pub fn create_private_dir(path: &Path) -> io::Result<()> {
     let mut builder = DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);

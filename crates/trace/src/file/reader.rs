@@ -6,6 +6,7 @@ use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use folkmoot_core::{Event, Media, Record};
+use same_file::Handle;
 
 use super::blobs::BlobIndex;
 use super::format::{HEADER, Header, MAJOR, MAX_LINE_BYTES, parse};
@@ -57,6 +58,18 @@ impl Records {
     #[must_use]
     pub fn without_media_data(self) -> Self {
         Self { reads_media_data: false, ..self }
+    }
+
+    /// Whether its path still leads to the file that it has been reading. A worker that takes a task up
+    /// again writes the trace anew.
+    #[doc(hidden)]
+    pub fn is_current(&self) -> bool {
+        let open = self.reader.get_ref().try_clone().and_then(Handle::from_file).ok();
+        let is_whole =
+            |it: &Handle| it.as_file().metadata().is_ok_and(|it| it.len() >= self.intact_len);
+        open.is_some_and(|open| {
+            is_whole(&open) && Handle::from_path(&self.path).is_ok_and(|it| it == open)
+        })
     }
 
     /// `media` with its data, if a line that has been read holds that.

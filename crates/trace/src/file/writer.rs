@@ -305,7 +305,7 @@ impl Journal for FileJournal {
 }
 
 /// A listing holds the lock for an instant, to see whether the run is going. So try a few times.
-fn take_lock(file: &File, path: &Path) -> Result<(), TraceError> {
+pub(crate) fn take_lock(file: &File, path: &Path) -> Result<(), TraceError> {
     for _ in 0..5 {
         match file.try_lock() {
             Ok(()) => return Ok(()),

@@ -126,7 +126,8 @@ impl Launcher {
                     _ => text_file::read_file(&path, MAX_CASES_BYTES)?,
                 };
                 let text = arms.iter().take(1).fold(text, |text, arm| arm.redact(&text));
-                reader.read(&path.display().to_string(), &text)?
+                let cases = reader.read(&path.display().to_string(), &text)?;
+                cases.rewriting(|text| self.config.privacy().blanked(text))
             }
         };
         let cases = request

@@ -14,7 +14,6 @@ use folkmoot_meter::{Endpoint, Playback};
 use folkmoot_patterns::Team;
 use folkmoot_process::Command;
 use folkmoot_runtime::{Outcome, Pool};
-use folkmoot_tasks::Hub;
 use folkmoot_trace::{FileJournal, Trace};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -22,12 +21,13 @@ use tokio::sync::mpsc::Receiver;
 
 use self::child::Child;
 use super::Launcher;
+use super::attribution::{Attribution, SharedBudgets};
 use super::recording::Recording;
 use crate::app::providers::{ProviderTables, variable_name, with};
 use crate::app::sandbox::SandboxKeys;
 use crate::app::team_file::Texts;
 use crate::app::words::Word;
-use crate::app::{AppError, SandboxMode};
+use crate::app::{AppError, Config, SandboxMode};
 
 /// The key under which it is stored in a run's input.
 const KEY: &str = "exec";
@@ -42,7 +42,8 @@ pub struct Exec {
     dir: String,
     sandbox: SandboxKeys,
     pass_env: Vec<String>,
-    shared_budget: Option<String>,
+    #[serde(flatten)]
+    attribution: Attribution,
 }
 
 /// A program that is ready to start.
@@ -54,7 +55,8 @@ pub struct OpenExec {
     playback: Arc<Playback>,
     /// `None` in a replay.
     pool: Option<Pool>,
-    hub: Option<Hub>,
+    budgets: SharedBudgets,
+    config: Config,
     /// Whether its token cap is the default, which nobody set.
     pub has_default_cap: bool,
     /// Whether it runs in a sandbox.
@@ -145,7 +147,7 @@ impl Launcher {
         let has_cap = self.max_tokens.is_some()
             || self.max_cost.is_some()
             || self.max_calls.is_some()
-            || self.shared_budget.is_some();
+            || !self.attribution.shared_budgets.is_empty();
         let budget =
             if has_cap { Budget::unlimited() } else { Budget::tokens(Team::DEFAULT_MAX_TOKENS) };
         let opened = self
@@ -233,14 +235,13 @@ impl Launcher {
         let (is_confined, child) =
             (command.confinement().is_some(), Child::new(endpoint.tunnel(command)?));
 
-        let (mut pool, mut hub) = (None, None);
+        let (mut pool, mut budgets) = (None, SharedBudgets::default());
         if let Some((budget, mut tape)) = run {
-            exec.shared_budget = self.shared_budget.clone().or(exec.shared_budget);
-            let mut builder = runtime.collaborate().name(&name).budget(self.caps(budget));
-            if let Some(shared) = &exec.shared_budget {
-                builder = builder
-                    .within_ledger(Arc::new(hub.insert(config.hub().await?).budget(shared).await?));
-            }
+            exec.attribution.extend(&self.attribution);
+            exec.command.iter_mut().for_each(|word| *word = config.privacy().blanked(word));
+            budgets = exec.attribution.open(config).await?;
+            let builder =
+                budgets.attach(runtime.collaborate().name(&name).budget(self.caps(budget)));
             if let Some(path) = &self.trace {
                 tape = tape.journal(Arc::new(FileJournal::create(path)?));
             }
@@ -257,7 +258,8 @@ impl Launcher {
             endpoint,
             playback,
             pool,
-            hub,
+            budgets,
+            config: config.clone(),
             has_default_cap: false,
             is_confined,
             withheld,
@@ -273,7 +275,7 @@ impl OpenExec {
 
     /// Runs the program to its end, and sends it the signals whose numbers arrive.
     pub async fn complete(self, mut signals: Receiver<i32>) -> ExecReport {
-        let Self { name, mut child, endpoint, playback, pool, hub, .. } = self;
+        let Self { name, mut child, endpoint, playback, pool, budgets, config, .. } = self;
         let Some(pool) = pool else {
             let ended = child.run(&mut signals).await;
             let problem = ended.as_ref().err().map(Error::to_string).or(playback.divergence());
@@ -316,13 +318,13 @@ impl OpenExec {
             .err()
             .filter(|_| code.is_none() || status == Status::BudgetExhausted)
             .map(|it| it.to_string());
-        let account = pool.account().clone();
+        let (account, trace) = (pool.account().clone(), pool.trace().map(PathBuf::from));
         if let Err(problem) = pool.finish(outcome).await {
             (status, error) = (Status::Failed, Some(problem.to_string()));
         }
-        if let Some(hub) = hub {
-            hub.settle().await;
-        }
+        config.history().close_account(trace).await;
+        budgets.settle().await;
+        config.tidy().await;
         ExecReport { code, status, error, spend: account.spent(), cut_by, unused_replies: 0 }
     }
 }

@@ -16,6 +16,7 @@ use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::attribution::Attribution;
 use super::condition::Condition;
 use super::links::Storage;
 use crate::app::document::Fault;
@@ -72,6 +73,12 @@ pub(super) struct RunContext {
     /// Whether it is a fork, which starts from that thread and is not added to it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(super) is_beside_thread: bool,
+    #[serde(flatten)]
+    pub(super) attribution: Attribution,
+    /// What stands for the API token that started it.
+    pub(super) owner: Option<String>,
+    /// The output limit that its caller asked for.
+    pub(super) reply_tokens: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -176,7 +183,11 @@ impl Job {
     pub(super) fn forcing(mut self, launcher: &Launcher) -> Self {
         self.context.forced_model = launcher.model.clone().or(self.context.forced_model);
         self.context.forced_reasoning = launcher.reasoning.or(self.context.forced_reasoning);
-        self.context.vars.extend(launcher.vars.clone());
+        let blanked = |(name, value): (&String, &String)| {
+            (name.clone(), launcher.config.privacy().blanked(value))
+        };
+        self.context.vars.extend(launcher.vars.iter().map(blanked));
+        self.context.attribution.extend(&launcher.attribution);
         if !launcher.conditions.is_empty() {
             self.context.conditions.clone_from(&launcher.conditions);
         }
@@ -198,7 +209,7 @@ impl Job {
             team: self.file.table.clone(),
             factory: self.work.clone(),
             dir: self.file.dir.to_string_lossy().into_owned(),
-            request: self.request.clone(),
+            request: assembly.runtime.redact_content(&self.request).into_owned(),
             thread_before: None,
             context: RunContext { mcp_tools: McpListing::new(), ..self.context.clone() },
         });
@@ -232,6 +243,12 @@ impl Job {
             .flat_map(TeamTable::secret_variables)
             .filter_map(|name| config.env().get(name));
         let runtime = passed.map(Secret::new).fold(runtime, RuntimeBuilder::secret);
+        let is_foreign_called = is_live && self.context.forced_model.is_none();
+        let runtime = if is_foreign_called {
+            table.install_foreign_agents(config, runtime)?
+        } else {
+            runtime
+        };
         let mut profiles = self.context.profiles.iter().filter(|_| is_live);
         profiles.try_fold(runtime, |runtime, (name, profile)| {
             let sandbox = table.sandbox_keys().confinement(&self.file.dir, config);

@@ -10,13 +10,14 @@ use folkmoot_tasks::{Hub, RemoteAgent, RemoteProvider};
 use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
+use super::attribution::{Attribution, SharedBudgets};
 use super::job::Job;
 use crate::app::providers::with;
 use crate::app::team_file::{Connectivity, TeamTable};
 use crate::app::{AppError, Config};
 
 /// With its id, this names what a run has in the hub.
-pub(super) const RUN_PREFIX: &str = "run-";
+pub(in crate::app) const RUN_PREFIX: &str = "run-";
 
 /// Where a run's channel and store are. A resume must find them there.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,8 +29,10 @@ pub(super) enum Storage {
     Nats,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct HubLinks {
+    pub(super) budgets: SharedBudgets,
+    attribution: Attribution,
     pub(super) hub: Option<Hub>,
     /// The hub's agents that the `delegate` tool can reach.
     pub(super) delegates: Vec<RemoteAgent>,
@@ -79,7 +82,18 @@ impl HubLinks {
         let hub = if needs_hub { Some(config.hub().await?) } else { None };
         let own_name = format!("{RUN_PREFIX}{run_id}");
         let scope = table.share.clone().unwrap_or_else(|| own_name.clone());
-        Ok(Self { hub, delegates, storage, has_remote_agents, own_name, scope })
+        let attribution = job.context.attribution.clone();
+        let budgets = attribution.open(config).await?;
+        Ok(Self {
+            budgets,
+            attribution,
+            hub,
+            delegates,
+            storage,
+            has_remote_agents,
+            own_name,
+            scope,
+        })
     }
 
     /// Whether its channel and store are in the hub under a name that no other run has.
@@ -107,7 +121,7 @@ impl HubLinks {
         budget: Budget,
         spent: Spend,
     ) -> Result<PoolBuilder, AppError> {
-        let Some(hub) = &self.hub else { return Ok(pool) };
+        let Some(hub) = &self.hub else { return Ok(self.budgets.attach(pool)) };
         let scope = Some(&self.scope).filter(|_| self.storage != Storage::Memory);
         let pool = with(pool, scope, |pool, scope| {
             pool.channel(hub.channel(scope)).store(hub.store(scope))
@@ -123,14 +137,17 @@ impl HubLinks {
         spent: Spend,
     ) -> Result<PoolBuilder, AppError> {
         if !self.has_remote_agents {
-            return Ok(pool);
+            return Ok(self.budgets.attach(pool));
         }
-        Ok(pool.within_ledger(Arc::new(hub.share_budget(&self.own_name, budget, spent).await?)))
+        let own = hub.share_budget(&self.own_name, budget, spent).await?;
+        own.set_outer(&self.attribution.shared_budgets, &self.attribution.labels).await?;
+        Ok(self.budgets.attach(pool.within_ledger(Arc::new(own))))
     }
 
     /// What a resume would need stays.
     pub(super) fn close(self, status: Status) -> BoxFuture<'static, ()> {
         Box::pin(async move {
+            self.budgets.settle().await;
             let Some(hub) = self.hub else { return };
             hub.settle().await;
             let tidy = async {

@@ -7,7 +7,7 @@ use folkmoot_core::journal::Mode;
 use folkmoot_core::{Budget, Message, Spend, Tape};
 use folkmoot_factory::Factory;
 use folkmoot_mcp::McpClient;
-use folkmoot_patterns::Team;
+use folkmoot_patterns::{Team, Thread};
 use folkmoot_runtime::{PoolBuilder, new_run_id};
 use folkmoot_trace::{FileJournal, MemoryJournal, Trace};
 use futures::future::BoxFuture;
@@ -109,6 +109,9 @@ impl Launcher {
                 let dry_run = async { orchestrator.check(&pool.open()?, &job.attachments).await };
                 dry_run.with_subscriber(NoSubscriber::new()).await?;
                 preview.warnings = assembly.warnings().await;
+                if assembly.forced_model.is_none() {
+                    preview.warnings.extend(assembly.table.foreign_cost_warnings());
+                }
             }
             Ok(Prepared { assembly, servers, links, orchestrator, preview })
         })
@@ -133,6 +136,15 @@ impl Launcher {
             };
             if let (Some(lock), None) = (&thread_lock, &job.thread) {
                 job.thread = Some(lock.read().await?);
+            }
+            if job.thread.is_none() && !self.earlier.is_empty() {
+                let redact = |text: &str| assembly.runtime.redact_content(text).into_owned();
+                job.thread =
+                    Some(self.earlier.iter().fold(Thread::new(), |thread, (request, answer)| {
+                        let request = Message::user(redact(&request.text()))
+                            .with_media(request.media().cloned());
+                        thread.with_exchange(&request, &redact(answer))
+                    }));
             }
 
             if let Some(path) = &self.trace {
@@ -165,21 +177,9 @@ impl Launcher {
                 let _ = self.config.traces().link(pool.run_id(), path);
             }
             let trace = pool.trace().or(source.map(Trace::path)).map(PathBuf::from);
-            let request =
-                Message::user(assembly.runtime.redact(&job.request)).with_media(job.attachments);
+            let run = Run::new(&self.config, pool, (&job, &assembly), orchestrator, preview);
             let (thread, conditions) = (job.thread, job.context.conditions);
-            Ok(Run {
-                pool,
-                orchestrator,
-                preview,
-                request,
-                thread,
-                thread_lock,
-                conditions,
-                trace,
-                servers,
-                links,
-            })
+            Ok(Run { thread, thread_lock, conditions, trace, servers, links, is_live, ..run })
         })
     }
 }

@@ -1,15 +1,18 @@
 //! The result of a run, in the form that `--json` prints.
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 
 use folkmoot_core::{Spend, Status};
 use folkmoot_patterns::Step;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
 
 use crate::app::AppError;
 
 /// The result of a run, whole or partial.
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct RunReport {
     /// The run's id; `None` if it never started.
@@ -28,6 +31,7 @@ pub struct RunReport {
     pub error: Option<String>,
     /// Its trace.
     #[serde(serialize_with = "lossy")]
+    #[schemars(with = "Option<String>")]
     pub trace: Option<PathBuf>,
     /// Each turn of a member.
     pub steps: Vec<Step>,
@@ -82,5 +86,24 @@ impl From<Spend> for UsageReport {
 impl Serialize for UsageReport {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.0.report().serialize(serializer)
+    }
+}
+
+impl JsonSchema for UsageReport {
+    fn schema_name() -> Cow<'static, str> {
+        "Usage".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        let kind = |(name, value): (String, Value)| {
+            let kind = match value {
+                Value::Null => json!(["number", "null"]),
+                Value::Bool(_) => json!("boolean"),
+                _ => json!("integer"),
+            };
+            (name, json!({"type": kind}))
+        };
+        let Value::Object(sample) = Spend::default().report() else { return true.into() };
+        json_schema!({"type": "object", "properties": Value::from_iter(sample.into_iter().map(kind))})
     }
 }

@@ -1,6 +1,6 @@
 //! A run that is ready to go.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::sync::Arc;
 
@@ -14,10 +14,12 @@ use serde_json::Value;
 
 use super::RunReport;
 use super::condition::Condition;
+use super::job::Job;
 use super::links::HubLinks;
-use crate::app::ThreadMessage;
 use crate::app::config::EMBEDDED_MODEL;
+use crate::app::team_file::Assembly;
 use crate::app::threads::ThreadLock;
+use crate::app::{Config, ThreadMessage};
 
 /// What a run will be, known before anything is spent.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -137,9 +139,41 @@ pub struct Run {
     pub(super) trace: Option<PathBuf>,
     pub(super) servers: Vec<McpClient>,
     pub(super) links: HubLinks,
+    pub(super) config: Config,
+    pub(super) is_live: bool,
+    pub(in crate::app) answer_speakers: Vec<(String, bool)>,
 }
 
 impl Run {
+    pub(super) fn new(
+        config: &Config,
+        pool: Pool,
+        (job, assembly): (&Job, &Assembly),
+        orchestrator: Orchestrator,
+        preview: Preview,
+    ) -> Self {
+        let request = assembly.runtime.redact_content(&job.request);
+        Self {
+            pool,
+            orchestrator,
+            preview,
+            request: Message::user(request).with_media(job.attachments.clone()),
+            thread: None,
+            thread_lock: None,
+            conditions: Vec::new(),
+            trace: None,
+            servers: Vec::new(),
+            links: HubLinks::default(),
+            config: config.clone(),
+            is_live: true,
+            answer_speakers: assembly.table.answer_speakers(),
+        }
+    }
+
+    pub(in crate::app) fn trace(&self) -> Option<&Path> {
+        self.trace.as_deref()
+    }
+
     /// Its id.
     pub fn id(&self) -> &str {
         self.pool.run_id()
@@ -157,23 +191,41 @@ impl Run {
 
     /// The same, but when `stop` resolves the run is cancelled and gives its partial result.
     pub async fn complete_or(self, stop: impl Future<Output = ()>) -> RunReport {
+        self.complete_unless(std::future::pending(), stop).await
+    }
+
+    /// The same, and when `drain` resolves it starts nothing new and ends once its calls in flight have.
+    pub(in crate::app) async fn complete_unless(
+        self,
+        drain: impl Future<Output = ()>,
+        stop: impl Future<Output = ()>,
+    ) -> RunReport {
         let Self {
             pool,
             orchestrator,
             preview,
             request,
             mut thread,
-            thread_lock,
+            mut thread_lock,
             conditions,
             trace,
             servers,
             links,
+            config,
+            is_live,
+            ..
         } = self;
         let result = {
             let mut work =
                 pin!(pool.drive(orchestrator.run(&pool, request.clone(), thread.as_mut())));
+            let draining = async {
+                drain.await;
+                pool.drain();
+                std::future::pending().await
+            };
             tokio::select! {
                 result = &mut work => result,
+                result = draining => result,
                 () = stop => {
                     pool.cancel();
                     work.await
@@ -185,16 +237,22 @@ impl Run {
             (report, Outcome::stopped(&error), Some(error))
         });
         let is_by_default = |it: &Error| matches!(it, Error::Budget(it) if (it.cap, it.limit) == (Cap::Tokens, Team::DEFAULT_MAX_TOKENS));
-        if let Some(error) = report
-            .error
-            .as_mut()
-            .filter(|_| preview.has_default_token_cap && cause.iter().any(is_by_default))
-        {
-            error.push_str(". That cap is the default, which a dollar cap does not lift; `--max-tokens 0` does");
+        let advice = match &cause {
+            Some(cause) if preview.has_default_token_cap && is_by_default(cause) => Some(
+                ". That cap is the default, which a dollar cap does not lift; `--max-tokens 0` does".to_owned(),
+            ),
+            Some(Error::Budget(refusal)) if preview.budget.limit(refusal.cap) != Some(refusal.limit) => {
+                links.budgets.explain(refusal)
+            }
+            _ => None,
+        };
+        if let (Some(error), Some(advice)) = (&mut report.error, advice) {
+            error.push_str(&advice);
             outcome = outcome.error(&*error);
         }
         // Before the run's end is recorded, since a resume of a completed run only replays it.
-        if let (Status::Completed, Some(lock), Some(thread)) = (report.status, thread_lock, thread)
+        if let Some(thread) = thread.filter(|_| report.status == Status::Completed)
+            && let Some(lock) = thread_lock.take()
         {
             let message = ThreadMessage {
                 run_id: pool.run_id().to_owned(),
@@ -209,12 +267,22 @@ impl Run {
                     Outcome::new(Status::Failed).output(&report.output).error(error.to_string());
             }
         }
+        if let Some(lock) = thread_lock {
+            lock.release().await;
+        }
+        let own_trace = pool.trace().filter(|_| is_live).map(Path::to_owned);
         (report.run_id, report.trace) = (Some(pool.run_id().to_owned()), trace);
         let account = pool.account().clone();
         if let Err(error) = pool.finish(outcome).await {
             (report.status, report.error) = (Status::Failed, Some(error.to_string()));
         }
+        config.history().close_account(own_trace).await;
         links.close(report.status).await;
+        config.foreign_cancellations().settle().await;
+        // A job's cases have no trace of their own in the home, and leave this to later runs.
+        if is_live && report.trace.is_some() {
+            config.tidy().await;
+        }
         for server in servers {
             server.close().await;
         }

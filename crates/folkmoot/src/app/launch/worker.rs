@@ -84,6 +84,8 @@ impl Launcher {
             job.assemble((config, table), (runtime, Vec::new()), Connectivity::Live).await?;
 
         let caps = self.caps(Budget::unlimited());
+        let shared =
+            job.context.attribution.open(config).await?.0.into_iter().map(|it| Arc::new(it) as _);
         let model = assembly.seats()?.remove(0).model;
         if assembly.models().remote_profiles().is_empty() {
             let dry_run = assembly.pool().budget(caps).tape(MemoryJournal::new().tape());
@@ -91,7 +93,7 @@ impl Launcher {
         }
         Ok(Worker {
             profile: profile.to_owned(),
-            ledgers: vec![Arc::new(MemoryLedger::new(caps))],
+            ledgers: [Arc::new(MemoryLedger::new(caps)) as _].into_iter().chain(shared).collect(),
             concurrency: 1,
             once: false,
             on_event: Box::new(|_| ()),

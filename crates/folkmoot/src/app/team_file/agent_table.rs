@@ -1,5 +1,6 @@
 //! An `[[agents]]` table. It is also stored in traces, so a key may be added but never renamed.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use folkmoot_core::{Enforcement, Reasoning};
@@ -22,6 +23,23 @@ use crate::app::words::{Vocabulary, Word};
 
 /// The keys that say how a pattern uses a member.
 const MEMBER_KEYS: &[&str] = &["handoffs", "for_each", "max_parallel", "samples", "accept"];
+/// What a foreign agent settles for itself.
+const MODEL_KEYS: &[&str] = &[
+    "model",
+    "profile",
+    "tools",
+    "temperature",
+    "reasoning",
+    "body",
+    "subagents",
+    "handoffs",
+    "skills",
+    "cognition",
+    "knowledge",
+    "memory",
+    "memory_scope",
+    "ask_before",
+];
 /// What else a member that is a team can have.
 const TEAM_KEYS: &[&str] = &[
     "name",
@@ -50,6 +68,11 @@ pub(in crate::app) struct AgentTable {
     pub(super) system_file: Option<String>,
     /// Another team file, whose whole team this member is.
     pub(in crate::app) team: Option<String>,
+    /// The address of a foreign agent that speaks A2A 1.0, which this member is.
+    pub(super) a2a: Option<String>,
+    /// Headers for that agent, each with the name of the variable that holds its value.
+    #[serde(skip_serializing_if = "is_unset")]
+    pub(super) headers_env: BTreeMap<String, String>,
     /// The JSON Schema of its answers: a file, or a table.
     pub(super) output_schema: Option<SchemaSource>,
     /// What a router, a leader, a planner or an agent that can hand over is told of it.
@@ -247,7 +270,8 @@ impl AgentTable {
     /// For an agent of a plan.
     pub(in crate::app) fn check_outside_team(&self) -> Result<(), Fault> {
         let is_for_teams = |key: &str| {
-            MEMBER_KEYS.contains(&key) || ["team", "output_schema", "memory_scope"].contains(&key)
+            MEMBER_KEYS.contains(&key)
+                || ["team", "a2a", "output_schema", "memory_scope"].contains(&key)
         };
         self.refuse_keys(is_for_teams, "that is for team files; remove it")
     }
@@ -257,6 +281,18 @@ impl AgentTable {
             let is_for_agents =
                 |key: &str| !MEMBER_KEYS.contains(&key) && !TEAM_KEYS.contains(&key);
             self.refuse_keys(is_for_agents, "it is a team; set that in the team's own file")?;
+        }
+        if self.a2a.is_some() {
+            let is_for_models = |key: &str| MODEL_KEYS.contains(&key);
+            self.refuse_keys(
+                is_for_models,
+                "it is a foreign agent, with its own model and tools; remove that",
+            )?;
+        } else {
+            self.refuse_keys(
+                |key| key == "headers_env",
+                "it has no `a2a`; add that, or remove this",
+            )?;
         }
         if role.is_none() {
             self.refuse_keys(
@@ -290,6 +326,7 @@ impl AgentTable {
             return Err(Fault::at("name", "this agent has no `name`; give it one"));
         }
         self.check_keys(team, role)?;
+        self.check_foreign()?;
         self.budget.iter().try_for_each(|budget| budget.caps().map(drop))?;
         above_zero("max_output_tokens", self.max_output_tokens)?;
         extra_body(self.body.as_ref())?;

@@ -235,6 +235,10 @@ impl HookTable {
 }
 
 impl GuardrailsTable {
+    pub(super) fn checks_answers(&self) -> bool {
+        self.output.is_some()
+    }
+
     pub(super) fn guardrails(&self) -> Result<Vec<Guardrail>, Fault> {
         let sides = [
             ("input", &self.input, Guardrail::input()),

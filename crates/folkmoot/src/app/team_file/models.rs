@@ -33,9 +33,10 @@ impl<'a> Models<'a> {
     }
 
     pub(super) fn first(self, entry: &AgentTable) -> (String, Source) {
-        match (self.forced, &entry.model, self.profile(entry), &self.table.model) {
+        let own = entry.foreign_model().or_else(|| entry.model.clone());
+        match (self.forced, own, self.profile(entry), &self.table.model) {
             (Some(model), ..) => (model.to_owned(), Source::Outside),
-            (_, Some(model), ..) => (model.clone(), Source::Agent),
+            (_, Some(model), ..) => (model, Source::Agent),
             (_, _, Some((name, profile)), _) => (profile.model_id(name), Source::Profile),
             (.., Some(model)) => (model.clone(), Source::Team),
             _ => (self.default.to_owned(), Source::Outside),
@@ -50,11 +51,11 @@ impl<'a> Models<'a> {
         self.profile(entry).is_some_and(|(_, profile)| profile.is_tool())
     }
 
-    /// A coding CLI and a remote agent bring their own, and get none under a forced model either.
+    /// A coding CLI and a remote or foreign agent bring their own, and get none under a forced model either.
     pub(in crate::app) fn takes_tools(self, position: usize) -> bool {
         let entry = &self.table.agents[position];
         let (own, _) = Self { forced: None, ..self }.first(entry);
-        !self.is_coding_cli(entry) && remote::profile_of(&own).is_none()
+        !self.is_coding_cli(entry) && entry.a2a.is_none() && remote::profile_of(&own).is_none()
     }
 
     /// The profiles of other machines that the agents stand for, or fall back on.

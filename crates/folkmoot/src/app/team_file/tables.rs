@@ -218,6 +218,7 @@ impl TeamTable {
         passed
             .filter(|name| is_credential(name))
             .chain(self.mcp.values().flat_map(|server| server.headers_env.values()))
+            .chain(self.agents.iter().flat_map(|entry| entry.headers_env.values()))
     }
 
     fn check_pattern_keys(&self) -> Result<(), Fault> {

@@ -3,20 +3,20 @@
 //! Replacing `state.jsonl` is the one step that adds a message. Its first line says how much of
 //! `messages.jsonl` counts, so what a killed process left there is not read.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use folkmoot_patterns::Thread;
+use folkmoot_trace::{create_private_dir, private_options};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use super::{ThreadMessage, ThreadSummary};
-use crate::app::AppError;
 use crate::app::blocking::off_thread;
+use crate::app::{AppError, short_digest};
 
 const VERSION: u64 = 1;
 const STATE: &str = "state.jsonl";
@@ -26,7 +26,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(20);
 
 #[derive(Debug, Clone)]
 pub(super) struct ThreadFolder {
-    name: String,
+    pub(super) name: String,
     dir: PathBuf,
 }
 
@@ -40,7 +40,7 @@ struct Header {
 
 /// The right to change a thread. It ends with its process, however that does.
 #[derive(Debug)]
-pub(in crate::app) struct ThreadLock {
+pub(super) struct FolderLock {
     folder: ThreadFolder,
     _file: File,
 }
@@ -52,9 +52,7 @@ impl ThreadFolder {
                 "a thread takes a name of 1 to {MAX_NAME_BYTES} bytes"
             )));
         }
-        let hash: String =
-            Sha256::digest(name).iter().take(16).map(|byte| format!("{byte:02x}")).collect();
-        Ok(Self { name: name.to_owned(), dir: threads.join(hash) })
+        Ok(Self { name: name.to_owned(), dir: threads.join(short_digest(name)) })
     }
 
     pub(super) fn exists(&self) -> bool {
@@ -65,7 +63,7 @@ impl ThreadFolder {
         self.dir.join("memory")
     }
 
-    pub(super) async fn lock(self) -> Result<ThreadLock, AppError> {
+    pub(super) async fn lock(self) -> Result<FolderLock, AppError> {
         // Beside the folder, so that removing the thread does not let two in.
         let path = self.dir.with_extension("lock");
         let file =
@@ -73,7 +71,7 @@ impl ThreadFolder {
         let mut has_waited = false;
         loop {
             match file.try_lock() {
-                Ok(()) => return Ok(ThreadLock { folder: self, _file: file }),
+                Ok(()) => return Ok(FolderLock { folder: self, _file: file }),
                 Err(TryLockError::Error(error)) => return Err(unusable(&path, &error)),
                 Err(TryLockError::WouldBlock) if has_waited => {}
                 Err(TryLockError::WouldBlock) => {
@@ -119,8 +117,8 @@ impl ThreadFolder {
     }
 }
 
-impl ThreadLock {
-    pub(in crate::app) async fn read(&self) -> Result<Thread, AppError> {
+impl FolderLock {
+    pub(super) async fn read(&self) -> Result<Thread, AppError> {
         let read = |dir: &PathBuf| match read_header(dir)? {
             Some((_, mut rest)) => read_line(&mut rest, &dir.join(STATE)),
             None => Ok(Thread::new()),
@@ -128,21 +126,18 @@ impl ThreadLock {
         off_thread(&self.folder.dir, read).await
     }
 
-    /// Stores `thread`, which `team` has taken one `message` further, unless the stored one has moved
-    /// on meanwhile.
-    pub(in crate::app) async fn add(
+    pub(super) fn folder(&self) -> &ThreadFolder {
+        &self.folder
+    }
+
+    /// Stores `thread`, which has gone one `message` further, unless the stored one has moved on
+    /// meanwhile. Says whether the stored one now ends with that message.
+    pub(super) async fn add(
         self,
-        team: &str,
+        summary: ThreadSummary,
         message: ThreadMessage,
         thread: Thread,
-    ) -> Result<(), AppError> {
-        let summary = ThreadSummary {
-            name: self.folder.name.clone(),
-            messages: thread.messages(),
-            team: team.to_owned(),
-            run_id: message.run_id.clone(),
-            unix_ms: message.unix_ms,
-        };
+    ) -> Result<bool, AppError> {
         let add = move |_: &()| {
             let Self { folder, .. } = &self;
             let stored = read_header(&folder.dir)?.map(|(header, _)| header);
@@ -151,14 +146,10 @@ impl ThreadLock {
             if count + 1 == thread.messages() {
                 return folder
                     .write(bytes, summary, &message, &thread)
+                    .map(|()| true)
                     .map_err(|it| unusable(&folder.dir, &it));
             }
-            if stored.is_none_or(|it| it.summary.run_id != message.run_id) {
-                tracing::warn!(
-                    "the thread has changed since this run began, so this answer is not added to it"
-                );
-            }
-            Ok(())
+            Ok(stored.is_some_and(|it| it.summary.run_id == message.run_id))
         };
         off_thread(&(), add).await
     }
@@ -168,7 +159,8 @@ impl ThreadLock {
             let Self { folder: ThreadFolder { dir, .. }, .. } = &self;
             // First, so that no part of it can be gone on with.
             let _ = fs::remove_file(dir.join(STATE));
-            fs::remove_dir_all(dir).map_err(|error| unusable(dir, &error))
+            let removed = dir.exists().then(|| fs::remove_dir_all(dir));
+            removed.unwrap_or(Ok(())).map_err(|error| unusable(dir, &error))
         };
         off_thread(&(), remove).await
     }
@@ -210,14 +202,8 @@ fn read_line<T: DeserializeOwned>(lines: &mut impl BufRead, path: &Path) -> Resu
 
 /// Opens `path` for writing. It and the folders that are made for it are private to the user.
 fn open_private(path: &Path) -> io::Result<File> {
-    let (mut folder, mut file) = (DirBuilder::new(), File::options());
-    #[cfg(unix)]
-    {
-        std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
-        std::os::unix::fs::OpenOptionsExt::mode(&mut file, 0o600);
-    }
-    folder.recursive(true).create(path.parent().unwrap_or(path))?;
-    file.write(true).create(true).truncate(false).open(path)
+    create_private_dir(path.parent().unwrap_or(path))?;
+    private_options().create(true).truncate(false).open(path)
 }
 
 fn damaged(path: &Path, error: &serde_json::Error) -> AppError {

@@ -4,13 +4,12 @@
 use std::fmt;
 use std::sync::Arc;
 
-use folkmoot_core::{Budget, Error, Message, Secret, async_trait};
+use folkmoot_core::{Budget, Error, Secret, async_trait};
 use folkmoot_eval::{Arm, Case, CaseRun, Solution, Solver};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::app::launch::job::Job;
-use crate::app::launch::links::HubLinks;
 use crate::app::launch::open::{Prepared, Start};
 use crate::app::launch::run::Orchestrator;
 use crate::app::team_file::{Assembly, Connectivity};
@@ -163,27 +162,19 @@ impl TeamArm {
                 self.launcher.prepare(&job, &start, Connectivity::Live).await?;
             assembly = &own;
         } else {
-            (assembly, links, orchestrator, servers) =
-                (self.assembly(), HubLinks::default(), self.orchestrator.clone(), Vec::new());
+            (assembly, links, orchestrator, servers) = (
+                self.assembly(),
+                self.prepared.links.clone(),
+                self.orchestrator.clone(),
+                Vec::new(),
+            );
         }
         job.context.storage = Some(links.storage);
         let pool = join(assembly.pool().name(&self.name).input(job.to_input(assembly)));
         let pool = self.launcher.attended(links.attach(pool, budget, spent).await?).open()?;
         let preview = Preview { has_default_token_cap: false, ..self.preview().clone() };
-        let (request, (thread, thread_lock, conditions, trace)) =
-            (Message::user(assembly.runtime.redact(&job.request)), Default::default());
-        Ok(Run {
-            pool,
-            orchestrator,
-            preview,
-            request,
-            thread,
-            thread_lock,
-            conditions,
-            trace,
-            servers,
-            links,
-        })
+        let run = Run::new(&self.launcher.config, pool, (&job, assembly), orchestrator, preview);
+        Ok(Run { servers, links, ..run })
     }
 }
 

@@ -82,7 +82,7 @@ impl Job {
 
     /// The file's tables, with their variables filled and what the agents' profiles add.
     pub(in crate::app::launch) fn table(&self, config: &Config) -> Result<TeamTable, AppError> {
-        let RunContext { profiles, forced_reasoning, vars, .. } = &self.context;
+        let RunContext { profiles, forced_reasoning, vars, reply_tokens, .. } = &self.context;
         let dirs = profiles
             .keys()
             .map(|name| config.profiles().dir(name))
@@ -95,6 +95,7 @@ impl Job {
             for entry in &mut table.agents {
                 entry.reasoning = forced_reasoning.map(Word).or(entry.reasoning);
             }
+            reply_tokens.iter().for_each(|most| table.lower_output_limits(*most));
         };
         let mut table = self.file.table.clone();
         table.resolve(&self.file.dir, vars, &finish).map_err(|fault| self.file.locate(fault))?;

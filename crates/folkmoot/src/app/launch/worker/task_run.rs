@@ -9,7 +9,7 @@ use folkmoot_core::{Budget, Error, Finish, Message, ModelError, ModelErrorKind, 
 use folkmoot_factory::Shipment;
 use folkmoot_patterns::Team;
 use folkmoot_runtime::{Agent, Answer, Outcome, Pool, PoolBuilder, PoolTool, new_run_id};
-use folkmoot_tasks::{Lease, Task, Work};
+use folkmoot_tasks::{Lease, SharedBudget, Task, Work};
 
 use super::journal::{self, EarlierAttempts};
 use super::refusals::Refusals;
@@ -161,6 +161,8 @@ impl Worker {
         let outcome =
             answer.as_ref().map_or_else(Outcome::stopped, |it| Outcome::completed(it.text()));
         let summary = pool.finish(outcome).await?;
+        self.launcher.config.history().close_account(summary.trace().map(Path::to_owned)).await;
+        self.launcher.config.tidy().await;
         if let Some((from, to)) =
             summary.trace().map(Path::to_owned).zip(self.launcher.trace.clone())
             && let Ok(Err(error)) =
@@ -222,23 +224,30 @@ impl Worker {
     ) -> Result<(PoolBuilder, Agent), TaskFailure> {
         let is_uncapped = task.budget().is_none() && task.caps() == Budget::unlimited();
         let caps = if is_uncapped { Budget::tokens(Team::DEFAULT_MAX_TOKENS) } else { task.caps() };
-        let shared = match task.budget() {
-            Some(name) => Some(self.hub.budget(name).await?),
-            // Those whom it delegates to must keep its caps with it.
-            None if assembly.has_remote_agents() => {
-                Some(self.hub.share_budget(&task.own_budget_name(), caps, spent).await?)
-            }
-            None => None,
-        };
+        let mut shared = Vec::new();
+        let labels = &self.job.context.attribution.labels;
+        if let Some(name) = task.budget() {
+            shared.push(self.hub.budget(name).await?.for_labels(labels).await?);
+        }
+        let (outer, callers_labels) = shared.first().map(SharedBudget::outer).unwrap_or_default();
+        for name in &outer {
+            shared.push(self.hub.budget(name).await?.for_labels(&callers_labels).await?);
+        }
+        // Those whom it delegates to must keep its caps with it.
+        if shared.is_empty() && assembly.has_remote_agents() {
+            let own = self.hub.share_budget(&task.own_budget_name(), caps, spent).await?;
+            own.set_outer(&self.job.context.attribution.shared_budgets, labels).await?;
+            shared.push(own);
+        }
         // A pool's caps that are tighter than the shared ones could not be kept on remote agents.
         let (pool, agent) = match assembly.has_remote_agents() {
             true => (assembly.pool().budget(Budget::unlimited()), agent.budget(caps.less(spent))),
             false => (assembly.pool().budget(caps.less(spent)), agent),
         };
-        let pool = with(pool, shared, |pool, shared| pool.within_ledger(Arc::new(shared)));
-        // The task's own budget is left out, so that nothing is held there twice.
+        let pool = shared.iter().fold(pool, |pool, it| pool.within_ledger(Arc::new(it.clone())));
+        // The task's own budgets are left out, so that nothing is held there twice.
         let own = self.ledgers.iter();
-        let own = own.filter(|it| task.budget().is_none() || it.shared_name() != task.budget());
+        let own = own.filter(|own| shared.iter().all(|it| own.shared_name() != Some(it.name())));
         let own = own.map(|ledger| refusals.of(Arc::clone(ledger)));
         Ok((own.fold(pool, PoolBuilder::within_ledger), agent))
     }
