@@ -9,7 +9,10 @@
 # Needs Debian and Python 3.10 or later. It installs only when a version below has changed.
 
 install_clients() {
-    local packages=(anthropic==2.25.0 google-genai==3.12.0 openai==3.76.1 pytest==9.2.0)
+    local packages=(
+        "a2a-sdk[http-server]==1.4.1" anthropic==2.25.0 google-genai==3.12.0 openai==3.76.1
+        pytest==9.2.0 uvicorn==0.58.0
+    )
     local root="${XDG_CACHE_HOME:-$HOME/.cache}/folkmoot-ci/clients" as_root=()
 
     if ! command -v bwrap >/dev/null; then

@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # Checks the dashboard's scripts with their type checker, linter and formatter, and exports
-# FOLKMOOT_TEST_CHROMIUM: the browser that its tests drive.
+# FOLKMOOT_TEST_CHROMIUM: the browser that its tests drive, and FOLKMOOT_TEST_NODE: a Node.js that
+# finds OpenAI's client from the dashboard's tests.
 #
 #   source .ci/dashboard.sh
 #
@@ -27,6 +28,7 @@ check_dashboard() {
 
     npm run --prefix "$root" --silent check >&2 || return
     export FOLKMOOT_TEST_CHROMIUM="$chromium"
+    FOLKMOOT_TEST_NODE=$(command -v node) && export FOLKMOOT_TEST_NODE
 }
 
 check_dashboard

@@ -54,7 +54,8 @@ impl Progress {
     }
 
     fn add(&mut self, artifact: Artifact, is_appended: bool) {
-        let text = text_of(&artifact.parts);
+        // A streamed artifact keeps its chunks as parts, which may end within a word.
+        let text = texts(&artifact.parts).concat();
         match self.artifacts.iter_mut().find(|(id, _)| *id == artifact.artifact_id) {
             Some((_, known)) if is_appended => known.push_str(&text),
             Some((_, known)) => *known = text,
@@ -74,7 +75,7 @@ impl Progress {
         let Some(TaskStatus { state, message, timestamp }) = &self.status else {
             return Standing::Working;
         };
-        let said = message.as_ref().map(|it| text_of(&it.parts)).unwrap_or_default();
+        let said = message.as_ref().map(|it| texts(&it.parts).join("\n")).unwrap_or_default();
         let failed = |how| {
             Standing::Failed(format!("{how}. {said}").trim_end_matches(['.', ' ']).to_owned())
         };
@@ -99,7 +100,7 @@ impl Progress {
     }
 }
 
-fn text_of(parts: &[Part]) -> String {
+fn texts(parts: &[Part]) -> Vec<String> {
     let text = |part: &Part| match &part.content {
         PartContent::Text(text) => text.clone(),
         PartContent::Data(data) => data.to_string(),
@@ -112,5 +113,5 @@ fn text_of(parts: &[Part]) -> String {
             )
         }
     };
-    parts.iter().map(text).collect::<Vec<_>>().join("\n")
+    parts.iter().map(text).collect()
 }

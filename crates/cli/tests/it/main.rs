@@ -2,6 +2,8 @@
 
 #![cfg(unix)]
 
+#[cfg(feature = "dashboard")]
+mod a2a;
 mod cluster;
 mod composition;
 mod crash;
@@ -18,6 +20,8 @@ mod mcp_servers;
 mod media;
 mod metered;
 mod models;
+#[cfg(feature = "dashboard")]
+mod openai;
 mod providers;
 mod real_models;
 mod recordings;
@@ -28,10 +32,15 @@ mod roundtable;
 mod runs;
 #[cfg(target_os = "linux")]
 mod sandbox;
+#[cfg(feature = "dashboard")]
+mod served;
+#[cfg(feature = "dashboard")]
+mod service;
 mod support;
 mod tasks;
 mod team_file;
 mod terminal;
 mod threads;
+mod upkeep;
 mod work;
 mod workers;

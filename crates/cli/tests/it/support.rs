@@ -1,6 +1,7 @@
 //! Running the command as a user would, with a cleared environment and a scratch home.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 
@@ -97,9 +98,20 @@ impl Sandbox {
 
     /// Starts the command in the background.
     pub(crate) fn spawn(&self, args: &[&str]) -> Running {
+        self.start(self.command(args).stdout(Stdio::null()))
+    }
+
+    /// Starts a program in the background, and waits for the first line that it prints.
+    pub(crate) fn spawn_and_read_line(&self, command: &mut Command) -> (Running, String) {
+        let (mut running, mut line) = (self.start(command), String::new());
+        BufReader::new(running.child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        assert!(!line.is_empty(), "{}", running.stderr());
+        (running, line.trim().to_owned())
+    }
+
+    fn start(&self, command: &mut Command) -> Running {
         let log = NamedTempFile::new_in(self.dir.path()).unwrap();
-        let child = self.command(args).stdout(Stdio::null()).stderr(log.reopen().unwrap()).spawn();
-        Running { child: child.unwrap(), log }
+        Running { child: command.stderr(log.reopen().unwrap()).spawn().unwrap(), log }
     }
 
     /// Whether the process `pid` is gone, or is a zombie.
@@ -141,8 +153,12 @@ impl Running {
     }
 
     /// Sends Ctrl-C, and waits for the end.
-    pub(crate) fn interrupt(mut self) -> Ran {
+    pub(crate) fn interrupt(self) -> Ran {
         self.signal("INT");
+        self.wait()
+    }
+
+    pub(crate) fn wait(mut self) -> Ran {
         let code = self.child.wait().unwrap().code();
         Ran { code, stdout: String::new(), stderr: self.stderr() }
     }

@@ -1,9 +1,10 @@
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use folkmoot_core::budget::{Ask, Hold};
 use folkmoot_core::{Budget, Error, Ledger, Spend, Usage};
-use folkmoot_tasks::{Hub, SharedBudget};
+use folkmoot_tasks::{Hub, Period, Renewal, SharedBudget};
 use futures::future::join_all;
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
@@ -19,6 +20,7 @@ on_every_backend!(
     a_cancelled_hold_costs_nothing,
     budgets_are_made_changed_and_removed,
     a_carved_account_holds_in_both,
+    a_lock_is_held_by_one_until_it_is_released_or_its_holder_dies,
 );
 
 fn tokens(count: u64) -> Spend {
@@ -226,4 +228,64 @@ async fn a_dead_hold_is_charged_by_a_worker_that_opens_the_budget_for_each_task(
     sleep(Hub::DEFAULT_LEASE).await;
     open(&hub).await;
     assert_eq!(figures(&world).await, (600, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn caps_start_again_at_midnight_and_a_hold_counts_in_the_period_that_granted_it() {
+    /// 2027-01-31 at 23:59:59.999.
+    const EVE: u64 = 1_801_439_999_999;
+    static NOW: AtomicU64 = AtomicU64::new(0);
+    for (period, next_day) in [(Period::Day, 0), (Period::Month, 1_000)] {
+        NOW.store(EVE, Ordering::SeqCst);
+        let world = World::memory();
+        let hub = || world.hub().clock(|| NOW.load(Ordering::SeqCst));
+        let renewal = Renewal::default().per(period).each("user");
+        hub().share_renewing_budget("team", Budget::tokens(1_000), renewal).await.unwrap();
+        let of = async |user: &str| {
+            let labels = [("user".to_owned(), user.to_owned())].into();
+            open(&hub()).await.for_labels(&labels).await.unwrap()
+        };
+        assert_refused(open(&hub()).await.for_labels(&[].into()).await, "that label");
+        let (ana, elsewhere) = (of("ana").await, of("ana").await);
+        let late = hold(&ana, 900).await.unwrap();
+        let waiter = queue_up(elsewhere.clone(), 600).await;
+        hold(&of("bo").await, 1_000).await.unwrap().release();
+
+        NOW.store(EVE + 1, Ordering::SeqCst);
+        late.settle(tokens(300));
+        waiter.await.unwrap().settle(tokens(600));
+        assert!(matches!(hold(&ana, 401).await, Err(Error::Budget(_))));
+        hold(&ana, 400).await.unwrap().settle(tokens(400));
+        ana.settle().await;
+        assert_eq!(ana.allowances().await.unwrap()[0].spent.total_tokens(), 1_000);
+
+        NOW.store(EVE + 1 + 86_400_000, Ordering::SeqCst);
+        assert_eq!(of("ana").await.spent().total_tokens(), next_day);
+        NOW.store(EVE + 3 * 86_400_000, Ordering::SeqCst);
+        hub().prune(LONG).await.unwrap();
+        assert_eq!(world.rows("allowances/team").await.len(), 1);
+        hub().remove_budget("team").await.unwrap();
+        assert!(hold(&ana, 1).await.is_err() && world.rows("allowances/team").await.is_empty());
+    }
+}
+
+async fn a_lock_is_held_by_one_until_it_is_released_or_its_holder_dies(world: &World) {
+    let inside = AtomicU64::new(0);
+    let take_turn = async |hub: Hub| {
+        let lock = hub.lock("door").await.unwrap();
+        assert_eq!(inside.fetch_add(1, Ordering::SeqCst), 0);
+        sleep(Duration::from_millis(5)).await;
+        inside.fetch_sub(1, Ordering::SeqCst);
+        lock.release().await;
+    };
+    join_all((0..8).map(|_| take_turn(world.hub()))).await;
+    assert!(world.rows("locks").await.is_empty());
+
+    let (dead, link) = world.process();
+    let lost = dead.lease(SHORT).lock("door").await.unwrap();
+    link.set(Mode::Frozen);
+    let _taken = world.hub().lock("door").await.unwrap();
+    link.set(Mode::Up);
+    lost.release().await;
+    assert_eq!(world.rows("locks").await, ["door"]);
 }
