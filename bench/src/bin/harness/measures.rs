@@ -5,6 +5,7 @@ mod command;
 mod embedded;
 mod meter;
 mod peers;
+mod service;
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -35,6 +36,10 @@ pub enum Measure {
     Teams,
     /// What the meter adds to a request
     Meter,
+    /// A server's memory over 10,000 runs
+    Server,
+    /// Listing, counting and starting among 100,000 runs
+    Home,
     /// How much of a prompt the next one repeats
     Prefix,
     /// The embedded model beside llama-server
@@ -58,6 +63,8 @@ impl Measure {
             Self::Cases => command::cases(bench, report).await,
             Self::Teams => command::teams(bench, report).await,
             Self::Meter => meter::overhead(bench, report).await,
+            Self::Server => service::memory(bench, report).await,
+            Self::Home => service::full_home(bench, report).await,
             Self::Prefix => alone::prefix(bench, report).await,
             Self::Embedded => embedded::speed(bench, report).await,
         }

@@ -49,6 +49,9 @@ fn every_toml_block_is_part_of_a_valid_team_plan_or_profile() {
                 .run(&["profile", "show", "p"])
                 .exits(0);
             continue;
+        } else if block.starts_with("# config.toml") {
+            sandbox.write("home/config.toml", &block).run(&["spend"]).exits(0);
+            continue;
         } else if block.starts_with("# plan.toml") {
             let parsed = folkmoot::app::PlanFile::parse(&block, ".");
             assert!(parsed.is_ok(), "{parsed:?} in\n{block}");

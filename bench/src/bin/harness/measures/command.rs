@@ -15,10 +15,10 @@ use crate::sides::Bench;
 
 const MOST_GROWTH: f64 = 12.0;
 const MOST_MIB: f64 = 200.0;
-const SOLO: &str = "pattern = 'sequential'\n[[agents]]\nname = 'a'\nmax_output_tokens = 500\n";
+pub const SOLO: &str = "pattern = 'sequential'\n[[agents]]\nname = 'a'\nmax_output_tokens = 500\n";
 
 /// A home and a folder to work in, with the server as the default model.
-fn home(bench: &Bench, files: &[(&str, &str)]) -> Result<TempDir> {
+pub fn home(bench: &Bench, files: &[(&str, &str)]) -> Result<TempDir> {
     let (home, url) = (TempDir::new()?, bench.url("http"));
     let config = format!(
         "model = 'lab/{MODEL}'\n[providers.lab]\nbase_url = '{url}'\ncontext_window = 4000"
