@@ -6,40 +6,28 @@ use std::sync::Arc;
 use console::style;
 use folkmoot::approval::{Approver, Question, Response};
 use folkmoot::async_trait;
+use tokio::sync::oneshot;
 
 use crate::output::{harmless, tell};
 use crate::progress::Progress;
-
-/// Shows a prompt, and gives what is typed; `None` at the end of input.
-type ReadLine = fn(&str) -> Option<String>;
 
 pub(crate) struct Terminal {
     approves_all: bool,
     /// `None` where stdin is no person's to type on.
     progress: Option<Arc<Progress>>,
     /// Agents that run at once ask one after the other.
-    floor: tokio::sync::Mutex<()>,
-    read: ReadLine,
+    floor: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Terminal {
     pub(crate) fn new(approves_all: bool, progress: Arc<Progress>) -> Self {
         let is_attended = io::stdin().is_terminal() && io::stderr().is_terminal();
-        Self {
-            approves_all,
-            progress: is_attended.then_some(progress),
-            floor: Default::default(),
-            read: read_plainly,
-        }
+        Self { approves_all, progress: is_attended.then_some(progress), floor: Default::default() }
     }
 
     /// For a job of many runs, which never stops to ask.
     pub(crate) fn unattended(approves_all: bool) -> Self {
-        Self { approves_all, progress: None, floor: Default::default(), read: read_plainly }
-    }
-
-    pub(crate) fn reading(self, read: ReadLine) -> Self {
-        Self { read, ..self }
+        Self { approves_all, progress: None, floor: Default::default() }
     }
 }
 
@@ -50,21 +38,25 @@ impl Approver for Terminal {
             return Some(Response::Approve);
         }
         let progress = self.progress.as_ref()?;
-        let _floor = self.floor.lock().await;
+        let floor = Arc::clone(&self.floor).lock_owned().await;
         let _paused = progress.pause().await;
-        let (question, read) = (question.clone(), self.read);
-        tokio::task::spawn_blocking(move || prompt(&question, read)).await.ok()?
+        let (question, (sender, response)) = (question.clone(), oneshot::channel());
+        tokio::task::spawn_blocking(move || {
+            let typed = prompt(&question, || sender.is_closed());
+            drop(floor);
+            sender.send(typed)
+        });
+        response.await.ok()?
     }
 }
 
 /// `None` at the end of input, which leaves the run waiting.
-fn prompt(question: &Question, read: ReadLine) -> Option<Response> {
+fn prompt(question: &Question, is_withdrawn: impl Fn() -> bool) -> Option<Response> {
     tell(&style(harmless(&question.to_string())).for_stderr().yellow().to_string());
-    let line = read(if question.is_permission {
-        "Allow it? [y/N, or say why not] "
-    } else {
-        "Your answer: "
-    })?;
+    let cue =
+        if question.is_permission { "Allow it? [y/N, or say why not] " } else { "Your answer: " };
+    let _ = write!(io::stderr(), "{cue}");
+    let line = wait_for_line(is_withdrawn).then(|| io::stdin().lines().next()?.ok())??;
     Some(if question.is_permission {
         verdict(&line)
     } else {
@@ -72,9 +64,29 @@ fn prompt(question: &Question, read: ReadLine) -> Option<Response> {
     })
 }
 
-fn read_plainly(prompt: &str) -> Option<String> {
-    let _ = write!(io::stderr(), "{prompt}");
-    io::stdin().lines().next()?.ok()
+/// Says whether a line can be read. A question that was cancelled, or answered in the dashboard, must
+/// leave no reader behind that takes the next line, and no half-typed one for the next question.
+#[cfg(unix)]
+fn wait_for_line(is_withdrawn: impl Fn() -> bool) -> bool {
+    use rustix::event::{PollFd, PollFlags, Timespec, poll};
+    let (stdin, pause) = (io::stdin(), Timespec { tv_sec: 0, tv_nsec: 10_000_000 });
+    loop {
+        let is_ready = poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&pause))
+            .is_ok_and(|ready| ready > 0);
+        if is_withdrawn() {
+            let _ = rustix::termios::tcflush(&stdin, rustix::termios::QueueSelector::IFlush);
+            tell("(no longer asked)");
+            return false;
+        }
+        if is_ready {
+            return true;
+        }
+    }
+}
+
+#[cfg(not(unix))]
+fn wait_for_line(_: impl Fn() -> bool) -> bool {
+    true
 }
 
 /// Anything but a plain yes denies, and more than a plain no is the reason.

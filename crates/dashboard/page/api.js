@@ -7,7 +7,12 @@ const POLL_MS = 2000;
 const TOKEN_KEY = "folkmoot-token";
 
 /** How the last request went. */
-export const connection = { isRefused: false, isLost: false };
+export const connection = { isRefused: false, isLost: false, answeredAt: Date.now() };
+
+/** A request that the server has answered, and not carried out. */
+export class Refusal extends Error {
+  status = 0;
+}
 
 const token = takeToken();
 
@@ -30,9 +35,13 @@ function takeToken() {
  * @param {Record<string, unknown>} [params]
  */
 export function path(parts, params = {}) {
-  const given = Object.entries(params).filter(([, value]) => value != null && value !== "");
+  // A browser would take these out of the path.
+  const dots = parts.find((part) => /^\.\.?$/.test(part));
+  const given = Object.entries({ ...params, id: dots }).filter(
+    ([, value]) => value != null && value !== "",
+  );
   const query = new URLSearchParams(given.map(([name, value]) => [name, String(value)]));
-  return `/${parts.map(encodeURIComponent).join("/")}${given.length ? `?${query}` : ""}`;
+  return `/${parts.map((part) => (part === dots ? "-" : encodeURIComponent(part))).join("/")}${given.length ? `?${query}` : ""}`;
 }
 
 /** @type {typeof path} */
@@ -48,7 +57,9 @@ export async function request(route, init = {}) {
   if (!init.signal?.aborted) connection.isLost = !response;
   if (!response) throw new Error("The server does not answer. Is `folkmoot serve` still running?");
   connection.isRefused = response.status === 401;
-  if (!response.ok) throw new Error((await response.json()).error);
+  connection.answeredAt = Date.now();
+  if (!response.ok)
+    throw Object.assign(new Refusal((await response.json()).error), { status: response.status });
   return response;
 }
 
@@ -64,6 +75,27 @@ export async function call(route, method = "GET", body = undefined) {
   const response = await request(route, { method, headers, body: JSON.stringify(body) });
   return JSON.parse((await response.text()) || "null");
 }
+
+/** The ids of the teams that can be run. */
+export async function activeTeams() {
+  /** @type {Teams} */
+  const teams = await call(path(["teams"], { limit: 500 }));
+  return teams.items.filter((team) => !team.is_draft && !team.error).map((team) => team.id);
+}
+
+/**
+ * A file as the routes take it.
+ * @param {File} file
+ * @returns {Promise<{ name: string, data: unknown }>}
+ */
+export const upload = (file) =>
+  new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () =>
+      resolve({ name: file.name, data: String(reader.result).split(",")[1] ?? "" });
+    reader.onerror = () => reject(new Error(`${file.name} cannot be read. Choose it again.`));
+    reader.readAsDataURL(file);
+  });
 
 /** @param {number} millis */
 export const sleep = (millis) => new Promise((resolve) => setTimeout(resolve, millis));
@@ -82,6 +114,7 @@ export function watch(signal, load) {
   const resource = {
     data: null,
     error: null,
+    loadedAt: 0,
     reload() {
       if (!isQueued) latest = latest.then(refresh);
       isQueued = true;
@@ -91,7 +124,7 @@ export function watch(signal, load) {
   async function refresh() {
     isQueued = false;
     try {
-      [resource.data, resource.error] = [await load(), null];
+      [resource.data, resource.error, resource.loadedAt] = [await load(), null, Date.now()];
     } catch (error) {
       // The frame tells of a lost connection, once for all.
       resource.error = connection.isLost ? null : messageOf(error);
@@ -143,11 +176,12 @@ export async function listen(run, cursor, signal, receive) {
  * @param {Visit} visit
  * @param {string} name
  * @param {number} limit
+ * @param {(query: URLSearchParams) => Record<string, unknown>} [toParams]
  * @returns {Filtered<T>}
  */
-export function watchFiltered({ query, signal }, name, limit) {
+export function watchFiltered({ query, signal }, name, limit, toParams = Object.fromEntries) {
   /** @type {Resource<T>} */
-  const list = watch(signal, () => call(path([name], { ...Object.fromEntries(query), limit })));
+  const list = watch(signal, () => call(path([name], { ...toParams(query), limit })));
   /** @type {(key: string, value: unknown) => Promise<void>} */
   const set = (key, value) => {
     query.delete("offset");

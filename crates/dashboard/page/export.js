@@ -35,10 +35,16 @@ const windowOf = (all, offset, limit) => ({
   total: all.length,
 });
 
+/** The first entry of each group stands for all of it. @type {Entry[]} */
+const foldedEntries = [];
+for (const entry of exported.entries) foldedEntries[entry.place] ??= entry;
+
 const exportedPane = createPane({
   entries: async ({ offset, limit, agent }) =>
     windowOf(
-      exported.entries.filter((entry) => agent === null || entry.agent === agent),
+      agent === null
+        ? foldedEntries
+        : exported.entries.filter((entry) => [entry.agent, entry.group].includes(agent)),
       offset,
       limit,
     ),

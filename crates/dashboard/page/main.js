@@ -5,19 +5,27 @@ import { h, mount, redrawNow } from "./kit/dom.js";
 import { icon } from "./kit/icons.js";
 import { button, code, empty, notice } from "./kit/parts.js";
 import { agentsView } from "./views/agents.js";
+import { evalView } from "./views/eval.js";
+import { evalsView } from "./views/evals.js";
 import { factoryView } from "./views/factory.js";
 import { hooksView } from "./views/hooks.js";
 import { overviewView } from "./views/overview.js";
 import { runView } from "./views/run.js";
 import { runsView } from "./views/runs.js";
+import { spendView } from "./views/spending.js";
 import { teamView } from "./views/team.js";
 import { teamsView } from "./views/teams.js";
+import { threadView } from "./views/thread.js";
+import { threadsView } from "./views/threads.js";
 
 /** @type {{ name: string, title: string, glyph: import("./kit/icons.js").IconName, all: View, one?: View }[]} */
 const SECTIONS = [
   { name: "", title: "Overview", glyph: "overview", all: overviewView },
   { name: "teams", title: "Collaborations", glyph: "team", all: teamsView, one: teamView },
+  { name: "threads", title: "Threads", glyph: "mail", all: threadsView, one: threadView },
   { name: "runs", title: "Runs", glyph: "runs", all: runsView, one: runView },
+  { name: "evals", title: "Evals", glyph: "check", all: evalsView, one: evalView },
+  { name: "spend", title: "Spend", glyph: "bars", all: spendView },
   { name: "hooks", title: "Hooks", glyph: "shield", all: hooksView },
   { name: "agents", title: "Agents and tasks", glyph: "server", all: agentsView },
   { name: "factory", title: "Factory", glyph: "layers", all: factoryView },
@@ -38,9 +46,10 @@ function enter() {
   const [name, id] = route.split("/").map(decoded);
   const section = SECTIONS.find((it) => it.name === name);
   const view = (id ? section?.one : section?.all) ?? missingView;
+  const query = new URLSearchParams(search);
   const leaving = new AbortController();
   document.title = `${section?.title ?? "Not found"} · folkmoot`;
-  const draw = view({ id, query: new URLSearchParams(search), signal: leaving.signal });
+  const draw = view({ id: (id === "-" && query.get("id")) || id, query, signal: leaving.signal });
   return { section, draw, leaving, key: ++visits };
 }
 
@@ -89,14 +98,20 @@ function frame() {
   const refused = empty("shield", "This page needs its token", [
     ...["Open the address that ", serve, " printed. The token changes each time that it starts."],
   ]);
-  const lost = notice("bad", "The server does not answer. Is ", serve, " still running?");
+  const since = new Date(connection.answeredAt).toLocaleTimeString();
+  const lost = notice(
+    "bad",
+    "The server does not answer. Is ",
+    serve,
+    ` still running? What you see is from ${since}.`,
+  );
   return [
     button("Skip to content", focusPage, { kind: "skip" }),
     sidebar(),
     h(
       "main.page",
       { key: current.key, tabindex: -1 },
-      connection.isLost && lost,
+      connection.isLost && h("div.lost", null, lost),
       connection.isRefused ? refused : current.draw(),
     ),
   ];

@@ -24,6 +24,8 @@ interface List<T> {
 interface Resource<T> {
   data: T | null;
   error: string | null;
+  /** When `data` came. */
+  loadedAt: number;
   reload(): Promise<void>;
 }
 
@@ -47,14 +49,30 @@ interface Tally {
 }
 interface SpendReport extends Tally {
   days: (Tally & { unix_ms: number })[];
-  names: (Tally & { name: string | null })[];
+  names: Share[];
+  models: Share[];
+  labels?: Share[];
+  label_keys: string[];
+  others: Record<string, { count: number } | undefined>;
+}
+type Share = Tally & { name: string | null };
+interface SharedBudget {
+  name: string;
+  caps: Budget;
+  per: string | null;
+  each: string | null;
+  allowances: { value: string; spent: Spend; held: Spend }[];
+  allowance_count: number;
 }
 
 interface RunFacts {
   id: string;
   name: string | null;
   kind: "team" | "factory" | "program";
+  job: string | null;
   request: string | null;
+  labels: Record<string, string>;
+  thread: string | null;
   parent: { run_id: string; step: number } | null;
   started_unix_ms: number;
   state: string;
@@ -70,12 +88,17 @@ interface Run extends RunFacts {
   resumes: number;
   budget: Budget;
   output: MarkdownNode[] | null;
+  output_text: string | null;
   error: string | null;
   is_own: boolean;
   task: string | null;
   held: Spend;
   questions: Question[];
+  open_questions: string[];
   entries: number;
+  outside_steps: Spend;
+  groups: Record<string, { turns: number; completed: number; stopped: number; spent: Spend }>;
+  handoffs: { from: string; data: Record<string, unknown> }[];
   agents: number;
   lanes: Lane[];
   factory: Factory | null;
@@ -106,6 +129,8 @@ type Verdict = "approve" | { deny: string } | { text: string };
 
 interface Entry {
   position: number;
+  place: number;
+  group: string | null;
   unix_ms: number;
   agent: string | null;
   turn: Turn | null;
@@ -120,6 +145,7 @@ interface Turn {
   spent: Spend;
   millis: number;
   is_reused: boolean;
+  is_superseded: boolean;
 }
 interface HookDecided {
   hook: string;
@@ -142,9 +168,15 @@ interface Media {
 type Item =
   | ({ type: "media" } & Media)
   | { type: "input" | "reasoning"; text: string }
-  | { type: "reply"; markdown: MarkdownNode[] }
+  | { type: "reply"; markdown: MarkdownNode[]; text: string }
   | ({ type: "tool"; result: string | null; is_error: boolean } & ToolCall)
-  | { type: "message"; sender: string; recipient: string | null; markdown: MarkdownNode[] }
+  | {
+      type: "message";
+      sender: string;
+      recipient: string | null;
+      markdown: MarkdownNode[];
+      text: string;
+    }
   | ({ type: "hook" } & HookDecided)
   | { type: "note"; kind: string; data: Record<string, unknown> | null }
   | { type: "remark"; text: string; is_trouble: boolean };
@@ -198,6 +230,7 @@ interface Factory {
     }[][];
   } | null;
   tasks: { id: string; attempt: number; status: string; detail: string | null }[];
+  reworks: Factory["tasks"];
   gates: Gate[];
 }
 interface Gate {
@@ -208,6 +241,7 @@ interface Gate {
   threshold: number | null;
   votes: { reviewer: string; approve: boolean | null; reason: string }[] | null;
   feedback: string | null;
+  is_denied?: boolean;
 }
 
 interface Decision extends HookDecided {
@@ -217,11 +251,15 @@ interface Decision extends HookDecided {
   unix_ms: number;
   agent: string | null;
   outcome: string;
+  team: string;
+  arguments: string | null;
+  response: string | null;
 }
 interface Decisions extends List<Decision> {
   counts: {
     runs: number;
     agents: Record<string, { mode: string; outcomes: Record<string, number> }>;
+    teams: Record<string, Decisions["counts"]["agents"]>;
     hooks: Record<string, number>;
     classes: Record<string, number>;
   };
@@ -281,5 +319,80 @@ interface Task {
   error: string | null;
   question: Question | null;
   run_id: string | null;
+  is_abandoned: boolean;
   created_unix_ms: number;
+}
+
+type Marked = [side: "same" | "left" | "right", text: string][];
+interface ComparedStep {
+  agent: string;
+  turn: number;
+  step: number | null;
+  model: string | null;
+  spent: Spend;
+  is_reused: boolean;
+}
+interface EqualSteps {
+  type: "equal";
+  count: number;
+  steps: [ComparedStep, string][];
+}
+interface DifferentStep {
+  type: "different";
+  left: ComparedStep | null;
+  right: ComparedStep | null;
+  input: Marked;
+  said: Marked;
+}
+interface Comparison extends List<EqualSteps | DifferentStep> {
+  changes: { what: string; agents: string[]; text: Marked }[];
+  result: Marked;
+  differing: number;
+}
+
+interface ThreadSummary {
+  name: string;
+  messages: number;
+  team: string;
+  unix_ms: number;
+}
+interface ThreadMessage {
+  run_id: string;
+  unix_ms: number;
+  request: string;
+  speaker: string;
+  output: string;
+  markdown: MarkdownNode[];
+}
+
+interface Arm {
+  name: string;
+  cases: number;
+  score: number | null;
+  interval: [number, number] | null;
+  tokens_per_run: number | null;
+  usd_per_run: number | null;
+  failures: number;
+  capped: number;
+}
+interface Flip {
+  id: unknown;
+  score: number;
+  run_id: string;
+  against_score: number;
+  against_run_id: string;
+}
+interface ArmComparison {
+  arm: string;
+  against: string;
+  difference: number;
+  interval: [number, number];
+  verdict: string;
+  flipped: Flip[];
+}
+interface Eval {
+  done: number;
+  planned: number;
+  flips: number[];
+  report: { summary: string; scorer: string; arms: Arm[]; comparisons: ArmComparison[] };
 }

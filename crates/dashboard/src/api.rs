@@ -4,6 +4,7 @@ mod access;
 mod agents;
 mod control;
 mod decisions;
+mod evals;
 mod events;
 mod list;
 mod openapi;
@@ -46,12 +47,19 @@ pub(crate) struct App {
     pub(crate) teams: Teams,
     view_cache: ViewCache,
     description: OnceLock<Value>,
+    team_checks: teams::Checks,
 }
 
 impl App {
     pub(crate) fn new(service: Service, teams_dir: PathBuf) -> Self {
         let view_cache = ViewCache::new(service.config().traces());
-        Self { service, teams: Teams::new(teams_dir), view_cache, description: OnceLock::new() }
+        Self {
+            service,
+            teams: Teams::new(teams_dir),
+            view_cache,
+            description: OnceLock::new(),
+            team_checks: teams::Checks::default(),
+        }
     }
 
     pub(crate) fn config(&self) -> &Config {
@@ -110,6 +118,7 @@ pub(crate) fn routes(app: Arc<App>) -> Router<Arc<App>> {
         .add(Operator, "DELETE /runs/{id}", "Remove a run; its spend stays counted.", runs::remove)
         .add(RunOwner, "GET /runs/{id}/result", "Give what `folkmoot run --json` prints.", start::result)
         .add(RunOwner, "GET /runs/{id}/entries", "List a run's turns.", runs::entries)
+        .add(Operator, "GET /runs/{id}/compare", "Compare a run with another.", runs::compare)
         .add(RunOwner, "GET /runs/{id}/prompts", "List the prompts of one turn.", runs::prompts)
         .add(RunOwner, "GET /runs/{id}/media", "Give the bytes of an image or a PDF.", runs::media)
         .add(RunOwner, "GET /runs/{id}/events", "Follow a run, as server-sent events.", events::stream)
@@ -118,6 +127,8 @@ pub(crate) fn routes(app: Arc<App>) -> Router<Arc<App>> {
         .add(RunOwner, "POST /runs/{id}/respond", "Respond to a run's question.", control::respond)
         .add(Operator, "POST /runs/{id}/resume", "Go on with a run that stopped.", control::resume)
         .add(Operator, "POST /runs/{id}/fork", "Start a new run from one of a run's steps.", control::fork)
+        .add(Operator, "POST /evals", "Start an eval.", evals::start)
+        .add(Operator, "GET /evals/{id}", "Show what an eval has found.", evals::show)
         .add(Clients, "GET /threads", "List conversations, latest first.", threads::list)
         .add(Clients, "GET /threads/{id}", "List a conversation's messages.", threads::show)
         .add(Operator, "DELETE /threads/{id}", "Remove a conversation.", threads::remove)
@@ -138,6 +149,7 @@ pub(crate) fn routes(app: Arc<App>) -> Router<Arc<App>> {
         .add(Operator, "DELETE /agents/{id}", "Remove a remote agent.", agents::remove)
         .add(Operator, "POST /agents/{id}/check", "Ask a worker for a sign of life.", agents::check)
         .add(Operator, "GET /tasks", "List the workers' tasks.", tasks::list)
+        .add(Operator, "GET /tasks/{id}", "Show a task.", tasks::show)
         .add(Operator, "POST /tasks/{id}/cancel", "Cancel a task.", tasks::cancel)
         .add(Operator, "POST /tasks/{id}/respond", "Respond to a task's question.", tasks::respond)
         .add(Clients, "GET /openapi.json", "Describe these routes.", describe)

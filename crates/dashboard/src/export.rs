@@ -24,7 +24,7 @@ pub fn export_html(trace: &Trace) -> Result<String, AppError> {
         AppError::BadInput(format!("{} holds no run; name another", trace.path().display()))
     })?;
     let mut reader = Reader::new(trace.clone())?;
-    let view = reader.catch_up()?;
+    let view = reader.catch_up(listing.state)?;
     let (run, entries) = (view.summary(listing.state), view.entries());
     let data =
         serde_json::to_string(&Data { run, entries, calls: calls(trace)?, media: media(trace)? })

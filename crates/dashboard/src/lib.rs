@@ -22,6 +22,7 @@ mod a2a;
 mod api;
 mod assets;
 mod caller;
+mod comparison;
 mod export;
 mod guard;
 mod markdown;

@@ -7,13 +7,16 @@ use serde::{Serialize, Serializer};
 /// Deeper elements give their content to the one at this depth.
 const MAX_DEPTH: usize = 24;
 
-/// Text that is serialised as its tree.
+/// A longer text is shown as it was written.
+const MAX_BYTES: usize = 100_000;
+
+/// Text that is serialised as its tree, which is empty for a very long one.
 #[derive(Debug, Clone)]
 pub(crate) struct Markdown(pub(crate) String);
 
 impl Serialize for Markdown {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        parse(&self.0).serialize(serializer)
+        parse(if self.0.len() > MAX_BYTES { "" } else { &self.0 }).serialize(serializer)
     }
 }
 
@@ -32,6 +35,9 @@ struct Element {
     #[serde(skip_serializing_if = "Option::is_none")]
     start: Option<u64>,
     children: Vec<Node>,
+    /// What is written after its content, in place of a meaning that is not given to it.
+    #[serde(skip)]
+    closing: String,
 }
 
 impl Element {
@@ -68,8 +74,14 @@ impl Element {
         if ["https://", "http://", "mailto:"].into_iter().any(is_scheme) {
             Self { href: Some(target.to_owned()), ..Self::new("a") }
         } else {
-            Self::new("span")
+            Self { closing: format!(" ({target})"), ..Self::new("span") }
         }
+    }
+
+    /// `source` starts with the stars that it was written with.
+    fn literal(source: &str, stars: usize) -> Self {
+        let mark = source.get(..stars).unwrap_or_default();
+        Self { closing: mark.to_owned(), ..Self::new("span") }.with_text(mark)
     }
 
     fn with_text(mut self, text: &str) -> Self {
@@ -92,13 +104,32 @@ fn parse(text: &str) -> Vec<Node> {
     }
     let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH;
     let (mut current, mut parents, mut flattened) = (Element::default(), Vec::new(), 0_usize);
-    for event in Parser::new_ext(text, options) {
+    let parser = Parser::new_ext(text, options);
+    let mut definitions =
+        Vec::from_iter(parser.reference_definitions().iter().map(|(_, it)| it.span.clone()));
+    definitions.sort_by_key(|span| span.start);
+    for (event, span) in parser.into_offset_iter() {
+        // As in `2*3*4`, where the stars are no emphasis.
+        let is_within_word = || {
+            text[..span.start].ends_with(char::is_alphanumeric)
+                && text[span.end..].starts_with(char::is_alphanumeric)
+        };
         match event {
             Event::Start(_) if parents.len() == MAX_DEPTH => flattened += 1,
-            Event::Start(tag) => parents.push(std::mem::replace(&mut current, Element::of(&tag))),
+            Event::Start(tag) => {
+                let element = match tag {
+                    Tag::Emphasis if is_within_word() => Element::literal(&text[span], 1),
+                    Tag::Strong if is_within_word() => Element::literal(&text[span], 2),
+                    _ => Element::of(&tag),
+                };
+                parents.push(std::mem::replace(&mut current, element));
+            }
             Event::End(_) if flattened > 0 => flattened -= 1,
             Event::End(_) => {
-                let ended = std::mem::replace(&mut current, parents.pop().unwrap_or_default());
+                let mut ended = std::mem::replace(&mut current, parents.pop().unwrap_or_default());
+                if !ended.closing.is_empty() {
+                    ended.push_text(&ended.closing.clone());
+                }
                 current.children.push(Node::Element(ended));
             }
             Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => {
@@ -112,6 +143,11 @@ fn parse(text: &str) -> Vec<Node> {
             _ => {}
         }
     }
+    let sources = Vec::from_iter(definitions.into_iter().map(|span| text[span].trim()));
+    current.children.extend(
+        (!sources.is_empty())
+            .then(|| Node::Element(Element::new("p").with_text(&sources.join("\n")))),
+    );
     current.children
 }
 
@@ -128,7 +164,8 @@ mod tests {
         let text = "a <b>b</b> [c](javascript:x) ![d](https://example.com/d.png)";
         let image =
             json!({"tag": "a", "href": "https://example.com/d.png", "children": ["Image: d"]});
-        let children = json!(["a <b>b</b> ", {"tag": "span", "children": ["c"]}, " ", image]);
+        let children =
+            json!(["a <b>b</b> ", {"tag": "span", "children": ["c (javascript:x)"]}, " ", image]);
         assert_eq!(json!(Markdown(text.into())), json!([{"tag": "p", "children": children}]));
     }
 

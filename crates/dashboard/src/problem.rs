@@ -150,7 +150,8 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
     }
 }
 
-/// The id or name in the path.
+/// The id or name in the path. Browsers take `.` and `..` out of a path, so for those it has `-`, and the
+/// query has the `id`.
 pub(crate) struct Id(pub(crate) String);
 
 impl<S: Send + Sync> FromRequestParts<S> for Id {
@@ -158,6 +159,13 @@ impl<S: Send + Sync> FromRequestParts<S> for Id {
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
         let path = Path::from_request_parts(parts, state).await;
-        path.map(|Path(id)| Self(id)).map_err(|it| Problem::bad_input(it.body_text()))
+        let Path(id): Path<String> = path.map_err(|it| Problem::bad_input(it.body_text()))?;
+        let in_query = parts
+            .uri
+            .query()
+            .and_then(|query| query.split('&').find_map(|it| it.strip_prefix("id=")));
+        Ok(Self(
+            in_query.filter(|it| id == "-" && matches!(*it, "." | "..")).map_or(id, str::to_owned),
+        ))
     }
 }

@@ -12,7 +12,7 @@ use axum::routing::get;
 use axum::serve::ListenerExt;
 use axum::{Json, Router, middleware};
 use folkmoot::Secret;
-use folkmoot::app::{AppError, Config, Launcher, Service};
+use folkmoot::app::{AppError, Config, Launcher, RunFilter, Service};
 use folkmoot::journal::StopRequest;
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpSocket};
@@ -163,6 +163,10 @@ impl Server {
         let Self { listener, guard, app, .. } = self;
         let (service, stopped) = (app.service.clone(), app.service.cancellation());
         let _on_drop = stopped.clone().drop_guard();
+        // So that the first list does not wait for a look at every trace.
+        let (history, none) =
+            (app.config().history(), RunFilter { limit: Some(0), ..RunFilter::default() });
+        std::thread::spawn(move || history.runs(&none));
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let serving = axum::serve(listener, router(app, guard))
             .with_graceful_shutdown(stopped.cancelled_owned());

@@ -48,24 +48,29 @@ impl Content {
         Ok(())
     }
 
-    /// `data` is base64, by itself or in a `data:` URL.
     pub(crate) fn add_encoded(&mut self, name: Option<&str>, data: &str) -> Result<()> {
-        let lenient =
-            GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent);
-        let encoded = data
-            .strip_prefix("data:")
-            .and_then(|it| it.split_once(";base64,"))
-            .map_or(data, |(_, it)| it);
-        let encoded: String = encoded.split_ascii_whitespace().collect();
-        let bytes = GeneralPurpose::new(&base64::alphabet::STANDARD, lenient).decode(encoded).map_err(|_| {
-            Problem::bad_input("a file must come as base64 or as a `data:` URL, since this server fetches nothing")
-        })?;
-        self.add_file(name, &bytes)
+        self.add_file(name, &decode(data)?)
     }
 
     pub(crate) fn into_message(self) -> Message {
         Message::user((self.text + &self.attached).trim_start_matches('\n')).with_media(self.media)
     }
+}
+
+/// `data` is base64, by itself or in a `data:` URL.
+pub(crate) fn decode(data: &str) -> Result<Vec<u8>> {
+    let lenient =
+        GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent);
+    let encoded = data
+        .strip_prefix("data:")
+        .and_then(|it| it.split_once(";base64,"))
+        .map_or(data, |(_, it)| it);
+    let encoded: String = encoded.split_ascii_whitespace().collect();
+    GeneralPurpose::new(&base64::alphabet::STANDARD, lenient).decode(encoded).map_err(|_| {
+        Problem::bad_input(
+            "a file must come as base64 or as a `data:` URL, since this server fetches nothing",
+        )
+    })
 }
 
 /// All that a caller may choose of a new run.

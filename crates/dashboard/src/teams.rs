@@ -1,5 +1,6 @@
 //! The folder of team files.
 
+mod comments;
 mod form;
 
 use std::fs::{self, File};
@@ -28,7 +29,7 @@ pub(crate) struct Team {
     pub(crate) id: String,
     pub(crate) path: String,
     /// Changes whenever the file does.
-    revision: String,
+    pub(crate) revision: String,
     is_draft: bool,
     /// The keys that the form edits; `None` if the file is not TOML.
     settings: Option<Settings>,

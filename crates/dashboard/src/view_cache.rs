@@ -39,7 +39,8 @@ impl ViewCache {
         if let Some(cached) = self.cached_views.lock().iter().find(|cached| cached.id == id) {
             return Ok(cached.trace.clone());
         }
-        if !id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        // A job's case is `JOB-NUMBER`, and its judge has a `j` after that.
+        if !id.bytes().all(|byte| byte.is_ascii_hexdigit() || b"-j".contains(&byte)) {
             return Err(Problem::not_found(format!("`{id}` is not a run's id")));
         }
         Ok(self.traces.find(id)?)
@@ -70,22 +71,20 @@ impl ViewCache {
         // The state comes first, so that a run that is said to have ended is read to its end.
         let listing = Listing::of(path)?.filter(|it| it.run_id.starts_with(id)).ok_or_else(gone)?;
         let reader = self.reader_for(&listing, bytes)?;
-        Ok(look(reader.lock().catch_up()?, listing.state))
+        Ok(look(reader.lock().catch_up(listing.state)?, listing.state))
     }
 
     fn reader_for(&self, listing: &Listing, bytes: u64) -> Result<Arc<Mutex<Reader>>> {
         let mut cached_views = self.cached_views.lock();
         let position = cached_views.iter().position(|cached| cached.id == listing.run_id);
-        // A file that has shrunk was mended, or has lost a torn line.
-        let cached =
-            match position.and_then(|at| cached_views.remove(at)).filter(|it| it.bytes <= bytes) {
-                Some(cached) => CachedView { bytes, ..cached },
-                None => {
-                    let trace = Trace::open(&listing.path)?;
-                    let reader = Arc::new(Mutex::new(Reader::new(trace.clone())?));
-                    CachedView { id: listing.run_id.clone(), trace, bytes, reader }
-                }
-            };
+        let cached = match position.and_then(|at| cached_views.remove(at)) {
+            Some(cached) => CachedView { bytes, ..cached },
+            None => {
+                let trace = Trace::open(&listing.path)?;
+                let reader = Arc::new(Mutex::new(Reader::new(trace.clone())?));
+                CachedView { id: listing.run_id.clone(), trace, bytes, reader }
+            }
+        };
         let reader = Arc::clone(&cached.reader);
         cached_views.push_front(cached);
         cached_views.truncate(MAX_RUNS);

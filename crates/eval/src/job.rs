@@ -144,6 +144,12 @@ impl Job {
         Self { input, ..self }
     }
 
+    /// The id that it will have, unless it is resumed.
+    #[doc(hidden)]
+    pub fn new_id(&self) -> Option<&str> {
+        if let Place::New { id, .. } = &self.place { Some(id) } else { None }
+    }
+
     /// What cancels it.
     #[doc(hidden)]
     pub fn handle(&self) -> JobHandle {

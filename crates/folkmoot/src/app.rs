@@ -22,6 +22,7 @@ mod document;
 mod error;
 mod history;
 mod hub;
+mod inbox;
 mod key_command;
 mod launch;
 mod mcp;
@@ -49,6 +50,8 @@ pub use folkmoot_process::Tunnel;
 pub use history::{
     Grouping, History, Removal, RunFilter, RunPage, RunRow, SpendReport, TimeRange, Totals,
 };
+#[doc(hidden)]
+pub use inbox::Inbox;
 #[doc(hidden)]
 pub use launch::{
     Exec, ExecReport, JobReport, JobRequest, JobSettings, OpenExec, OpenJob, RecordedJob,

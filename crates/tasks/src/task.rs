@@ -155,6 +155,12 @@ impl Task {
     pub fn updated_unix_ms(&self) -> u64 {
         self.history().last().map_or(self.created_unix_ms(), |last| last.unix_ms)
     }
+
+    /// Whether a worker holds it and, going by this machine's clock, has let its lease run out.
+    #[doc(hidden)]
+    pub fn is_abandoned(&self) -> bool {
+        self.state.holder.as_ref().is_some_and(|holder| holder.beat.time_left_by_clock().is_zero())
+    }
 }
 
 /// The form for scripts, which is not the stored one. It leaves out the briefing.

@@ -150,7 +150,7 @@ impl Chat {
         let launcher = self
             .launcher(&progress.watch_downloads(self.config.clone()))
             .observer(progress.clone())
-            .approver(Terminal::new(self.args.yes, progress.clone()).reading(prompt::read_once))
+            .approver(Terminal::new(self.args.yes, progress.clone()))
             .content_in_spans(self.content_in_spans)
             .attachments(media);
         let Self { signals, is_terminated, .. } = self;

@@ -26,6 +26,10 @@ pub struct HookDecided {
     pub mode: Enforcement,
     /// What followed.
     pub consequence: Consequence,
+    /// The id of the tool call that it is about.
+    #[new(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call_id: Option<String>,
 }
 
 /// Reads a value of a later release as the default. The types themselves stay strict, since users

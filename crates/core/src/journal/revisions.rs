@@ -46,6 +46,11 @@ impl Revisions {
         }
     }
 
+    /// Whether the record with this number no longer stands.
+    pub fn is_taken_back(&self, seq: u64) -> bool {
+        matches!(self.0.get(&seq), Some(Standing::Withdrawn | Standing::SetAside(_)))
+    }
+
     /// `record` as the timeline has it, if it stands. One that was restored shows no charge, since
     /// a resume has carried that.
     pub fn standing(&self, record: Record) -> Option<Record> {

@@ -19,4 +19,5 @@ export function openDialog(title, draw, size = "") {
   ]);
   dialog.showModal();
   dialog.querySelector("textarea, input, select")?.closest("label")?.control?.focus();
+  return dialog;
 }

@@ -1,6 +1,8 @@
 // Elements as plain data, and patching the document to match. Text only ever becomes text nodes.
 // Patching, unlike replacing, keeps focus, selection and open details while a view updates.
 
+import { settleControls } from "./settle.js";
+
 const SVG_TAGS = new Set(["svg", "path"]);
 /** @type {Map<Element, () => Child>} */
 const roots = new Map();
@@ -29,6 +31,8 @@ export function h(selector, props, ...children) {
 export function mount(parent, draw) {
   roots.set(parent, draw);
   patchChildren(parent, flatten([draw()]));
+  // A dialog is shown, and so has its places, only after it is mounted.
+  queueMicrotask(settleControls);
 }
 
 /** Draws everything again before the next frame. Event handlers need not call it. */
@@ -47,6 +51,7 @@ export function redrawNow() {
     else roots.delete(parent);
   }
   if (wasAtEnd && document.querySelector("[data-follows]")) scrollTo(scrollX, page.scrollHeight);
+  settleControls();
 }
 
 /**

@@ -1,8 +1,9 @@
 // Forms and tables, which an export has no use for.
 
 import { openDialog } from "./dialog.js";
-import { h } from "./dom.js";
+import { h, redrawNow } from "./dom.js";
 import { messageOf } from "./format.js";
+import { icon } from "./icons.js";
 import { button, notice } from "./parts.js";
 
 /**
@@ -11,6 +12,7 @@ import { button, notice } from "./parts.js";
  * @property {string} [placeholder]
  * @property {boolean} [required]
  * @property {boolean} [wide]
+ * @property {() => unknown} [onset] Called after each change.
  * @property {string[]} [choices] For a select; the placeholder names the choice of none.
  */
 
@@ -26,13 +28,14 @@ const controlOf = (event) => /** @type {HTMLInputElement} */ (event.currentTarge
  * @param {FieldOptions} [options]
  */
 export function field(label, type, values, key, options = {}) {
-  const { hint, placeholder, required, wide, choices = [] } = options;
+  const { hint, placeholder, required, wide, onset, choices = [] } = options;
   const present = values[key];
   /** @type {(tag: string, props: Props, read: (text: string) => unknown, ...children: Child[]) => VNode} */
   const control = (tag, props, read, ...children) => {
     const oninput = (/** @type {Event} */ event) => {
       const text = controlOf(event).value;
       values[key] = text.trim() === "" ? null : read(text);
+      return onset?.();
     };
     const shared = { "aria-label": label, "aria-description": hint, placeholder, required };
     return h(tag, { ...shared, value: present, oninput, ...props }, children);
@@ -63,11 +66,50 @@ export function field(label, type, values, key, options = {}) {
   };
   return h(
     "label.field",
-    { key, class: type === "switch" ? "switch" : wide && "wide" },
+    { key, class: `${type === "switch" ? "switch" : ""} ${wide ? "wide" : ""}` },
     h("span", null, label),
     controls[type](),
     hint && h("small", null, hint),
   );
+}
+
+// A browser cannot point at a mistake that is inside a closed fold.
+addEventListener(
+  "invalid",
+  (event) =>
+    /** @type {Element} */ (event.target).closest("details")?.toggleAttribute("open", true),
+  true,
+);
+
+/** @type {(label: string, take: (files: File[]) => unknown) => VNode} */
+export function filePicker(label, take) {
+  const onchange = (/** @type {Event} */ event) => {
+    take([...(controlOf(event).files ?? [])]);
+    // So that the same file can be chosen again.
+    controlOf(event).value = "";
+  };
+  return h(
+    "label.button.picker",
+    null,
+    icon("clip"),
+    label,
+    h("input", { type: "file", multiple: true, onchange }),
+  );
+}
+
+/** @type {(section: string, href: string, ...rest: Child[]) => VNode} */
+export const crumbs = (section, href, ...rest) =>
+  h(
+    "nav.crumbs",
+    { "aria-label": "Where you are" },
+    h("a", { href }, section),
+    rest.map((it) => ["/", h("span", null, it)]),
+  );
+
+/** @param {KeyboardEvent} event */
+export function submitsOnControlEnter(event) {
+  if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
+  /** @type {HTMLFormElement} */ (event.currentTarget).requestSubmit();
 }
 
 /** Something that the user set going: whether it is under way, and why it last failed. */
@@ -82,6 +124,9 @@ export class Attempt {
     [this.isBusy, this.error] = [true, null];
     await work().catch((error) => (this.error = messageOf(error)));
     this.isBusy = false;
+    if (!this.error) return;
+    redrawNow();
+    [...document.querySelectorAll(".failure")].at(-1)?.scrollIntoView({ block: "nearest" });
   }
 
   /** @param {() => Promise<unknown>} work */
@@ -93,7 +138,7 @@ export class Attempt {
   }
 
   failure() {
-    return this.error && notice("bad", this.error);
+    return this.error && h("div.failure.wide", null, notice("bad", this.error));
   }
 }
 
@@ -103,16 +148,12 @@ export class Attempt {
  */
 export function ask({ title, confirm, danger, body, submit }) {
   const attempt = new Attempt();
-  const onkeydown = (/** @type {KeyboardEvent} */ event) => {
-    if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
-    /** @type {HTMLFormElement} */ (event.currentTarget).requestSubmit();
-  };
   openDialog(title, (close) =>
     h(
       "form",
       {
         onsubmit: attempt.onSubmit(() => submit().then(close)),
-        onkeydown,
+        onkeydown: submitsOnControlEnter,
         "aria-busy": `${attempt.isBusy}`,
       },
       h("div.fields", null, body(), attempt.failure()),
@@ -168,7 +209,8 @@ export function segments(label, choices, chosen, choose) {
  * @param {(data: T) => Child} draw
  * @returns {Child}
  */
-export function loaded({ data, error }, draw) {
+export function loaded({ data, error, loadedAt }, draw) {
+  const age = data && ` What you see is from ${new Date(loadedAt).toLocaleTimeString()}.`;
   const waiting = !error && h("div.loading", { role: "status", "aria-label": "Loading" });
-  return [error && notice("bad", error), data ? draw(data) : waiting];
+  return [error && notice("bad", error, age), data ? draw(data) : waiting];
 }

@@ -22,17 +22,41 @@ export const tokensOf = (spend) => spend.input_tokens + spend.output_tokens;
 export function dollars(nanos) {
   const amount = nanos / 1e9;
   if (amount > 0 && amount < 0.0001) return "<$0.0001";
-  const maximumFractionDigits = amount < 0.01 ? 4 : amount < 0.1 ? 3 : 2;
+  const maximumFractionDigits = amount < 0.1 ? 4 : amount < 1 ? 3 : 2;
   return `$${amount.toLocaleString("en-US", { minimumFractionDigits: 2, maximumFractionDigits })}`;
 }
+
+/**
+ * A call that reported no usage counts at its worst case, which makes a figure an estimate.
+ * @param {Spend} spend
+ */
+const roughly = (spend) => (spend.estimated_tokens ? "~" : "");
+
+/** @param {Spend} spend */
+export const tokensIn = (spend) => roughly(spend) + grouped(tokensOf(spend));
+
+/**
+ * What is left of `whole`.
+ * @type {(whole: Spend, parts: Spend[]) => Spend}
+ */
+export function without(whole, parts) {
+  const keys = /** @type {(keyof Spend)[]} */ (Object.keys(whole));
+  const rest = { ...whole };
+  for (const key of keys)
+    rest[key] = parts.reduce((left, it) => left - (it[key] ?? 0), whole[key] ?? 0);
+  return rest;
+}
+
+/** @param {number} share */
+export const percent = (share) => `${Math.round(100 * share)}%`;
 
 /**
  * A call on a model with no known price makes the cost a lower bound.
  * @param {Spend} spend
  */
 export function costOf(spend) {
-  if (!spend.unpriced_calls) return dollars(spend.cost_nanos);
-  return spend.cost_nanos ? `≥ ${dollars(spend.cost_nanos)}` : "unpriced";
+  if (!spend.unpriced_calls) return roughly(spend) + dollars(spend.cost_nanos);
+  return spend.cost_nanos ? `≥ ${roughly(spend)}${dollars(spend.cost_nanos)}` : "unpriced";
 }
 
 /** @param {number} millis */
@@ -44,9 +68,9 @@ export function duration(millis) {
   return `${Math.floor(seconds / 3600)} h ${Math.floor(seconds / 60) % 60} min`;
 }
 
-/** @param {number} unixMs */
-export const day = (unixMs) =>
-  new Date(unixMs).toLocaleDateString("en-US", { month: "short", day: "numeric" });
+/** @type {(unixMs: number, timeZone?: string) => string} */
+export const day = (unixMs, timeZone) =>
+  new Date(unixMs).toLocaleDateString("en-US", { month: "short", day: "numeric", timeZone });
 
 /** @param {number} unixMs */
 export function ago(unixMs) {
@@ -63,8 +87,8 @@ export function ago(unixMs) {
 export const sentence = (word) =>
   word.replace(/[-_]/g, " ").replace(/^./, (it) => it.toUpperCase());
 
-/** @param {string} id */
-export const shortId = (id) => id.slice(0, 8);
+/** @param {string} id That of a job's run keeps its number. */
+export const shortId = (id) => id.replace(/^(\w{8})\w*/, "$1");
 
 /** @param {unknown} error */
 export const messageOf = (error) => (error instanceof Error ? error.message : String(error));

@@ -7,13 +7,23 @@ import { icon } from "./icons.js";
 /** @typedef {import("./icons.js").IconName} Glyph */
 
 const TONES = {
-  good: ["completed", "passed", "merged", "pass", "active", "online", "healthy"],
+  good: [
+    "completed",
+    "passed",
+    "merged",
+    "pass",
+    "active",
+    "online",
+    "healthy",
+    "approved",
+    "better",
+  ],
   busy: ["running", "working", "verifying", "reviewing"],
   warn: [
     ...["waiting", "needs you", "budget_exhausted", "input-required", "awaiting-approval"],
-    ...["rework", "flag", "ask", "asked", "logged", "warned", "interrupted"],
+    ...["rework", "flag", "ask", "asked", "logged", "warned", "interrupted", "worker lost"],
   ],
-  bad: ["failed", "conflict", "block", "blocked", "broken", "unhealthy"],
+  bad: ["failed", "conflict", "block", "blocked", "broken", "unhealthy", "denied", "worse"],
 };
 
 /** @param {string} state */
@@ -47,7 +57,11 @@ export function button(label, onclick, { glyph, kind, disabled, name } = {}) {
  */
 export function iconButton(glyph, label, onclick) {
   const names = { "aria-label": label, title: label, "aria-disabled": !onclick && "true" };
-  return h("button.button.quiet.square", { type: "button", onclick, ...names }, icon(glyph));
+  return h(
+    "button.button.quiet.square",
+    { type: "button", class: glyph === "trash" && "removes", onclick, ...names },
+    icon(glyph),
+  );
 }
 
 /** @type {(title: Child, detail: Child, ...actions: Child[]) => VNode} */

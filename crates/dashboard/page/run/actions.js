@@ -1,30 +1,31 @@
 // What can be done with a run, and a plain word where something cannot.
 
-import { call, link, path, request } from "../api.js";
+import { activeTeams, call, link, path, request } from "../api.js";
 import { h } from "../kit/dom.js";
 import { ask, Attempt, field } from "../kit/fields.js";
-import { ago, shortId } from "../kit/format.js";
+import { costOf, shortId, tokensIn } from "../kit/format.js";
 import { icon } from "../kit/icons.js";
-import { button, code, notice } from "../kit/parts.js";
+import { button, code, notice, status } from "../kit/parts.js";
 import { questionCard } from "../views/question.js";
 
 /**
  * The fields that replace a team's own model and caps.
  * @param {Table} values
+ * @param {string} [placeholder]
  */
-export const overrideFields = (values) => [
+export const overrideFields = (values, placeholder = "Unchanged") => [
   field("Model", "text", values, "model", {
     placeholder: "As the team says",
     hint: "For every agent. mock/mock costs nothing.",
     wide: true,
   }),
-  field("Token cap", "integer", values, "max_tokens", { placeholder: "Unchanged" }),
-  field("Cost cap in US dollars", "amount", values, "max_cost_usd", { placeholder: "Unchanged" }),
+  field("Token cap", "integer", values, "max_tokens", { placeholder }),
+  field("Cost cap in US dollars", "amount", values, "max_cost_usd", { placeholder }),
 ];
 
 /**
  * @param {() => Promise<void>} reload
- * @returns {Pick<RunSource, "actions" | "notices" | "fork">}
+ * @returns {Pick<RunSource, "actions" | "notices" | "fork"> & { controls(run: Run): Child }}
  */
 export function runActions(reload) {
   const attempt = new Attempt();
@@ -37,7 +38,12 @@ export function runActions(reload) {
     /** @type {Table} */
     const values = {};
     const advice = "Finished calls and tools are reused, and what was spent still counts.";
-    const body = () => [h("p.wide", null, advice), overrideFields(values)];
+    const body = () => [
+      h("p.wide", null, advice),
+      overrideFields(values),
+      field("Most model calls", "integer", values, "max_calls", { placeholder: "Unchanged" }),
+      field("Most seconds from now", "amount", values, "max_seconds", { placeholder: "Unchanged" }),
+    ];
     ask({
       title: "Resume the run",
       confirm: "Resume",
@@ -46,29 +52,42 @@ export function runActions(reload) {
     });
   }
 
+  /** @param {Run} run */
+  function controls(run) {
+    const isStopped = !["running", "completed"].includes(run.state);
+    const cancel = () => attempt.run(() => post(run, "cancel", {}));
+    return [
+      ["running", "waiting", "interrupted"].includes(run.state) &&
+        button("Cancel run", cancel, { glyph: "stop", kind: "danger" }),
+      isStopped &&
+        !obstacleTo(run) &&
+        button("Resume", () => resume(run), { glyph: "play", kind: "primary" }),
+    ];
+  }
+
   return {
     fork,
-    actions(run) {
-      const isStopped = !["running", "completed"].includes(run.state);
-      const cancel = () => attempt.run(() => post(run, "cancel", {}));
-      return [
-        h("a.button", { href: link(["hooks"], { run: run.id }) }, icon("shield"), "Hooks"),
-        button("Compare", () => attempt.run(() => compare(run)), { glyph: "columns" }),
-        button("Export", () => attempt.run(() => download(run)), { glyph: "download" }),
-        ["running", "waiting"].includes(run.state) &&
-          button("Cancel run", cancel, { glyph: "stop", kind: "danger" }),
-        isStopped &&
-          !obstacleTo(run) &&
-          button("Resume", () => resume(run), { glyph: "play", kind: "primary" }),
-      ];
-    },
+    controls,
+    actions: (run) => [
+      run.job === "eval" && h("a.button", { href: link(["evals", run.id]) }, "Verdict"),
+      run.thread && h("a.button", { href: link(["threads", run.thread]) }, icon("mail"), "Thread"),
+      h("a.button", { href: link(["hooks"], { run: run.id }) }, icon("shield"), "Hooks"),
+      button("Compare", () => attempt.run(() => compare(run)), { glyph: "columns" }),
+      button("Export", () => attempt.run(() => download(run)), { glyph: "download" }),
+      run.state !== "running" &&
+        !run.id.includes("-") &&
+        button("Remove", () => removeRun(run, () => (location.hash = "#/runs")), {
+          glyph: "trash",
+        }),
+      controls(run),
+    ],
     notices(run) {
       const obstacle = obstacleTo(run);
       const questions = run.state === "completed" ? [] : run.questions;
       const cards = questions.map((question) =>
         questionCard(
           question,
-          obstacle ??
+          obstacleTo(run, question) ??
             ((response) =>
               attempt.run(() => post(run, "respond", { question: question.id, response }))),
         ),
@@ -85,30 +104,46 @@ export function runActions(reload) {
 /**
  * Why the page can neither respond to the run nor resume it.
  * @param {Run} run
+ * @param {Question} [question]
  */
-function obstacleTo(run) {
+function obstacleTo(run, question) {
   if (run.task) {
     return `A worker carries this run out for the task ${run.task}. Respond to that under Agents and tasks.`;
   }
   if (run.state === "running") {
-    return run.is_own
+    const isOpen = question && run.open_questions.includes(question.id);
+    return isOpen
       ? null
-      : "It is asking in the terminal or program that started it, so respond there.";
+      : "It is being asked in the program that started this run, so respond there.";
   }
+  if (run.job === "exec")
+    return `Its program needs a terminal, so resume it with \`folkmoot resume ${run.id}\`.`;
+  if (run.job) return null;
   return run.kind === "program"
     ? "A program of its own orchestrates this run, so only that program can resume it."
     : null;
 }
 
+/** @type {(run: RunFacts, then: () => unknown) => void} */
+export const removeRun = (run, then) =>
+  ask({
+    title: `Remove ${run.name ?? "the run"} ${shortId(run.id)}?`,
+    confirm: "Remove",
+    danger: true,
+    body: () =>
+      h(
+        "p.wide",
+        null,
+        "Its trace goes for good, with its images and PDFs. Its spend stays counted.",
+      ),
+    submit: () => call(path(["runs", run.id]), "DELETE").then(then),
+  });
+
 /** @type {(run: Run, step: number) => Promise<void>} */
 async function fork(run, step) {
   /** @type {Table} */
   const values = { step };
-  /** @type {Teams | null} */
-  const teams = await call(path(["teams"], { limit: 500 })).catch(() => null);
-  const choices = teams?.items
-    .filter((team) => !team.is_draft && !team.error)
-    .map((team) => team.id);
+  const choices = await activeTeams().catch(() => []);
   const reused =
     step > 1
       ? "The steps before it are reused at no cost, and the rest run live."
@@ -152,9 +187,24 @@ async function compare(run) {
           checked: it.id === values.beside,
           onchange: () => (values.beside = it.id),
         }),
-        h("bdi", null, it.name ?? "Unnamed run"),
-        code(shortId(it.id)),
-        h("span.caption", null, ago(it.started_unix_ms)),
+        h(
+          "div",
+          null,
+          h(
+            "div.chips",
+            null,
+            h("bdi", null, it.name ?? "Unnamed run"),
+            code(shortId(it.id)),
+            status(it.state),
+          ),
+          h(
+            "div.caption",
+            null,
+            it.parent && `Fork of ${shortId(it.parent.run_id)} at step ${it.parent.step} · `,
+            `${tokensIn(it.spent)} tokens · ${costOf(it.spent)} · ${new Date(it.started_unix_ms).toLocaleString()}`,
+          ),
+          h("div.gist", null, it.request),
+        ),
       ),
     );
   ask({

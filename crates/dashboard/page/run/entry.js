@@ -1,33 +1,43 @@
 // One entry of a run: a turn, or something that happened between turns.
 
 import { h } from "../kit/dom.js";
-import { compact, costOf, duration, sentence, tokensOf } from "../kit/format.js";
+import { costOf, duration, sentence, shortId, tokensIn } from "../kit/format.js";
 import { icon } from "../kit/icons.js";
 import { button, chip, prose, status, verbatim } from "../kit/parts.js";
-import { markdown } from "./markdown.js";
+import { markdown, said } from "./markdown.js";
 import { mediaView } from "./media.js";
 import { openPrompt } from "./prompt.js";
 import { hueOf } from "./timeline.js";
 
 /** @type {(run: Run, entry: Entry, source: RunSource) => VNode} */
-export function entryCard(run, { position, agent, turn, items }, source) {
+export function entryCard(run, { position, place, agent, group, turn, items }, source) {
   const isLive = run.state === "running";
   const props = {
     key: position,
-    "data-position": position,
+    "data-place": group === null && place,
     tabindex: -1,
-    style: hueOf(run, agent),
+    style: hueOf(run, group ?? agent),
   };
   const content = items.map((item) => itemView(item, agent, isLive, source));
   if (!turn || agent === null) return h("div.between", props, content);
 
   const { step, status: ending } = turn;
-  const isUnderWay = isLive && !ending && !turn.continues;
+  const isUnderWay = isLive && !ending && !turn.continues && !turn.is_superseded;
   const draft = isUnderWay ? source.draft?.(agent) : undefined;
   const figures = turn.is_reused
     ? "Reused at no cost"
-    : `${compact(tokensOf(turn.spent))} tokens · ${costOf(turn.spent)} · ${duration(turn.millis)}`;
-  const title = step ? `Step ${step}` : `Turn ${turn.number}`;
+    : [
+        `${tokensIn(turn.spent)} tokens`,
+        costOf(turn.spent),
+        !turn.is_superseded && duration(turn.millis),
+      ]
+        .filter(Boolean)
+        .join(" · ");
+  const title = turn.is_superseded
+    ? "Superseded by a resume"
+    : step
+      ? `Step ${step}`
+      : `Turn ${turn.number}`;
   const fork = step && run.kind === "team" && source.fork;
   return h(
     "article.card.turn",
@@ -38,15 +48,17 @@ export function entryCard(run, { position, agent, turn, items }, source) {
       h("h3.agent", null, h("bdi", null, agent)),
       h("span.caption", null, title, turn.model && ` · ${turn.model}`),
       ending !== "completed" &&
+        !turn.is_superseded &&
         status(ending ?? (turn.continues ? "continues" : isLive ? "running" : "stopped")),
       h(
         "div.actions",
         null,
         turn.spent.calls > 0 || turn.is_reused ? h("span.caption.number", null, figures) : null,
-        button("Prompt", () => openPrompt(source, agent, turn.number), {
-          glyph: "prompt",
-          kind: "quiet small",
-        }),
+        !turn.is_superseded &&
+          button("Prompt", () => openPrompt(source, agent, turn.number), {
+            glyph: "prompt",
+            kind: "quiet small",
+          }),
         fork ? button("Fork", () => fork(run, step), { glyph: "fork", kind: "quiet small" }) : null,
       ),
     ),
@@ -66,7 +78,7 @@ function itemView(item, agent, isLive, source) {
         verbatim(item.text),
       );
     case "reply":
-      return markdown(item.markdown);
+      return said(item.markdown, item.text);
     case "media":
       return mediaView(item, source);
     case "tool": {
@@ -92,7 +104,7 @@ function itemView(item, agent, isLive, source) {
         h("strong", null, item.sender),
         " to ",
         h("strong", null, item.recipient ?? "everyone"),
-        markdown(item.markdown),
+        said(item.markdown, item.text),
       ]);
     case "hook":
       return aside("shield", [
@@ -107,7 +119,9 @@ function itemView(item, agent, isLive, source) {
         prose(item.decision.reason ?? ""),
       ]);
     case "note":
-      return noteView(item.kind, item.data ?? {}, agent);
+      return (
+        caseView(item.kind, item.data ?? {}, source) ?? noteView(item.kind, item.data ?? {}, agent)
+      );
     case "remark":
       return aside(
         item.is_trouble ? "alert" : "info",
@@ -118,7 +132,7 @@ function itemView(item, agent, isLive, source) {
 }
 
 /** @type {(kind: string, data: Record<string, unknown>, agent: string | null) => Child} */
-function noteView(kind, data, agent) {
+export function noteView(kind, data, agent) {
   const name = (/** @type {unknown} */ text) => h("strong", null, String(text));
   if (kind === "round" && data.round)
     return h("div.divider", null, `Round ${data.round} of ${data.of}`);
@@ -157,6 +171,34 @@ function noteView(kind, data, agent) {
   }
   const summary = h("summary", null, sentence(kind), gist(JSON.stringify(data)));
   return h("details.fold", null, summary, verbatim(JSON.stringify(data, null, 2)));
+}
+
+/**
+ * A job's note on one of its runs.
+ * @type {(kind: string, data: Record<string, unknown>, source: RunSource) => Child}
+ */
+function caseView(kind, data, source) {
+  if (kind === "score" && data.number)
+    return aside(
+      "check",
+      `Run ${data.number} scored ${data.score ?? "nothing"}. ${data.error ?? ""}`,
+    );
+  if (kind !== "case" || !data.arm) return null;
+  const id = String(data.run_id ?? "");
+  const run =
+    id && source.actions && h("a", { href: `#/runs/${encodeURIComponent(id)}` }, shortId(id));
+  const title = h("strong", null, `Case ${data.id}, ${data.arm}`);
+  return aside(
+    "runs",
+    h(
+      "div.chips",
+      null,
+      title,
+      status(String(data.status)),
+      run,
+      gist(String(data.error ?? data.output)),
+    ),
+  );
 }
 
 /** @param {string} text */

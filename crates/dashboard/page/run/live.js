@@ -80,5 +80,8 @@ export function watchRun(id, signal, alsoLoad) {
 
   void follow();
   void keepUp();
-  return { resource, draftOf };
+  /** @returns {[agent: string, markdown: MarkdownNode[]][]} */
+  const open = () =>
+    [...drafts].flatMap(([agent, { markdown }]) => (draftOf(agent) ? [[agent, markdown]] : []));
+  return { resource, draftOf, drafts: open };
 }

@@ -1,7 +1,7 @@
 // How much of each cap is spent, held and left.
 
 import { h } from "../kit/dom.js";
-import { compact, costOf, dollars, duration, grouped, tokensOf } from "../kit/format.js";
+import { compact, costOf, dollars, duration, grouped, tokensIn, tokensOf } from "../kit/format.js";
 
 /**
  * @param {Run} run
@@ -17,10 +17,11 @@ export function meter({ spent, held, budget }, elapsed) {
       costOf(spent),
       [spent.cost_nanos, held.cost_nanos, budget.max_cost_nanos],
       dollars,
+      estimated && "estimated",
     ),
     gauge(
       "Tokens",
-      grouped(tokensOf(spent)),
+      tokensIn(spent),
       [tokensOf(spent), tokensOf(held), budget.max_tokens],
       compact,
       estimated,

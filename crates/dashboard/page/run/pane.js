@@ -1,10 +1,22 @@
 // The view of one run. It holds a page of entries at a time, however long the run is.
 
 import { h, redrawNow } from "../kit/dom.js";
-import { counted, messageOf, shortId } from "../kit/format.js";
-import { button, card, code, empty, heading, moment, notice, pager, status } from "../kit/parts.js";
+import { costOf, counted, messageOf, shortId, tokensIn, tokensOf } from "../kit/format.js";
+import {
+  button,
+  card,
+  chip,
+  code,
+  empty,
+  heading,
+  moment,
+  notice,
+  pager,
+  status,
+} from "../kit/parts.js";
 import { entryCard } from "./entry.js";
-import { markdown } from "./markdown.js";
+import { createGroups } from "./group.js";
+import { said } from "./markdown.js";
 import { meter } from "./meter.js";
 import { timeline } from "./timeline.js";
 import { waves } from "./waves.js";
@@ -15,15 +27,14 @@ const NO_FORK = {
   factory: "A factory's run cannot be forked.",
   program: "Only the program that made this run can fork it.",
 };
-let panes = 0;
 
 /** @param {RunSource} source */
 export function createPane(source) {
-  const id = `pane-${++panes}`;
+  const groups = createGroups(source);
   /** @type {{ offset: number, agent: string | null }} */
   let place = { offset: 0, agent: null };
-  /** @type {List<Entry> & { offset: number }} */
-  let page = { items: [], total: 0, offset: 0 };
+  /** @type {List<Entry> & typeof place} */
+  let page = { items: [], total: 0, ...place };
   /** Whether the page moves on as the run grows; null until the run is first seen. */
   let follows = /** @type {boolean | null} */ (null);
   let [loadedAs, failure, loads] = ["", "", 0];
@@ -39,9 +50,8 @@ export function createPane(source) {
     const number = ++loads;
     if (wanted === loadedAs) return;
     try {
-      const entries = await source.entries(asked);
-      if (number === loads)
-        [page, loadedAs, failure] = [{ ...entries, offset: asked.offset }, wanted, ""];
+      const [entries] = await Promise.all([source.entries(asked), groups.reload()]);
+      if (number === loads) [page, loadedAs, failure] = [{ ...entries, ...asked }, wanted, ""];
     } catch (error) {
       failure = messageOf(error);
     }
@@ -57,16 +67,14 @@ export function createPane(source) {
   /** @param {string} selector */
   function reveal(selector) {
     redrawNow();
-    const element = /** @type {HTMLElement | null} */ (
-      document.querySelector(`#${id} ${selector}`)
-    );
+    const element = /** @type {HTMLElement | null} */ (document.querySelector(selector));
     element?.scrollIntoView({ block: "start" });
     element?.focus({ preventScroll: true });
   }
 
   /** @param {Run} run */
   function steps(run) {
-    const { agent } = place;
+    const [{ agent }, outside] = [place, run.outside_steps];
     const go = (/** @type {number} */ offset) => move(run, offset, agent);
     const turnPage = (/** @type {number} */ offset) => go(offset).then(() => reveal(".feed"));
     return h(
@@ -76,13 +84,23 @@ export function createPane(source) {
         "header",
         null,
         h("h2", null, "Steps"),
-        source.fork && h("span.caption", null, NO_FORK[run.kind]),
+        source.fork && !run.job && h("span.caption", null, NO_FORK[run.kind]),
         agent !== null &&
           button(`Only ${agent}`, () => move(run, 0, null), { glyph: "close", kind: "small" }),
         pager(page.offset, PAGE_SIZE, page.total, go),
       ),
       failure && notice("bad", failure),
-      page.items.map((entry) => entryCard(run, entry, source)),
+      page.items.map((entry) =>
+        page.agent === null && entry.group !== null && run.groups[entry.group]
+          ? groups.draw(run, entry.group, entry.place)
+          : entryCard(run, entry, source),
+      ),
+      tokensOf(outside) > 0 &&
+        h(
+          "p.caption",
+          null,
+          `${tokensIn(outside)} tokens (${costOf(outside)}) were charged outside any step.`,
+        ),
       page.total === 0 && empty("runs", "No steps", "No agent has been sent anything."),
       h("footer", { key: "end" }, pager(page.offset, PAGE_SIZE, page.total, turnPage)),
     );
@@ -96,16 +114,16 @@ export function createPane(source) {
       agent: place.agent,
       filter: (agent) => move(run, 0, agent),
       jump: (entry) =>
-        move(run, entry - (entry % PAGE_SIZE), null).then(() =>
-          reveal(`[data-position="${entry}"]`),
-        ),
+        move(run, entry - (entry % PAGE_SIZE), null).then(() => reveal(`[data-place="${entry}"]`)),
     });
-    const result = run.output && h("div.result", { tabindex: 0 }, markdown(run.output));
+    const result =
+      run.output && h("div.result", { tabindex: 0 }, said(run.output, run.output_text ?? ""));
     return h(
       "div.pane",
-      { id },
+      null,
       runHeading(run, source),
-      run.request && h("p.request", { tabindex: 0 }, run.request),
+      run.request &&
+        h("p.request", { tabindex: 0 }, run.job === "exec" ? code(run.request) : run.request),
       run.damage && notice("bad", run.damage),
       run.error &&
         run.state !== "waiting" &&
@@ -139,6 +157,7 @@ function runHeading(run, source) {
       h("span", null, counted(run.seq, "event")),
       run.resumes > 0 && h("span", null, counted(run.resumes, "resume")),
       parent && h("span", null, "Fork of ", parentLink ?? origin, ` at step ${parent.step}`),
+      Object.entries(run.labels).map(([key, value]) => chip(`${key}=${value}`)),
     ],
     source.actions?.(run),
   );

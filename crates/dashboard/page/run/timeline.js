@@ -1,7 +1,7 @@
 // A lane for each agent: when it worked, and what it cost.
 
 import { h } from "../kit/dom.js";
-import { compact, costOf, counted, duration, sentence, tokensOf } from "../kit/format.js";
+import { costOf, counted, duration, sentence, tokensIn, without } from "../kit/format.js";
 import { card } from "../kit/parts.js";
 
 const HUES = [265, 175, 55, 330, 225, 135, 20, 300];
@@ -22,13 +22,13 @@ export function hueOf(run, agent) {
  * @param {{ agent: string | null, filter(agent: string | null): unknown, jump(entry: number): unknown }} feed
  */
 export function timeline(run, elapsed, feed) {
-  const percent = (/** @type {number} */ millis) => `${(100 * millis) / Math.max(1, elapsed)}%`;
+  const share = (/** @type {number} */ millis) => `${(100 * millis) / Math.max(1, elapsed)}%`;
   const lanes = run.lanes.map((lane) => {
     const isChosen = feed.agent === lane.agent;
     const spans = lane.spans.map(({ activity, start, end, entry }) =>
       h("i.span", {
         class: `${activity} ${end === null && run.state === "running" ? "open" : ""}`,
-        style: { left: percent(start), width: percent((end ?? elapsed) - start) },
+        style: { left: share(start), width: share((end ?? elapsed) - start) },
         title: `${sentence(activity)} · ${duration((end ?? elapsed) - start)}`,
         onclick: () => feed.jump(entry),
       }),
@@ -46,17 +46,19 @@ export function timeline(run, elapsed, feed) {
       h("button.agent", name, h("bdi", null, lane.agent)),
       // The steps below tell the same to those who use no pointer.
       h("div.track", { "aria-hidden": "true" }, spans),
-      h("span.number", null, compact(tokensOf(lane.spent))),
+      h("span.number", null, tokensIn(lane.spent)),
       h("span.number", null, costOf(lane.spent)),
     );
   });
-  const ticks = [0, 0.5, 1].map((share) =>
-    h("span", null, share ? duration(elapsed * share) : "0"),
-  );
+  const ticks = [0, 0.5, 1].map((part) => h("span", null, part ? duration(elapsed * part) : "0"));
   const legend = ["model", "tool", "wait", "failure"].map((activity) =>
     h("span.legend", null, h("i.span", { class: activity }), sentence(activity)),
   );
   const hidden = run.agents - run.lanes.length;
+  const rest = without(
+    run.spent,
+    run.lanes.map((lane) => lane.spent),
+  );
   return card(
     "Timeline",
     legend,
@@ -73,7 +75,14 @@ export function timeline(run, elapsed, feed) {
       ),
       lanes,
       hidden > 0 &&
-        h("p.caption", null, `The steps below also have ${counted(hidden, "more agent")}.`),
+        h(
+          "div.lane",
+          null,
+          h("span.caption", null, counted(hidden, "more agent")),
+          h("span", null),
+          h("span.number", null, tokensIn(rest)),
+          h("span.number", null, costOf(rest)),
+        ),
     ),
   );
 }

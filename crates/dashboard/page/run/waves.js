@@ -19,7 +19,7 @@ export function waves(factory, isRunning) {
       empty("layers", "No plan yet", "The waves show once the plan is drafted."),
     );
   }
-  const { plan, tasks, gates } = factory;
+  const { plan, tasks, reworks, gates } = factory;
   const stateOf = (/** @type {string} */ told) =>
     status(!isRunning && UNDER_WAY.includes(told) ? "stopped" : told);
   const columns = plan.waves.map((wave, position) => {
@@ -39,7 +39,12 @@ export function waves(factory, isRunning) {
         ),
         task.depends_on?.length > 0 &&
           h("span.caption", null, `After ${task.depends_on.join(", ")}`),
-        told?.detail && more("Detail", told.detail),
+        reworks
+          .filter((it) => it.id === task.id && it.detail)
+          .map((it) => more(`Why attempt ${it.attempt} was sent back`, it.detail ?? "", true)),
+        told?.detail &&
+          !["rework", "conflict"].includes(told.status) &&
+          more("Detail", told.detail, told.status === "failed"),
       );
     });
     const attempts = gates.filter((it) => it.wave === position + 1);
@@ -48,14 +53,14 @@ export function waves(factory, isRunning) {
       null,
       h("h3", null, `Wave ${position + 1}`, h("span.caption", null, counted(wave.length, "task"))),
       cards,
-      attempts.map((it) => gate(it, stateOf(it.status))),
+      attempts.map((it) => gate(it, stateOf(it.is_denied ? "denied" : it.status))),
     );
   });
   return card("Waves", plan.branch && code(plan.branch), h("div.waves", { tabindex: 0 }, columns));
 }
 
 /** @type {(told: Gate, state: Child) => VNode} */
-function gate({ attempt, consensus, threshold, votes, feedback }, state) {
+function gate({ attempt, consensus, threshold, votes, feedback, is_denied: isDenied }, state) {
   const ballots = (votes ?? []).map(({ reviewer, approve, reason }) =>
     h(
       "li",
@@ -86,9 +91,11 @@ function gate({ attempt, consensus, threshold, votes, feedback }, state) {
       ),
     ],
     ballots.length > 0 && h("ul.votes", null, ballots),
-    feedback && more("Feedback", feedback),
+    isDenied && h("strong", null, "It passed its checks, and you denied it."),
+    feedback && more("Feedback", feedback, true),
   );
 }
 
-/** @type {(title: string, text: string) => VNode} */
-const more = (title, text) => h("details.fold", null, h("summary", null, title), verbatim(text));
+/** @type {(title: string, text: string, open: boolean) => VNode} */
+const more = (title, text, open) =>
+  h("details.fold", { open }, h("summary", null, title), verbatim(text));

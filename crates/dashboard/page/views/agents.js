@@ -4,9 +4,19 @@ import { call, path, watch } from "../api.js";
 import { h } from "../kit/dom.js";
 import { ask, field, loaded, table } from "../kit/fields.js";
 import { counted, duration, messageOf } from "../kit/format.js";
-import { button, card, chip, code, empty, heading, iconButton, status } from "../kit/parts.js";
+import {
+  button,
+  card,
+  chip,
+  code,
+  empty,
+  heading,
+  iconButton,
+  moment,
+  status,
+} from "../kit/parts.js";
 import { taskList } from "./tasks.js";
-import { MODES } from "./team-form.js";
+import { MODES } from "./team-members.js";
 
 /** @type {View} */
 export function agentsView(visit) {
@@ -33,7 +43,7 @@ export function agentsView(visit) {
 function roster(route, signal, farewell) {
   /** @type {Resource<T>} */
   const list = watch(signal, () => call(path([route], { limit: 500 })));
-  /** @type {Map<string, Health | null>} */
+  /** @type {Map<string, Health & { checkedAt: number } | null>} */
   const checks = new Map();
 
   /** @param {string} name */
@@ -43,7 +53,10 @@ function roster(route, signal, farewell) {
       is_healthy: false,
       error: messageOf(error),
     });
-    checks.set(name, await call(path([route, name, "check"]), "POST").catch(failed));
+    /** @type {Health} */
+    const health = await call(path([route, name, "check"]), "POST").catch(failed);
+    await list.reload();
+    checks.set(name, { ...health, checkedAt: Date.now() });
   }
 
   /** @param {string} name */
@@ -74,18 +87,20 @@ function roster(route, signal, farewell) {
         });
       return button(title, () => open({}), { glyph: "plus", kind: "small" });
     },
-    /** @param {string} name */
-    health(name) {
+    /** @type {(name: string, isOnline?: boolean) => Child} */
+    health(name, isOnline) {
+      if (isOnline === false && checks.get(name)?.is_healthy) checks.delete(name);
       const health = checks.get(name);
       if (!health) return health === null && h("p.caption", { role: "status" }, "Checking…");
       const timing =
-        health.round_trip_ms != null && `Answered in ${duration(health.round_trip_ms)}`;
+        health.round_trip_ms != null && `Answered in ${duration(health.round_trip_ms)}.`;
       const detail = health.is_healthy ? timing : (health.error ?? "No worker answered.");
       return h(
         "p.health",
         { role: "status" },
         status(health.is_healthy ? "healthy" : "unhealthy"),
         detail,
+        h("span.caption", null, " Checked ", moment(health.checkedAt), "."),
       );
     },
     /** @param {{ name: string }} row */
@@ -192,7 +207,11 @@ function remoteList(signal) {
           ? none
           : table(items, (it) => it.name, [
               ["Name", "name", (it) => h("strong", null, h("bdi", null, it.name))],
-              ["About", "main wraps", (it) => [it.description, health(it.name)]],
+              [
+                "About",
+                "main wraps",
+                (it) => [it.description, health(it.name, online(it).length > 0)],
+              ],
               ["Workers", "optional", workers],
               ["State", "", (it) => status(online(it).length ? "online" : "offline")],
               ["Actions", "unlabelled", actions],

@@ -4,7 +4,7 @@ import { call, link, path, watch } from "../api.js";
 import { h } from "../kit/dom.js";
 import { loaded } from "../kit/fields.js";
 import { costOf, shortId } from "../kit/format.js";
-import { card, code, empty, heading, status } from "../kit/parts.js";
+import { card, code, empty, heading, notice, status } from "../kit/parts.js";
 import { runActions } from "../run/actions.js";
 import { watchRun } from "../run/live.js";
 import { waves } from "../run/waves.js";
@@ -47,7 +47,7 @@ export function factoryView({ query, signal }) {
 /** @type {(id: string, signal: AbortSignal) => () => Child} */
 function liveFactory(id, signal) {
   const { resource } = watchRun(id, signal);
-  const { notices } = runActions(resource.reload);
+  const { notices, controls } = runActions(resource.reload);
   return () =>
     loaded(resource, (run) => [
       h(
@@ -57,7 +57,11 @@ function liveFactory(id, signal) {
         status(run.state),
         h("span.caption", null, costOf(run.spent)),
         h("a.button", { href: link(["runs", run.id]) }, `Open run ${shortId(run.id)}`),
+        controls(run),
       ),
+      run.error &&
+        run.state !== "waiting" &&
+        notice(run.state === "failed" ? "bad" : "warn", run.error),
       h("div.stack", null, notices?.(run)),
       waves(run.factory, run.state === "running"),
     ]);

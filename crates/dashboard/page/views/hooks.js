@@ -16,15 +16,16 @@ export function decisionTable(decisions, isBrief) {
     it.hook === ROUTING && it.outcome === "block";
   /** @type {[string, string, (decision: Decision) => Child][]} */
   const columns = [
-    ["Decision", "", (it) => status(it.outcome)],
+    ["Decision", "", (it) => status(it.response ?? it.outcome)],
     [
       "Agent",
       "name",
-      (it) => h("a.cover", { href: link(["runs", it.run]) }, h("bdi", null, it.agent)),
+      (it) =>
+        h("a.cover", { href: link(["runs", it.run]) }, h("bdi", { title: it.team }, it.agent)),
     ],
     [
       "What and why",
-      "main",
+      isBrief ? "main" : "main wraps",
       (it) => [
         h(
           "span",
@@ -33,10 +34,16 @@ export function decisionTable(decisions, isBrief) {
             ? "Message suppressed"
             : sentence(it.subject.slice(0, 1)) + it.subject.slice(1),
         ),
-        h("span.gist", { title: it.decision.reason }, prose(it.decision.reason ?? "")),
+        h(
+          isBrief ? "span.gist" : "span.reason",
+          { title: it.decision.reason },
+          prose(it.decision.reason ?? ""),
+        ),
+        !isBrief && it.arguments && h("code.arguments", { title: it.arguments }, it.arguments),
       ],
     ],
     ["Class", "optional", (it) => it.decision.class && chip(it.decision.class)],
+    ["Team", "name optional", (it) => it.team],
     ["Hook", "optional", (it) => it.hook],
     ["Mode", "optional", (it) => it.mode],
     ["When", "number optional", (it) => moment(it.unix_ms)],
@@ -82,12 +89,13 @@ export function hooksView(visit) {
             null,
             `In ${run ? "one run" : `the latest ${counted(counts.runs, "run")}`}`,
           ),
-          byAgent(counts.agents),
+          byAgent(membersOf(counts)),
         ),
       h(
         "div.toolbar",
         null,
         segments("Decision", outcomes, query.get("outcome") ?? "", (it) => set("outcome", it)),
+        select("team", "Any team", Object.keys(counts.teams)),
         select("agent", "Any agent", agents),
         select("hook", "Any hook", [...Object.keys(counts.hooks), ROUTING]),
         select("class", "Any class", Object.keys(counts.classes)),
@@ -107,28 +115,37 @@ export function hooksView(visit) {
   ];
 }
 
-/** @param {Decisions["counts"]["agents"]} agents */
-function byAgent(agents) {
-  /** @type {(outcome: string) => [string, string, (name: string) => Child]} */
+/** @param {Decisions["counts"]} counts */
+export const membersOf = ({ teams }) =>
+  Object.entries(teams).flatMap(([team, agents]) =>
+    Object.entries(agents).map(([agent, tally]) => ({
+      team: team || "Unnamed runs",
+      agent,
+      ...tally,
+    })),
+  );
+
+/** @typedef {ReturnType<typeof membersOf>[number]} Member */
+
+/** @param {Member[]} members */
+function byAgent(members) {
+  /** @type {(outcome: string) => [string, string, (member: Member) => Child]} */
   const count = (outcome) => [
     sentence(outcome),
     "number count",
-    (name) =>
-      agents[name].outcomes[outcome]
-        ? grouped(agents[name].outcomes[outcome])
-        : h("span.caption", null, "–"),
+    ({ outcomes }) =>
+      outcomes[outcome] ? grouped(outcomes[outcome]) : h("span.caption", null, "–"),
   ];
-  const mix = (/** @type {string} */ name) =>
+  const mix = (/** @type {Member} */ { outcomes }) =>
     h(
       "div.mix",
       null,
-      OUTCOMES.map((it) =>
-        h("i", { class: it, style: { "flex-grow": agents[name].outcomes[it] ?? 0 } }),
-      ),
+      OUTCOMES.map((it) => h("i", { class: it, style: { "flex-grow": outcomes[it] ?? 0 } })),
     );
-  const rows = table(Object.keys(agents), String, [
-    ["Agent", "name", (name) => h("bdi", null, name)],
-    ["Mode", "", (name) => chip(agents[name].mode)],
+  const rows = table(members, (it) => JSON.stringify([it.team, it.agent]), [
+    ["Team", "name", (it) => h("bdi", null, it.team)],
+    ["Agent", "name", (it) => h("bdi", null, it.agent)],
+    ["Mode", "", (it) => chip(it.mode)],
     ["Share", "main optional", mix],
     ...OUTCOMES.map(count),
   ]);

@@ -2,18 +2,19 @@
 
 import { call, path, watch } from "../api.js";
 import { h } from "../kit/dom.js";
-import { loaded, segments } from "../kit/fields.js";
-import { compact, costOf, counted, grouped, tokensOf } from "../kit/format.js";
+import { loaded } from "../kit/fields.js";
+import { costOf, counted, grouped, tokensIn } from "../kit/format.js";
 import { card, chip, empty, heading } from "../kit/parts.js";
-import { decisionTable } from "./hooks.js";
+import { decisionTable, membersOf } from "./hooks.js";
 import { noRuns, runTable } from "./runs.js";
-import { MEASURES, spendByName, spendChart } from "./spend.js";
+import { measureChoice, shares, spendChart } from "./spend.js";
 
 const MODES = ["enforce", "advise", "log", "off"];
+const ACTIVE = "#/runs?state=running,waiting";
 
 /** @type {View} */
 export function overviewView({ signal }) {
-  const period = { days: 30, utc_offset_minutes: -new Date().getTimezoneOffset() };
+  const period = { days: 30 };
   /** @type {Resource<[List<RunRow>, List<RunRow>, SpendReport]>} */
   const runs = watch(signal, () =>
     Promise.all([
@@ -31,25 +32,20 @@ export function overviewView({ signal }) {
   const decisions = watch(signal, () => call(path(["decisions"], { limit: 6 })));
   /** @type {Resource<List<RemoteAgent>>} */
   const agents = watch(signal, () => call(path(["agents"], { limit: 500 })));
-  let chosen = "";
+  const choice = measureChoice();
 
   /** @param {SpendReport} report */
   function spend(report) {
-    const name = chosen || (report.spent.cost_nanos > 0 ? "cost" : "tokens");
-    const choice = segments(
-      "Measure",
-      [
-        ["cost", "Cost"],
-        ["tokens", "Tokens"],
-      ],
-      name,
-      (it) => (chosen = it),
-    );
+    const [measure, control] = choice(report);
     return h(
       "div.split",
       null,
-      card("Spend by day", choice, spendChart(report, MEASURES[name])),
-      card("Where it went", null, spendByName(report, MEASURES[name])),
+      card("Spend by day", control, spendChart(report, measure)),
+      card(
+        "Where it went",
+        h("a", { href: "#/spend" }, "All spend"),
+        shares(report, "names", measure, 5),
+      ),
     );
   }
 
@@ -71,12 +67,18 @@ export function overviewView({ signal }) {
       h(
         "div.card.tiles",
         null,
-        tile("Active runs", grouped(active.total), "Running or waiting", "#/runs"),
+        tile("Active runs", grouped(active.total), "Running or waiting", ACTIVE),
         tile("Cost", costOf(report.spent), counted(report.runs, "run")),
-        tile("Tokens", compact(tokensOf(report.spent)), counted(report.spent.calls, "model call")),
+        tile("Tokens", tokensIn(report.spent), counted(report.spent.calls, "model call")),
         workers(),
       ),
-      active.total > 0 && card("Active", null, runTable(active.items)),
+      active.total > 0 &&
+        card(
+          "Active",
+          active.total > active.items.length &&
+            h("a", { href: ACTIVE }, `${grouped(active.total - active.items.length)} more`),
+          runTable(active.items),
+        ),
       report.runs > 0 && spend(report),
       (recent.total > 0 || active.total === 0) &&
         card(
@@ -102,7 +104,9 @@ const tile = (title, figure, caption, href) =>
 /** @param {Decisions} decisions */
 function oversight({ items, counts }) {
   const modes = MODES.map((mode) => {
-    const names = Object.keys(counts.agents).filter((name) => counts.agents[name].mode === mode);
+    const names = membersOf(counts)
+      .filter((it) => it.mode === mode)
+      .map((it) => `${it.team} · ${it.agent}`);
     const more = names.length > 6 && h("span.caption", null, `and ${names.length - 6} more`);
     const agents = names.length
       ? [names.slice(0, 6).map(chip), more]

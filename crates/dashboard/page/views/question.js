@@ -26,7 +26,7 @@ export function questionCard({ id, agent, text, is_permission: isPermission, cal
     h("p", null, prose(undisguised(text))),
     call && verbatim(undisguised(call.arguments)),
     typeof respond === "string"
-      ? h("p.caption", null, respond)
+      ? h("p.caption", null, prose(respond))
       : responseForm(isPermission, respond),
   );
 }

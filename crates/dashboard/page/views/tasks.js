@@ -1,6 +1,6 @@
 // The hub's tasks, by state.
 
-import { call, link, path, watchFiltered } from "../api.js";
+import { call, link, path, watch, watchFiltered } from "../api.js";
 import { openDialog } from "../kit/dialog.js";
 import { h } from "../kit/dom.js";
 import { Attempt, loaded, segments, table } from "../kit/fields.js";
@@ -23,6 +23,9 @@ const PAGE_SIZE = 25;
 const OPEN = ["assigned", "working", "input-required"];
 const ENDED = ["completed", "failed", "cancelled"];
 
+/** @param {Task} task */
+const stateOf = (task) => status(task.is_abandoned ? "worker lost" : task.status);
+
 /** @type {View} */
 export function taskList(visit) {
   /** @type {import("../api.js").Filtered<List<Task> & { counts: Record<string, number> }>} */
@@ -30,7 +33,10 @@ export function taskList(visit) {
 
   /** @param {Task} opened */
   function open(opened) {
-    const attempt = new Attempt();
+    const [attempt, closed] = [new Attempt(), new AbortController()];
+    // The list may no longer have it, once it is in another state.
+    /** @type {Resource<Task>} */
+    const own = watch(closed.signal, () => call(path(["tasks", opened.id])));
     /** @type {(action: string, body: object, close: () => void) => Promise<void>} */
     const post = (action, body, close) =>
       attempt.run(() =>
@@ -38,8 +44,8 @@ export function taskList(visit) {
           .then(list.reload)
           .then(close),
       );
-    openDialog(`Task for ${opened.to}`, (close) => {
-      const task = list.data?.items.find((it) => it.id === opened.id) ?? opened;
+    const dialog = openDialog(`Task for ${opened.to}`, (close) => {
+      const task = own.data ?? opened;
       const { question } = task;
       return h(
         "div.stack.padded",
@@ -47,11 +53,17 @@ export function taskList(visit) {
         h(
           "div.chips",
           null,
-          status(task.status),
+          stateOf(task),
           chip(`${task.priority} priority`),
           chip(`from ${task.from}`),
           code(task.id),
         ),
+        own.error && notice("bad", own.error),
+        task.is_abandoned &&
+          notice(
+            "warn",
+            "Its worker has gone silent. The next worker of this profile takes it over.",
+          ),
         verbatim(task.description),
         question &&
           task.status === "input-required" &&
@@ -70,6 +82,7 @@ export function taskList(visit) {
         ),
       );
     });
+    dialog.addEventListener("close", () => closed.abort());
   }
 
   return () =>
@@ -107,7 +120,7 @@ export function taskList(visit) {
                   (it) =>
                     h("button.cover", { onclick: () => open(it) }, it.description.slice(0, 200)),
                 ],
-                ["State", "", (it) => status(it.status)],
+                ["State", "", (it) => stateOf(it)],
                 ["From", "name optional", (it) => it.from],
                 ["To", "name optional", (it) => it.to],
                 ["Priority", "optional", (it) => it.priority],

@@ -3,10 +3,9 @@
 import { h } from "../kit/dom.js";
 import { field } from "../kit/fields.js";
 import { sentence } from "../kit/format.js";
-import { button, card, iconButton } from "../kit/parts.js";
+import { button, card } from "../kit/parts.js";
+import { member, MODES } from "./team-members.js";
 
-export const MODES = ["off", "log", "advise", "enforce"];
-const ROLES = ["participant", "router", "synthesizer", "subagent", "standby"];
 const PATTERNS = {
   sequential: "In order, each building on the last.",
   router: "A router picks one specialist.",
@@ -27,12 +26,8 @@ const KEYS_OF = {
   debate: ["rounds"],
   roundtable: ["rounds"],
   vote: ["samples", "answer_pattern"],
-  cascade: ["accept", "answer_pattern"],
+  cascade: ["accept", "accept.agree", "answer_pattern"],
 };
-
-/** A member's fields keep their elements while it moves. @type {WeakMap<Table, number>} */
-const memberKeys = new WeakMap();
-let members = 0;
 
 /** @typedef {{ model: string, profiles: string[] }} Context */
 
@@ -65,7 +60,7 @@ export function teamForm(settings, context) {
     card(
       "Members",
       add,
-      agents.map((_, position) => member(agents, position, pattern, context)),
+      agents.map((_, position) => member(settings, position, pattern, context.profiles)),
     ),
     card(
       "Guards",
@@ -85,21 +80,49 @@ export function teamForm(settings, context) {
           choices: MODES,
           placeholder: "Default (log)",
         }),
+        field("Sandbox for commands", "select", settings, "sandbox", {
+          choices: ["off", "workspace", "read-only"],
+          placeholder: "Default (off)",
+        }),
       ),
     ),
   ];
 }
 
+/** The members that the form has made routers, each with its earlier role. @type {WeakMap<Table, Setting | undefined>} */
+const promoted = new WeakMap();
+
+/** @type {(settings: Settings, pattern: string) => void} */
+function choose(settings, pattern) {
+  settings.pattern = pattern;
+  for (const agent of settings.agents) {
+    if (agent.role === "router" && promoted.has(agent)) agent.role = promoted.get(agent);
+    promoted.delete(agent);
+  }
+  const [first] = settings.agents;
+  if (pattern !== "router" || !first || settings.agents.some((it) => it.role === "router")) return;
+  promoted.set(first, first.role);
+  first.role = "router";
+}
+
+/**
+ * The keys that go when a team is saved with another pattern than it had. Until then they are kept, so
+ * that a look at another pattern loses nothing.
+ * @type {(pattern: unknown, saved: unknown) => string[]}
+ */
+export function keysToDrop(pattern, saved) {
+  const [now, before] = [pattern, saved].map((it) => String(it).toLowerCase());
+  return now === before
+    ? []
+    : Object.values(KEYS_OF)
+        .flat()
+        .filter((key) => !KEYS_OF[now]?.includes(key));
+}
+
 /** @type {(settings: Settings, pattern: string) => Child} */
 function patternChoices(settings, pattern) {
   return Object.entries(PATTERNS).map(([name, about]) => {
-    const onchange = () => {
-      settings.pattern = name;
-      // What the form no longer shows must not stay in the file unseen.
-      const kept = KEYS_OF[name];
-      for (const key of Object.values(KEYS_OF).flat())
-        if (!kept.includes(key)) settings[key] = null;
-    };
+    const onchange = () => choose(settings, name);
     return h(
       "label",
       null,
@@ -115,6 +138,10 @@ function patternFields(settings, pattern) {
   const names = settings.agents
     .filter((it) => it.name && it.role !== "router")
     .map((it) => String(it.name));
+  const compared = field("What is compared", "text", settings, "answer_pattern", {
+    placeholder: "The whole answer",
+    hint: "A regular expression, whose first group counts.",
+  });
   switch (pattern) {
     case "sequential":
       return [
@@ -140,90 +167,18 @@ function patternFields(settings, pattern) {
     case "roundtable":
       return field("Rounds", "integer", settings, "rounds", { placeholder: "2" });
     case "vote":
-      return field("Samples of each member", "integer", settings, "samples", { placeholder: "1" });
+      return [
+        field("Samples of each member", "integer", settings, "samples", { placeholder: "1" }),
+        compared,
+      ];
+    case "cascade":
+      return [
+        field("Samples that must agree", "integer", settings, "accept.agree", {
+          hint: "Else the next member is asked.",
+        }),
+        compared,
+      ];
     default:
       return null;
   }
-}
-
-/** @type {(agents: Table[], position: number, pattern: string, context: Context) => VNode} */
-function member(agents, position, pattern, { profiles }) {
-  const agent = agents[position];
-  if (!memberKeys.has(agent)) memberKeys.set(agent, ++members);
-  const moveBy = (/** @type {number} */ offset) =>
-    position + offset in agents &&
-    (() => agents.splice(position + offset, 0, ...agents.splice(position, 1)));
-  const perLine = "One to a line";
-  const routing = [
-    field("Keywords", "list", agent, "keywords", {
-      placeholder: perLine,
-      hint: "What a router is told of it.",
-    }),
-    field("Specialties", "list", agent, "specialties", { placeholder: perLine }),
-  ];
-  return h(
-    "div.member",
-    { key: memberKeys.get(agent), role: "group", "aria-label": `Member ${position + 1}` },
-    h("span.ordinal", null, position + 1),
-    h(
-      "div.stack",
-      null,
-      h(
-        "div.fields",
-        null,
-        field("Name", "text", agent, "name"),
-        field("Role", "select", agent, "role", {
-          choices: ROLES,
-          placeholder: "Default (participant)",
-        }),
-        field("System prompt", "lines", agent, "system", { wide: true }),
-        pattern === "router" && routing,
-      ),
-      h(
-        "details.fold",
-        null,
-        h("summary", null, "Model, tools and failures"),
-        h(
-          "div.fields",
-          null,
-          field("Model", "text", agent, "model", { placeholder: "The team's" }),
-          field("Profile", "select", agent, "profile", { choices: profiles, placeholder: "None" }),
-          field("Tools", "list", agent, "tools", {
-            placeholder: perLine,
-            hint: "Such as read_file or shell.",
-          }),
-          field("Ask before", "list", agent, "ask_before", {
-            placeholder: perLine,
-            hint: "Tools that need your approval.",
-          }),
-          field("Retries", "integer", agent, "retries", {
-            placeholder: "Default",
-            hint: "After transient errors.",
-          }),
-          field("Failure markers", "list", agent, "failure_markers", {
-            placeholder: perLine,
-            hint: "Phrases that make an answer a failure.",
-          }),
-          field("Output limit in tokens", "integer", agent, "max_output_tokens", {
-            placeholder: "8192",
-          }),
-          field("Enforcement of hooks", "select", agent, "enforcement", {
-            choices: MODES,
-            placeholder: "The team's",
-          }),
-          pattern !== "router" && routing,
-          field("Optional", "switch", agent, "optional", {
-            hint: "If it fails, the team goes on.",
-          }),
-        ),
-      ),
-    ),
-    h(
-      "div.order",
-      null,
-      iconButton("up", "Move up", moveBy(-1)),
-      iconButton("down", "Move down", moveBy(1)),
-      iconButton("trash", "Remove member", () => agents.splice(position, 1)),
-    ),
-  );
 }

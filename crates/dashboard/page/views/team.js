@@ -2,10 +2,10 @@
 
 import { call, link, path, watch } from "../api.js";
 import { h, redraw } from "../kit/dom.js";
-import { ask, Attempt, loaded } from "../kit/fields.js";
+import { ask, Attempt, crumbs, loaded } from "../kit/fields.js";
 import { messageOf } from "../kit/format.js";
 import { button, code, heading, notice } from "../kit/parts.js";
-import { teamForm } from "./team-form.js";
+import { keysToDrop, teamForm } from "./team-form.js";
 import { execute, nameOf, stateOf } from "./teams.js";
 
 /**
@@ -15,7 +15,12 @@ import { execute, nameOf, stateOf } from "./teams.js";
 const editors = new Map();
 
 /** @param {Settings} settings */
-const fingerprint = (settings) => JSON.stringify(settings, (_, value) => value ?? undefined);
+const fingerprint = (settings) =>
+  JSON.stringify({ ...settings, draft: null }, (_, value) =>
+    value?.constructor === Object
+      ? Object.fromEntries(Object.entries(value).sort())
+      : (value ?? undefined),
+  );
 
 /** @param {string} id */
 function isEdited(id) {
@@ -36,12 +41,14 @@ addEventListener("beforeunload", (event) => {
 
 /** @type {View} */
 export function teamView({ id, signal }) {
-  const isNew = id === "+";
+  let saves = 0;
   const attempt = new Attempt();
   const context = { model: "provider/model", profiles: /** @type {string[]} */ ([]) };
   const onDisk = watch(signal, async () => {
-    /** @type {Team | null} */
-    const team = isNew ? null : await call(path(["teams", id]));
+    /** @type {[number, Team | null]} */
+    const [savesBefore, team] = [saves, id === "+" ? null : await call(path(["teams", id]))];
+    // What was read during a save may be from before it.
+    if (attempt.isBusy || saves !== savesBefore) return { team: editors.get(id)?.team ?? null };
     const isCurrent = editors.has(id) && editors.get(id)?.team?.revision === team?.revision;
     if (!isCurrent && !isEdited(id)) beginEditing(id, team);
     return { team };
@@ -64,14 +71,25 @@ export function teamView({ id, signal }) {
   /** @param {boolean} asDraft */
   async function save(asDraft) {
     const editor = editors.get(id);
-    const settings = { ...editor?.settings, draft: asDraft || null };
+    if (!editor) return;
+    const members = [...editor.settings.agents];
+    const dropped = keysToDrop(editor.settings.pattern, editor.team?.settings?.pattern);
+    const settings = structuredClone(editor.settings);
+    settings.draft = asDraft || null;
+    for (const key of dropped) settings[key] = null;
     /** @type {Team} */
-    const team = await (isNew
-      ? call(path(["teams"]), "POST", { settings })
-      : call(path(["teams", id]), "PATCH", { revision: editor?.team?.revision, settings }));
-    beginEditing(id, isNew ? null : team);
-    if (isNew) location.hash = link(["teams", team.id]);
-    else await onDisk.reload();
+    const team = await (editor.team
+      ? call(path(["teams", id]), "PATCH", { revision: editor.team.revision, settings })
+      : call(path(["teams"]), "POST", { settings }));
+
+    // The form goes on with the same objects, so the focus and what was typed meanwhile stay.
+    for (const key of dropped) editor.settings[key] = null;
+    members.forEach((agent, at) => (agent.was = settings.agents[at].was = at));
+    editors.delete(id);
+    [id, onDisk.data] = [team.id, { team }];
+    editors.set(id, { team, settings: editor.settings, saved: fingerprint(settings) });
+    saves++;
+    if (!signal.aborted) history.replaceState(null, "", link(["teams", id]));
   }
 
   /** @param {Team} team */
@@ -96,7 +114,11 @@ export function teamView({ id, signal }) {
     const isEditable = editor && (team === null || team.settings !== null);
     const saveAs = (/** @type {boolean} */ asDraft) => () =>
       document.querySelector("form")?.reportValidity() && attempt.run(() => save(asDraft));
-    const discard = button("Discard my changes", () => beginEditing(id, team), { kind: "small" });
+    const discard = button("Discard my changes", () => {
+      attempt.error = null;
+      beginEditing(id, team);
+    });
+    const problem = team?.error && notice(isDraft ? "warn" : "bad", team.error);
     const actions = isDraft
       ? [
           button("Save draft", null),
@@ -118,14 +140,7 @@ export function teamView({ id, signal }) {
           : "It is saved as an ordinary team file, which the command line runs too.",
         team && button("Delete", () => remove(team), { glyph: "trash", kind: "quiet" }),
       ),
-      team?.error && notice(isDraft ? "warn" : "bad", team.error),
-      hasEdits &&
-        editor?.team?.revision !== team?.revision &&
-        notice(
-          "warn",
-          h("p", null, "The file has changed on disk since you began to edit."),
-          discard,
-        ),
+      !isEditable && problem,
       isEditable && [
         teamForm(editor.settings, context),
         team &&
@@ -139,26 +154,20 @@ export function teamView({ id, signal }) {
         h(
           "div.savebar",
           { key: "save" },
-          attempt.failure(),
+          attempt.failure() || problem,
+          hasEdits &&
+            editor.team?.revision !== team?.revision &&
+            notice("warn", "The file has changed on disk since you began to edit."),
           h(
             "span.caption",
             { role: "status" },
             hasEdits ? "Unsaved changes" : isDraft ? "A draft cannot be executed." : "Saved",
           ),
-          h("div.actions", null, actions),
+          h("div.actions", null, hasEdits && discard, actions),
         ),
       ],
     );
   }
 
-  return () => [
-    h(
-      "nav.crumbs",
-      { "aria-label": "Where you are" },
-      h("a", { href: "#/teams" }, "Collaborations"),
-      "/",
-      h("span", null, isNew ? "New" : id),
-    ),
-    loaded(onDisk, draw),
-  ];
+  return () => [crumbs("Collaborations", "#/teams", id === "+" ? "New" : id), loaded(onDisk, draw)];
 }

@@ -6,6 +6,7 @@ import { ask, Attempt, field, loaded } from "../kit/fields.js";
 import { icon } from "../kit/icons.js";
 import { button, chip, code, empty, heading, notice, status } from "../kit/parts.js";
 import { overrideFields } from "../run/actions.js";
+import { newThreadLink } from "./threads.js";
 
 /** @param {Team} team */
 export const nameOf = (team) => String(team.settings?.name ?? team.id);
@@ -30,7 +31,7 @@ export function execute(team) {
     ],
     async submit() {
       /** @type {{ id: string }} */
-      const run = await call(path(["runs"]), "POST", values);
+      const run = await call(path(["runs"]), "POST", { ...values, request: values.request ?? "" });
       location.hash = link(["runs", run.id]);
     },
   });
@@ -75,6 +76,12 @@ export function teamsView({ signal }) {
           null,
           [team.settings?.pattern, `${team.id}.toml`].filter(Boolean).join(" · "),
         ),
+        !team.is_draft &&
+          !team.error &&
+          button("Talk", () => (location.hash = newThreadLink(team.id)), {
+            glyph: "mail",
+            kind: "small",
+          }),
         team.is_draft
           ? button("Activate", activate, { kind: "small" })
           : button("Execute", () => execute(team), {

@@ -98,7 +98,13 @@ pub(super) async fn add(
     State(app): Shared,
     Body(NewAgent { name, description }): Body<NewAgent>,
 ) -> Result<(StatusCode, Json<Value>)> {
-    app.hub().await?.add_agent(&name, &description).await?;
+    let hub = app.hub().await?;
+    if hub.agents().await?.iter().any(|agent| agent.name == name) {
+        return Err(Problem::conflict(format!(
+            "a remote agent is called `{name}` already; remove it first, or choose another name"
+        )));
+    }
+    hub.add_agent(&name, &description).await?;
     Ok(created(&name))
 }
 

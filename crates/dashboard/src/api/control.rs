@@ -7,7 +7,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
-use folkmoot::app::{AppError, Attendance, Launcher, Run, TeamFile, Ticket};
+use folkmoot::app::{AppError, Attendance, Launcher, RecordedJob, Run, TeamFile, Ticket};
 use folkmoot::approval::{Question, Response};
 use folkmoot::trace::{RunState, Trace};
 use folkmoot::{Money, Status};
@@ -15,7 +15,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{App, Shared};
+use super::{App, Shared, evals};
 use crate::caller::Caller;
 use crate::problem::{Body, Id, Problem, Result, blocking};
 
@@ -105,6 +105,10 @@ pub(super) async fn resume(
     if matches!(run.state, RunState::Running | RunState::Ended(Status::Completed)) {
         return Err(run.refusal("only a run that has stopped short can be resumed"));
     }
+    if let Some(job) = RecordedJob::read(&run.trace).await? {
+        let (launcher, slot) = (overrides.apply(app.service.launcher())?, app.service.reserve()?);
+        return evals::carry_out(&app, launcher.resume_job(job, None).await?, slot).await;
+    }
     launch(&app, overrides, Attendance::Page, |it| it.resume(&run.trace, None)).await
 }
 
@@ -135,7 +139,7 @@ pub(super) async fn cancel(State(app): Shared, Id(id): Id) -> Result<Accepted> {
     match (run.state, app.service.follow(&run.id)) {
         (RunState::Running, Some(ticket)) => ticket.cancel(),
         (RunState::Running, None) => run.trace.request_cancel()?,
-        (RunState::Ended(Status::Waiting), _) => {
+        (RunState::Interrupted | RunState::Ended(Status::Waiting), _) => {
             drop(app.config().cancel_run(&run.trace, false).await?)
         }
         _ => return Err(run.refusal("there is nothing to cancel")),
@@ -173,13 +177,10 @@ pub(super) async fn respond(
         let resume = |it: Launcher| it.respond_to(question, response).resume(&run.trace, None);
         return launch(&app, Overrides::default(), attendance, resume).await;
     }
-    if app.service.questions(&run.id).is_none() {
-        return Err(run.refusal("it is asking in the process that started it, so respond there"));
+    match app.config().inbox(&run.id).respond(&question, &response).await {
+        true => Ok(Accepted { id: run.id }),
+        false => Err(run.refusal("that has had its response, or is asked only in the program that started it, so respond there")),
     }
-    app.service
-        .respond(&run.id, &question, response)
-        .then(|| Accepted { id: run.id.clone() })
-        .ok_or_else(not_asked)
 }
 
 pub(super) fn expect_fit(question: &Question, response: &Response) -> Result<()> {

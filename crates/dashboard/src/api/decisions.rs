@@ -26,6 +26,7 @@ const MAX_BYTES: u64 = 128 << 20;
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Filter {
     run: Option<String>,
+    team: Option<String>,
     agent: Option<String>,
     hook: Option<String>,
     class: Option<String>,
@@ -57,12 +58,13 @@ impl Outcome {
 struct Found {
     run: Arc<str>,
     run_name: Option<Arc<str>>,
+    team: Arc<str>,
     outcome: Outcome,
     #[serde(flatten)]
     decision: Decision,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 struct AgentTally {
     /// The mode at its latest decision.
     mode: Enforcement,
@@ -76,6 +78,8 @@ struct DecisionList {
     found: Vec<Found>,
     runs: usize,
     agents: BTreeMap<String, AgentTally>,
+    /// The same by team, since two teams may each have an agent of one name.
+    teams: BTreeMap<Arc<str>, BTreeMap<String, AgentTally>>,
     hooks: BTreeMap<String, u64>,
     classes: BTreeMap<String, u64>,
 }
@@ -105,22 +109,42 @@ impl DecisionList {
         self.runs += 1;
         let run: Arc<str> = view.facts.id.as_str().into();
         let run_name: Option<Arc<str>> = view.facts.name.as_deref().map(Arc::from);
-        for decision in view.decisions.iter().rev() {
+        // A worker's run is named after its profile and its task.
+        let team: Arc<str> = run_name
+            .as_deref()
+            .and_then(|it| it.split(": task ").next())
+            .unwrap_or_default()
+            .into();
+        for decision in view.decisions.all.iter().rev() {
             let (decided, outcome) = (&decision.decided, Outcome::of(decision));
             let (agent, class) = (without_calls(decision), decided.decision.class.as_deref());
-            let is_wanted = passes(&filter.agent, Some(&agent))
+            let is_wanted = passes(&filter.team, Some(&team))
+                && passes(&filter.agent, Some(&agent))
                 && passes(&filter.hook, Some(&decided.hook))
                 && passes(&filter.class, class)
                 && filter.outcome.is_none_or(|wanted| wanted == outcome);
             let latest = AgentTally { mode: decided.mode, outcomes: BTreeMap::new() };
-            *self.agents.entry(agent).or_insert(latest).outcomes.entry(outcome).or_default() += 1;
+            for agents in [&mut self.agents, self.teams.entry(Arc::clone(&team)).or_default()] {
+                *agents
+                    .entry(agent.clone())
+                    .or_insert_with(|| latest.clone())
+                    .outcomes
+                    .entry(outcome)
+                    .or_default() += 1;
+            }
             *self.hooks.entry(decided.hook.clone()).or_default() += 1;
             if let Some(class) = class {
                 *self.classes.entry(class.to_owned()).or_default() += 1;
             }
             if is_wanted {
                 let (run, run_name) = (Arc::clone(&run), run_name.clone());
-                self.found.push(Found { run, run_name, outcome, decision: decision.clone() });
+                self.found.push(Found {
+                    run,
+                    run_name,
+                    team: Arc::clone(&team),
+                    outcome,
+                    decision: decision.clone(),
+                });
             }
         }
     }

@@ -108,6 +108,9 @@ impl Follower {
     /// is told before the records that led to it.
     fn read(&mut self) -> Result<Vec<sse::Event>> {
         self.damage.take().map_or(Ok(()), Err)?;
+        if !self.records.is_current() {
+            self.records = self.trace.records()?;
+        }
         let state = Listing::of(self.trace.path())?.map_or(RunState::Interrupted, |it| it.state);
         // Where the trace's folder is read-only there is no preview, and the records still come.
         let pieces = (state == RunState::Running).then(|| self.live_text.read().ok());
@@ -149,8 +152,9 @@ impl Follower {
             (event, Some(agent)) if event.charge().is_some() => drop(self.replies.remove(agent)),
             _ => {}
         }
-        (record.seq > self.after)
-            .then(|| named("record", &json!(record)).id(record.seq.to_string()))
+        let is_new = record.seq > self.after;
+        self.after = self.after.max(record.seq);
+        is_new.then(|| named("record", &json!(record)).id(record.seq.to_string()))
     }
 }
 

@@ -27,6 +27,7 @@ pub(super) struct Filter {
     /// The start of an id, or words of a name, a request or a label.
     search: Option<String>,
     team: Option<String>,
+    thread: Option<String>,
     /// `KEY=VALUE`.
     label: Option<String>,
     /// A date in UTC, or a time with its offset.
@@ -91,6 +92,7 @@ pub(super) async fn runs(
         kind: filter.kind.map(|kind| kind.name().to_owned()),
         job: filter.job,
         team: filter.team,
+        thread: filter.thread.map(|name| caller.scoped(&name)),
         search: filter.search,
         owner: caller.owner().map(str::to_owned),
         offset: window.offset as u64,

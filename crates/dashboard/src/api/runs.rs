@@ -4,23 +4,32 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
+use folkmoot::trace::RunState;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Shared, Window, passes};
+use crate::comparison::{Aligned, Marked};
 use crate::export::export_html;
 use crate::problem::{Id, Params, Problem, Result, blocking};
-use crate::run_view::Summary;
+use crate::run_view::{Entry, Summary};
 
 pub(super) async fn show(State(app): Shared, Id(id): Id) -> Result<Json<Summary>> {
     blocking(move || {
         app.view_cache.read(&id, |view, state| {
             let mut summary = view.summary(state);
+            let inbox = app.config().inbox(&view.facts.id);
+            let ids = summary.questions.iter().map(|it| it.id.clone());
+            summary.open_questions =
+                ids.filter(|id| state == RunState::Running && inbox.is_open(id)).collect();
+            summary.is_own = app.service.follow(&view.facts.id).is_some();
             // The trace also shows questions that are still with a leader.
-            if let Some(questions) = app.service.questions(&view.facts.id) {
-                (summary.is_own, summary.questions) = (true, questions);
-            }
+            summary.questions.retain(|it| {
+                !summary.is_own
+                    || state != RunState::Running
+                    || summary.open_questions.contains(&it.id)
+            });
             Json(summary)
         })
     })
@@ -29,18 +38,28 @@ pub(super) async fn show(State(app): Shared, Id(id): Id) -> Result<Json<Summary>
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct AgentFilter {
+    /// Only those of this agent, or of this group.
     agent: Option<String>,
+    /// Whether the first entry of each group stands for all of it.
+    #[serde(default)]
+    folded: bool,
 }
 
 pub(super) async fn entries(
     State(app): Shared,
     Id(id): Id,
     Params(window): Params<Window>,
-    Params(AgentFilter { agent }): Params<AgentFilter>,
+    Params(AgentFilter { agent, folded }): Params<AgentFilter>,
 ) -> Result<Json<Value>> {
     blocking(move || {
         app.view_cache.read(&id, |view, _| {
-            Json(window.of(view.entries().iter().filter(|it| passes(&agent, it.agent.as_deref()))))
+            let is_wanted = |it: &&Entry| {
+                passes(&agent, it.agent.as_deref()) || passes(&agent, it.group.as_deref())
+            };
+            Json(match folded && agent.is_none() {
+                true => window.of(view.folded_entries()),
+                false => window.of(view.entries().iter().filter(is_wanted)),
+            })
         })
     })
     .await
@@ -88,4 +107,33 @@ pub(super) async fn remove(State(app): Shared, Id(id): Id) -> Result<StatusCode>
     let removed = app.config().remove_run(&app.trace(&id).await?).await;
     app.view_cache.forget(&removed.map_err(|error| Problem::conflict(error.to_string()))?);
     Ok(StatusCode::NO_CONTENT)
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Other {
+    /// The other run.
+    with: String,
+}
+
+pub(super) async fn compare(
+    State(app): Shared,
+    Id(id): Id,
+    Params(window): Params<Window>,
+    Params(Other { with }): Params<Other>,
+) -> Result<Json<Value>> {
+    blocking(move || {
+        let side = |id| app.view_cache.read(id, |view, _| view.side());
+        let (left, right) = (side(&id)?, side(&with)?);
+        let rows = left.align(&right);
+        let differing = rows.iter().filter(|row| matches!(row, Aligned::Different(..))).count();
+        let rows = window.list(rows);
+        Ok(Json(json!({
+            "changes": left.changes(&right),
+            "result": Marked::of(&left.result, &right.result),
+            "differing": differing,
+            "total": rows.total,
+            "items": Vec::from_iter(rows.items.into_iter().map(Aligned::marked)),
+        })))
+    })
+    .await
 }

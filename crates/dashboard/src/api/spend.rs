@@ -50,11 +50,21 @@ pub(super) async fn show(State(app): Shared, Params(span): Params<Span>) -> Resu
         json!({"unix_ms": unix_ms, "runs": day.runs, "spent": day.spent})
     });
     let mut reply = json!({"runs": total.runs, "spent": total.spent, "days": Value::from_iter(days), "label_keys": label_keys});
-    for (key, SpendReport { groups, .. }) in ["names", "models", "labels"].into_iter().zip(reports)
+    for (key, SpendReport { mut groups, .. }) in
+        ["names", "models", "labels"].into_iter().zip(reports)
     {
-        let (dearest, rest) = groups.split_at(groups.len().min(MAX_GROUPS));
+        // A group without a price may still be the largest by tokens.
+        let mut rest = groups.split_off(groups.len().min(MAX_GROUPS));
+        rest.sort_by_key(|(_, it)| std::cmp::Reverse(it.spent.total_tokens()));
+        let least = groups.iter().map(|(_, it)| it.spent.total_tokens()).min().unwrap_or(0);
+        let larger = rest
+            .iter()
+            .take(MAX_GROUPS)
+            .take_while(|(_, it)| it.spent.total_tokens() > least)
+            .count();
+        groups.extend(rest.drain(..larger));
         let row = |(name, it): &(Option<String>, Totals)| json!({"name": name, "runs": it.runs, "spent": it.spent});
-        reply[key] = dearest.iter().map(row).collect();
+        reply[key] = groups.iter().map(row).collect();
         reply["others"][key] = json!({"count": rest.len(), "spent": rest.iter().map(|(_, it)| it.spent).sum::<Spend>()});
     }
     Ok(Json(reply))

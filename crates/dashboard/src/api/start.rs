@@ -16,7 +16,7 @@ use super::Shared;
 use super::control::{Accepted, Overrides};
 use crate::caller::{Caller, IdempotencyKey};
 use crate::problem::{Body, Id, Params, Problem, Result, blocking};
-use crate::submission::{Content, Submission, earlier};
+use crate::submission::{Content, Submission, decode, earlier};
 
 const LONGEST_WAIT_SECONDS: u16 = 600;
 const LOOK_EVERY: Duration = Duration::from_millis(50);
@@ -45,10 +45,22 @@ pub(super) struct Start {
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a file with `name`, and `text` or `data`")]
 pub(super) struct File {
-    name: Option<String>,
+    pub(super) name: Option<String>,
     text: Option<String>,
     /// Its bytes, in base64.
     data: Option<String>,
+}
+
+impl File {
+    pub(super) fn bytes(&self) -> Result<Vec<u8>> {
+        match (&self.text, &self.data) {
+            (Some(text), None) => Ok(text.clone().into_bytes()),
+            (None, Some(data)) => decode(data),
+            _ => Err(Problem::bad_input(
+                "give each file either `text` or `data`; a path is not read",
+            )),
+        }
+    }
 }
 
 impl Start {
@@ -67,16 +79,8 @@ impl Start {
         }
         let mut content = Content::default();
         content.add_text(&self.request);
-        for File { name, text, data } in self.files {
-            match (text, data) {
-                (Some(text), None) => content.add_file(name.as_deref(), text.as_bytes())?,
-                (None, Some(data)) => content.add_encoded(name.as_deref(), &data)?,
-                _ => {
-                    return Err(Problem::bad_input(
-                        "give each file either `text` or `data`; a path is not read",
-                    ));
-                }
-            }
+        for file in &self.files {
+            content.add_file(file.name.as_deref(), &file.bytes()?)?;
         }
         Ok((
             self.overrides.apply(launcher)?,

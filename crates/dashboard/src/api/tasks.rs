@@ -6,7 +6,7 @@ use axum::Json;
 use axum::extract::State;
 use folkmoot::tasks::{Task, TaskError};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::control::{Respond, expect_fit};
@@ -27,9 +27,27 @@ pub(super) async fn list(
     let mut counts = BTreeMap::<String, u64>::new();
     tasks.iter().for_each(|task| *counts.entry(task.status().to_string()).or_default() += 1);
     let is_wanted = |task: &&Task| passes(&status, Some(&task.status().to_string()));
-    let mut list = window.of(tasks.iter().filter(is_wanted));
+    let mut list = window.of(tasks.iter().filter(is_wanted).map(Shown::of));
     list["counts"] = json!(counts);
     Ok(Json(list))
+}
+
+#[derive(Serialize)]
+struct Shown<'a> {
+    #[serde(flatten)]
+    task: &'a Task,
+    /// Whether its worker has gone silent, so that it waits for another.
+    is_abandoned: bool,
+}
+
+impl<'a> Shown<'a> {
+    fn of(task: &'a Task) -> Self {
+        Self { task, is_abandoned: task.is_abandoned() }
+    }
+}
+
+pub(super) async fn show(State(app): Shared, Id(id): Id) -> Result<Json<Value>> {
+    Ok(Json(json!(Shown::of(&app.hub().await?.task(&id).await?))))
 }
 
 pub(super) async fn cancel(State(app): Shared, Id(id): Id) -> Result<Json<Value>> {

@@ -1,9 +1,13 @@
 //! Collaborations, which are the team files of one folder.
 
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use folkmoot::app::TeamFile;
+use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -13,12 +17,22 @@ use super::{App, Shared, Window};
 use crate::problem::{Body, Id, Params, Problem, Result, blocking};
 use crate::teams::{Edit, Settings, Team};
 
+/// A check may read a team's knowledge, and the page asks for the list every two seconds.
+const CHECK_LASTS: Duration = Duration::from_secs(5);
+
+/// When a team was checked, and why it could not run.
+type Check = (Instant, Option<String>);
+
+/// The latest checks, by each team's id and revision.
+#[derive(Default)]
+pub(super) struct Checks(Mutex<HashMap<(String, String), Check>>);
+
 pub(super) async fn list(
     State(app): Shared,
     Params(window): Params<Window>,
 ) -> Result<Json<Value>> {
     blocking(move || {
-        let mut list = window.of(app.teams.list()?);
+        let mut list = window.of(app.teams.list()?.into_iter().map(|team| checked(&app, team)));
         list["dir"] = app.teams.dir().to_string_lossy().into();
         list["default_model"] = app.config().default_model().into();
         Ok(Json(list))
@@ -94,8 +108,19 @@ fn without_place(mut problem: Problem) -> Problem {
 
 /// Adds what this machine lacks to run `team`, such as a key or a profile.
 fn checked(app: &App, mut team: Team) -> Team {
-    let dry_run = || check(app, TeamFile::load(&team.path)?);
-    team.error = team.error.or_else(|| dry_run().err().map(|problem| problem.message));
+    let dry_run = || {
+        TeamFile::load(&team.path).ok().and_then(|file| check(app, file).err()).map(|it| it.message)
+    };
+    let key = (team.id.clone(), team.revision.clone());
+    let known = {
+        let mut checks = app.team_checks.0.lock();
+        checks.retain(|_, (then, _)| then.elapsed() < CHECK_LASTS);
+        checks.get(&key).cloned()
+    };
+    let (then, error) =
+        known.unwrap_or_else(|| (Instant::now(), team.error.clone().or_else(dry_run)));
+    app.team_checks.0.lock().insert(key, (then, error.clone()));
+    team.error = team.error.or(error);
     team
 }
 

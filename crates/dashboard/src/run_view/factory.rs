@@ -9,6 +9,8 @@ pub(super) struct Factory {
     plan: Value,
     /// The latest note about each task.
     tasks: Vec<Value>,
+    /// The notes that sent a task back, each with the reason.
+    reworks: Vec<Value>,
     /// The latest note about each attempt at each wave's gate.
     gates: Vec<Value>,
 }
@@ -19,6 +21,12 @@ impl Factory {
     }
 
     pub(super) fn apply(&mut self, note: &Note) {
+        if note.kind == "factory_task"
+            && matches!(note.data["status"].as_str(), Some("rework" | "conflict"))
+            && !self.reworks.contains(&note.data)
+        {
+            self.reworks.push(note.data.clone());
+        }
         let (notes, identity): (_, &[&str]) = match note.kind.as_str() {
             "factory_task" => (&mut self.tasks, &["id"]),
             "factory_gate" => (&mut self.gates, &["wave", "attempt"]),

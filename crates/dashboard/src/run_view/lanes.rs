@@ -1,9 +1,8 @@
 //! The timeline: for each agent, when it called a model, ran a tool or waited.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use folkmoot::journal::Tally;
 use folkmoot::{Enforcement, Event, Record, Spend};
 use serde::Serialize;
 
@@ -26,7 +25,7 @@ struct Span {
     activity: Activity,
     start: u64,
     end: Option<u64>,
-    /// The position of its entry.
+    /// The place of its entry.
     entry: usize,
 }
 
@@ -34,6 +33,8 @@ struct Span {
 pub(super) struct Lane {
     agent: Arc<str>,
     model: String,
+    #[serde(skip)]
+    system: Arc<str>,
     /// As its hooks last saw it.
     enforcement: Option<Enforcement>,
     spent: Spend,
@@ -47,9 +48,12 @@ enum Cause {
     Question(String),
 }
 
+/// The positions of the spans that have not ended, by agent. A group has one lane for all of its agents.
+type OpenSpans = HashMap<(Arc<str>, Cause), usize>;
+
 #[derive(Debug, Default)]
 pub(super) struct Lanes {
-    lanes: Vec<(Lane, HashMap<Cause, usize>)>,
+    lanes: Vec<(Lane, OpenSpans)>,
     positions: HashMap<Arc<str>, usize>,
 }
 
@@ -58,16 +62,36 @@ impl Lanes {
         self.lanes.len()
     }
 
-    pub(super) fn apply(&mut self, record: &Record, now: u64, entry: usize) {
+    pub(super) fn charge(&mut self, lane: Option<&Arc<str>>, spend: Spend) {
+        let lane = lane.and_then(|name| self.lanes.get_mut(*self.positions.get(name)?));
+        lane.into_iter().for_each(|(lane, _)| lane.spent += spend);
+    }
+
+    /// Each lane's model and system prompt.
+    pub(super) fn setups(&self) -> BTreeMap<Arc<str>, (String, Arc<str>)> {
+        let lanes = self.lanes.iter().take(MAX_LANES);
+        lanes
+            .map(|(it, _)| (Arc::clone(&it.agent), (it.model.clone(), Arc::clone(&it.system))))
+            .collect()
+    }
+
+    pub(super) fn apply(
+        &mut self,
+        record: &Record,
+        now: u64,
+        entry: usize,
+        group: Option<&Arc<str>>,
+    ) {
         if let Event::Resumed(_) | Event::RunFinished(_) = record.event {
             for (lane, open) in &mut self.lanes {
                 open.drain().for_each(|(_, span)| lane.spans[span].end = Some(now));
             }
         }
         let Some(agent) = &record.agent else { return };
-        let position = *self.positions.entry(Arc::clone(agent)).or_insert_with(|| {
-            let (agent, model, spent) = (Arc::clone(agent), String::new(), Spend::default());
-            let lane = Lane { agent, model, enforcement: None, spent, spans: Vec::new() };
+        let name = group.unwrap_or(agent);
+        let position = *self.positions.entry(Arc::clone(name)).or_insert_with(|| {
+            let (agent, (model, system, spent)) = (Arc::clone(name), Default::default());
+            let lane = Lane { agent, model, system, enforcement: None, spent, spans: Vec::new() };
             self.lanes.push((lane, HashMap::new()));
             self.lanes.len() - 1
         });
@@ -75,11 +99,13 @@ impl Lanes {
         let effect = Cause::Effect(record.event.effect().unwrap_or_default());
         let (cause, starts, has_failed) = match &record.event {
             Event::AgentAdded(added) => {
+                lane.system = Arc::clone(&added.system);
                 return lane.model = added.models.first().cloned().unwrap_or_default();
             }
             Event::HookDecided(decided) => return lane.enforcement = Some(decided.mode),
             Event::TurnFinished(_) => {
-                return open.drain().for_each(|(_, span)| lane.spans[span].end = Some(now));
+                let own = open.extract_if(|(owner, _), _| owner == agent);
+                return own.for_each(|(_, span)| lane.spans[span].end = Some(now));
             }
             Event::ModelRequested(_) | Event::AttemptStarted(_) => {
                 (effect, Some(Activity::Model), false)
@@ -95,6 +121,7 @@ impl Lanes {
             Event::Responded(it) => (Cause::Question(it.id.clone()), None, false),
             _ => return,
         };
+        let cause = (Arc::clone(agent), cause);
         if let Some(span) = open.get(&cause).map(|span| &mut lane.spans[*span]) {
             if let Event::BudgetWaited(_) = record.event {
                 return span.activity = Activity::Wait;
@@ -115,12 +142,13 @@ impl Lanes {
     }
 
     /// The lanes as they are drawn, in a size that does not grow with the run.
-    pub(super) fn drawn(&self, elapsed_ms: u64, tally: &Tally) -> Vec<Lane> {
+    pub(super) fn drawn(&self, elapsed_ms: u64) -> Vec<Lane> {
         let draw = |(lane, _): &(Lane, _)| Lane {
             agent: Arc::clone(&lane.agent),
             model: lane.model.clone(),
             enforcement: lane.enforcement,
-            spent: tally.by_agent().get(&lane.agent).copied().unwrap_or_default(),
+            system: Arc::clone(&lane.system),
+            spent: lane.spent,
             spans: merged(&lane.spans, elapsed_ms / MAX_SPANS + 1),
         };
         self.lanes.iter().take(MAX_LANES).map(draw).collect()

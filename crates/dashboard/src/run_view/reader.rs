@@ -1,7 +1,7 @@
 //! Keeping a view up to date with its trace file.
 
 use folkmoot::journal::Revisions;
-use folkmoot::trace::{Records, Trace, TraceError};
+use folkmoot::trace::{Listing, Records, RunState, Trace, TraceError};
 
 use super::RunView;
 
@@ -28,12 +28,26 @@ impl Reader {
     }
 
     /// The view, with what the file has gained. A damaged line ends it, and is told in it.
-    pub(crate) fn catch_up(&mut self) -> Result<&RunView, TraceError> {
+    /// `state` is from before this call.
+    pub(crate) fn catch_up(&mut self, state: RunState) -> Result<&RunView, TraceError> {
+        if !self.records.is_current() {
+            *self = Self::new(self.trace.clone())?;
+        }
         while self.read_on() {
             (self.records, self.view) =
                 (self.trace.records()?.without_media_data(), RunView::default());
         }
+        if state != RunState::Running
+            && self.view.tally.held().calls > 0
+            && !self.may_have_been_resumed()?
+        {
+            self.view.charge_open_holds();
+        }
         Ok(&self.view)
+    }
+
+    fn may_have_been_resumed(&self) -> Result<bool, TraceError> {
+        Ok(Listing::of(self.trace.path())?.is_some_and(|it| it.state == RunState::Running))
     }
 
     /// Says whether a resume took back records that were already folded in.

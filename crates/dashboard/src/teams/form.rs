@@ -6,7 +6,7 @@ use toml_edit::{
     Array, ArrayOfTables, DocumentMut, InlineTable, Item, RawString, Table, TableLike, Value,
 };
 
-use super::Settings;
+use super::{Settings, comments};
 use crate::problem::{Problem, Result};
 
 const TEAM: &[&str] = &[
@@ -20,17 +20,36 @@ const TEAM: &[&str] = &[
     "context_char_budget",
     "default_specialist",
     "classifier_prompt",
+    "samples",
+    "answer_pattern",
+    "accept.agree",
+    "accept",
+    "sandbox",
     "enforcement",
 ];
 const BUDGET: &[&str] = &["max_tokens", "max_cost_usd", "max_calls", "max_seconds", "max_members"];
 const AGENT: &[&str] = &[
     "name",
     "role",
+    "description",
+    "team",
+    "a2a",
     "system",
+    "system_file",
     "model",
+    "reasoning",
     "profile",
     "tools",
     "ask_before",
+    "handoffs",
+    "subagents",
+    "output_schema",
+    "for_each",
+    "max_parallel",
+    "samples",
+    "accept.agree",
+    "budget.max_tokens",
+    "budget.max_cost_usd",
     "keywords",
     "specialties",
     "retries",
@@ -44,8 +63,11 @@ const WAS: &str = "was";
 
 pub(super) fn settings(document: &DocumentMut) -> Settings {
     let pick = |table: &dyn TableLike, keys: &[&str]| -> Settings {
-        let shown = table.iter().filter(|(key, _)| keys.contains(key));
-        shown.filter_map(|(key, item)| Some((key.to_owned(), to_json(item.as_value()?)?))).collect()
+        let value = |key: &str| match key.split_once('.') {
+            Some((outer, inner)) => table.get(outer)?.get(inner)?.as_value(),
+            None => table.get(key)?.as_value(),
+        };
+        keys.iter().filter_map(|key| Some(((*key).to_owned(), to_json(value(key)?)?))).collect()
     };
     let budget = document.get("budget").and_then(Item::as_table_like);
     let agents = agents(document).into_iter().enumerate().map(|(position, agent)| {
@@ -63,32 +85,65 @@ pub(super) fn other_keys(document: &DocumentMut) -> Vec<String> {
     let is_shown = |key: &&str| TEAM.contains(key) || ["budget", "agents"].contains(key);
     let of_team = document.iter().map(|(key, _)| key).filter(|key| !is_shown(key));
     let of_agents = agents(document).into_iter().flat_map(|agent| agent.iter().map(|(key, _)| key));
-    let of_agents = of_agents.filter(|key| !AGENT.contains(key)).map(|it| format!("agents.{it}"));
+    let of_agents = of_agents
+        .filter(|key| !AGENT.iter().any(|it| it.split('.').next() == Some(key)))
+        .map(|it| format!("agents.{it}"));
     let keys: std::collections::BTreeSet<_> = of_team.map(str::to_owned).chain(of_agents).collect();
     keys.into_iter().collect()
 }
 
 /// Sets the keys that `changes` has, and removes those that are null in it.
 pub(super) fn apply(document: &mut DocumentMut, changes: &Settings) -> Result<()> {
+    comments::give_endings_to_their_tables(document);
     for (key, change) in in_order(changes, TEAM) {
-        match (key.as_str(), change) {
-            ("budget", Json::Object(caps)) => {
-                if document.contains_key(key) || caps.values().any(|cap| !cap.is_null()) {
-                    let budget = document.entry(key).or_insert(toml_edit::table());
-                    let budget = budget.as_table_like_mut().ok_or_else(|| misshapen(key))?;
-                    in_order(caps, BUDGET)
-                        .try_for_each(|(key, cap)| set(budget, BUDGET, key, cap))?;
-                }
+        let orphans = match (key.as_str(), change) {
+            ("budget", Json::Object(caps))
+                if document.contains_key(key) || caps.values().any(|it| !it.is_null()) =>
+            {
+                let budget = document.entry(key).or_insert(toml_edit::table());
+                let orphans =
+                    fill(budget.as_table_like_mut().ok_or_else(|| misshapen(key))?, BUDGET, caps)?;
+                keep_within(budget, orphans)
             }
+            ("budget", Json::Object(_)) => continue,
             ("agents", Json::Array(agents)) => {
-                let item = document.entry(key).or_insert(toml_edit::array());
-                set_agents(item, agents)?;
+                set_agents(document.entry(key).or_insert(toml_edit::array()), agents)?
             }
             ("budget" | "agents", _) => return Err(misshapen(key)),
             _ => set(document.as_table_mut(), TEAM, key, change)?,
+        };
+        if !document.get_values().is_empty() {
+            comments::append(document.as_table_mut(), &orphans);
+        } else if !orphans.is_empty() {
+            let own = document
+                .decor()
+                .prefix()
+                .and_then(RawString::as_str)
+                .unwrap_or_default()
+                .to_owned();
+            document.decor_mut().set_prefix(own + &orphans);
         }
     }
     Ok(())
+}
+
+/// Lines of comments whose key is gone, and which no other key of their table has taken.
+type Orphans = String;
+
+fn fill(table: &mut dyn TableLike, keys: &[&str], changes: &Settings) -> Result<Orphans> {
+    let changes = in_order(changes, keys).filter(|(key, _)| keys != AGENT || *key != WAS);
+    changes.map(|(key, change)| set(table, keys, key, change)).collect()
+}
+
+/// Keeps `orphans` at the end of the table `item`, or gives them back if it has no lines of its own.
+fn keep_within(item: &mut Item, orphans: Orphans) -> Orphans {
+    match item {
+        Item::Table(table) if !table.is_dotted() && !table.is_implicit() => {
+            comments::append(table, &orphans)
+        }
+        _ => return orphans,
+    }
+    Orphans::new()
 }
 
 /// New keys are written in the order of `keys`, and not that in which they were typed.
@@ -106,43 +161,56 @@ fn agents(document: &DocumentMut) -> Vec<&dyn TableLike> {
     (0..).map_while(nth).collect()
 }
 
-fn set_agents(item: &mut Item, agents: &[Json]) -> Result<()> {
+fn set_agents(item: &mut Item, agents: &[Json]) -> Result<Orphans> {
     let origin = |agent: &Json| agent[WAS].as_u64().and_then(|was| usize::try_from(was).ok());
     let fill = |table: &mut dyn TableLike, agent: &Json| {
-        let changes = agent.as_object().ok_or_else(|| misshapen("agents"))?;
-        let mut changes = in_order(changes, AGENT).filter(|(key, _)| *key != WAS);
-        changes.try_for_each(|(key, change)| set(table, AGENT, key, change))
+        fill(table, AGENT, agent.as_object().ok_or_else(|| misshapen("agents"))?)
     };
     let unknown = |was| Problem::bad_input(format!("the file has no agent at `was` = {was}"));
+    let is_in_place = |count| agents.iter().map(origin).eq((0..count).map(Some));
+    let mut orphans = Orphans::new();
     match item {
         Item::ArrayOfTables(old) => {
-            let is_in_place = agents.iter().map(origin).eq((0..old.len()).map(Some));
-            let first = old.get(0).and_then(Table::position);
-            let mut new = ArrayOfTables::new();
+            let (first, mut new) = (old.get(0).and_then(Table::position), ArrayOfTables::new());
             for agent in agents {
                 let kept = origin(agent).map(|was| old.get(was).cloned().ok_or(unknown(was)));
                 let mut table = kept.transpose()?.unwrap_or_default();
-                fill(&mut table, agent)?;
-                if !is_in_place {
+                let own = fill(&mut table, agent)?;
+                comments::append(&mut table, &own);
+                if !is_in_place(old.len()) {
                     place(&mut table, first);
                 }
                 new.push(table);
             }
+            let gone = old
+                .iter()
+                .enumerate()
+                .filter(|(at, _)| agents.iter().all(|it| origin(it) != Some(*at)));
+            orphans.extend(gone.map(|(_, table)| comments::floating_above(table)));
             *old = new;
         }
         Item::Value(Value::Array(list)) => {
-            let old = list.clone();
-            list.clear();
+            let mut items = Vec::new();
             for agent in agents {
-                let table = |was| old.get(was).and_then(Value::as_inline_table).ok_or(unknown(was));
-                let mut table = origin(agent).map(table).transpose()?.cloned();
-                fill(table.get_or_insert_with(InlineTable::new), agent)?;
-                list.extend(table);
+                let table =
+                    |was| list.get(was).and_then(Value::as_inline_table).ok_or(unknown(was));
+                let mut table = origin(agent).map(table).transpose()?.cloned().unwrap_or_default();
+                let keys = table.len();
+                orphans += &fill(&mut table, agent)?;
+                if table.len() != keys && is_on_one_line(&table) {
+                    table.fmt();
+                }
+                items.push((Value::from(table), origin(agent)));
+            }
+            if is_in_place(list.len()) {
+                list.iter_mut().zip(items).for_each(|(old, (new, _))| *old = new);
+            } else {
+                *list = comments::relisted(list, items);
             }
         }
         _ => return Err(misshapen("agents")),
     }
-    Ok(())
+    Ok(orphans)
 }
 
 /// Tables that share a position are written in the order in which they are nested and listed.
@@ -157,20 +225,33 @@ fn place(table: &mut Table, position: Option<isize>) {
     }
 }
 
-fn set(table: &mut dyn TableLike, keys: &[&str], key: &str, change: &Json) -> Result<()> {
+fn is_on_one_line(table: &InlineTable) -> bool {
+    !Value::from(table.clone()).decorated("", "").to_string().contains('\n')
+}
+
+fn set(table: &mut dyn TableLike, keys: &[&str], key: &str, change: &Json) -> Result<Orphans> {
     if !keys.contains(&key) {
         let hint = suggest(key, keys.iter().copied());
         return Err(Problem::bad_input(format!("`{key}` cannot be set from here; {hint}")));
     }
+    if let Some((outer, inner)) = key.split_once('.') {
+        let item = table.entry(outer).or_insert(Value::from(InlineTable::new()).into());
+        let within = item.as_table_like_mut().ok_or_else(|| misshapen(outer))?;
+        let orphans = set(within, &[inner], inner, change)?;
+        return Ok(if within.is_empty() {
+            orphans + &remove(table, outer)
+        } else {
+            keep_within(item, orphans)
+        });
+    }
     if change.is_null() {
-        remove(table, key);
-        return Ok(());
+        return Ok(remove(table, key));
     }
     match table.get_mut(key).and_then(Item::as_value_mut) {
         Some(old) => *old = changed(old, change).ok_or_else(|| misshapen(key))?,
         None => drop(table.insert(key, to_toml(change).ok_or_else(|| misshapen(key))?.into())),
     }
-    Ok(())
+    Ok(Orphans::new())
 }
 
 /// `old` with the value of `change`. What it already had keeps its spelling and comments.
@@ -182,43 +263,56 @@ fn changed(old: &Value, change: &Json) -> Option<Value> {
     if is_same(old, change) {
         return Some(old.clone());
     }
-    if let (Value::Array(old), Json::Array(items)) = (old, change) {
-        let mut list = old.clone();
-        list.clear();
-        for item in items {
-            let kept = old.iter().find(|old| is_same(old, item)).cloned();
-            list.push_formatted(kept.or_else(|| to_toml(item))?);
-        }
-        return Some(list.into());
+    let (Value::Array(old), Json::Array(items)) = (old, change) else {
+        let mut new = to_toml(change)?;
+        *new.decor_mut() = old.decor().clone();
+        return Some(new);
+    };
+    let mut origins: Vec<Option<usize>> = Vec::new();
+    for item in items {
+        let mut unused = old.iter().enumerate().filter(|(at, _)| !origins.contains(&Some(*at)));
+        origins.push(unused.find(|(_, old)| is_same(old, item)).map(|(at, _)| at));
     }
-    let mut new = to_toml(change)?;
-    *new.decor_mut() = old.decor().clone();
-    Some(new)
+    let mut new = Vec::new();
+    for (at, item) in items.iter().enumerate() {
+        let value = origins[at].and_then(|was| old.get(was).cloned()).or_else(|| to_toml(item))?;
+        // A new item where an old one stood is that one reworded.
+        let place = at.checked_sub(1).map_or(Some(0), |before| Some(origins[before]? + 1));
+        origins[at] =
+            origins[at].or(place.filter(|it| *it < old.len() && !origins.contains(&Some(*it))));
+        new.push((value, origins[at]));
+    }
+    Some(comments::relisted(old, new).into())
 }
 
-/// Removes `key`. Comments above and beside it, which may be about the whole file, go to a neighbour.
-fn remove(table: &mut dyn TableLike, key: &str) {
+/// Removes `key`. Comments above, beside and within it, which may be about the whole file, go to the
+/// next key.
+fn remove(table: &mut dyn TableLike, key: &str) -> Orphans {
     let text = |raw: Option<&RawString>| raw.and_then(RawString::as_str).unwrap_or("").to_owned();
     let above = text(table.key(key).and_then(|it| it.leaf_decor().prefix()));
-    let beside = text(table.get(key).and_then(Item::as_value).and_then(|it| it.decor().suffix()));
-    let values = table.iter().filter(|(_, item)| item.is_value());
-    let keys: Vec<String> = values.map(|(key, _)| key.to_owned()).collect();
-    table.remove(key);
-    let comments = above + beside.trim_start();
-    let Some(at) = keys.iter().position(|it| it == key).filter(|_| comments.contains('#')) else {
-        return;
+    let values = table.iter().filter(|(_, item)| item.is_value()).map(|(key, _)| key.to_owned());
+    let next = values.skip_while(|it| it != key).nth(1);
+    let own = match table.remove(key) {
+        Some(Item::Value(value)) => comments::within(&value),
+        Some(Item::Table(gone)) => comments::lines_of(&format!(
+            "{}\n{}",
+            text(gone.decor().prefix()),
+            text(gone.decor().suffix())
+        )),
+        _ => String::new(),
     };
-    let comments = comments.trim_end_matches([' ', '\t']);
-    if let Some(mut next) = keys.get(at + 1).and_then(|next| table.key_mut(next)) {
-        let line_end = if comments.ends_with('\n') { "" } else { "\n" };
-        let own = text(next.leaf_decor().prefix());
-        next.leaf_decor_mut().set_prefix(format!("{comments}{line_end}{own}"));
-    } else if let Some(previous) =
-        keys[..at].last().and_then(|it| table.get_mut(it)?.as_value_mut())
-    {
-        let own = text(previous.decor().suffix());
-        previous.decor_mut().set_suffix(format!("{own}\n{}", comments.trim_end()));
-    }
+    let lines = if above.contains('#') {
+        above.trim_end_matches([' ', '\t']).to_owned() + &own
+    } else {
+        own
+    };
+    let Some(mut next) = next.and_then(|next| table.key_mut(&next)).filter(|_| !lines.is_empty())
+    else {
+        return lines;
+    };
+    let prefix = lines + &text(next.leaf_decor().prefix());
+    next.leaf_decor_mut().set_prefix(prefix);
+    Orphans::new()
 }
 
 fn to_json(value: &Value) -> Option<Json> {
@@ -249,90 +343,4 @@ fn misshapen(key: &str) -> Problem {
 }
 
 #[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
-    use super::*;
-
-    const FILE: &str = r#"# About the file.
-draft = true
-pattern = 'Debate'   # beside
-rounds = 2
-
-[budget]
-max_cost_usd = 2.0
-# Enough for a week.
-max_tokens = 300_000
-
-# The first.
-[[agents]]
-name = "a"
-keywords = [
-  # Why x.
-  "x",
-]
-temperature = 0.5
-
-[agents.guardrails.input]
-max_chars = 9
-
-# The second.
-[[agents]]
-name = "b"
-
-[tools.t]
-command = ["t"]
-"#;
-
-    fn edited(text: &str, changes: &Json) -> String {
-        let mut document: DocumentMut = text.parse().unwrap();
-        apply(&mut document, changes.as_object().unwrap()).unwrap();
-        document.to_string()
-    }
-
-    #[test]
-    fn sending_the_settings_back_changes_no_byte() {
-        for text in [FILE, "agents = [\n  # One.\n  { name = 'a' },\n]\n"] {
-            assert_eq!(edited(text, &settings(&text.parse().unwrap()).into()), text);
-        }
-        assert_eq!(edited(FILE, &json!({"budget": {"max_cost_usd": 2}})), FILE);
-    }
-
-    #[test]
-    fn an_agent_moves_with_its_comments_and_other_keys() {
-        let agents = json!([{"was": 1}, {"name": "new"}, {"was": 0, "name": "renamed"}]);
-        let text = edited(FILE, &json!({"agents": agents}));
-        let order = ["# The second.", "\"new\"", "# The first.", "renamed", "max_chars", "[tools"];
-        assert!(order.map(|it| text.find(it).unwrap()).is_sorted(), "{text}");
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
-
-        #[test]
-        fn any_edit_reads_back_and_keeps_every_comment(
-            system in any::<String>(),
-            removed in proptest::sample::subsequence(vec!["draft", "pattern", "rounds"], 0..=2),
-            max_tokens in any::<Option<u32>>(),
-            order in Just(vec![0, 1]).prop_shuffle(),
-        ) {
-            let agent = |was| json!({"was": was, "system": system, "keywords": ["x", system]});
-            let agents: Vec<_> = order.into_iter().map(agent).collect();
-            let mut changes = json!({"budget": {"max_tokens": max_tokens}, "agents": agents});
-            removed.iter().for_each(|key| changes[key] = Json::Null);
-            let text = edited(FILE, &changes);
-            let after = Json::from(settings(&text.parse().unwrap()));
-            prop_assert_eq!(&after["agents"][1]["system"], &json!(system));
-            prop_assert_eq!(&after["budget"]["max_tokens"], &json!(max_tokens));
-            prop_assert!(removed.iter().all(|key| after[key].is_null()));
-            for comment in FILE.lines().filter_map(|line| line.split_once('#')) {
-                prop_assert!(text.contains(comment.1), "{text}");
-            }
-        }
-    }
-}
+mod tests;

@@ -22,7 +22,7 @@ export async function scene(script, expected) {
   const page = await browser.newPage({ viewport: { width: 1360, height: 900 } });
   /** @type {string[]} */
   const errors = [];
-  page.setDefaultTimeout(120_000);
+  page.setDefaultTimeout(Number(process.env.FOLKMOOT_TEST_PATIENCE_MS ?? 120_000));
   page.on("console", (message) => message.type() === "error" && errors.push(message.text()));
   page.on("pageerror", (error) => errors.push(String(error.stack)));
   page.on("dialog", (dialog) => {
@@ -69,6 +69,33 @@ export const see = (scope, text) =>
 
 /** @type {(scope: Scope, state: string) => Promise<void>} */
 export const seeState = (scope, state) => see(scope.getByRole("heading", { level: 1 }), state);
+
+/**
+ * Two clicks on the spot where `control` is, as a hand makes them.
+ * @param {import("playwright-core").Locator} control
+ */
+export async function doubleClick(control) {
+  await control.click({ trial: true });
+  const { x = 0, y = 0, width = 0, height = 0 } = (await control.boundingBox()) ?? {};
+  for (const pause of [180, 900]) {
+    await control.page().mouse.click(x + width / 2, y + height / 2);
+    await control.page().waitForTimeout(pause);
+  }
+}
+
+/** @type {(scope: import("playwright-core").Locator) => Promise<number>} */
+export async function sumOf(scope) {
+  const texts = await scope.allTextContents();
+  return texts.reduce((sum, text) => sum + Number(/[\d,]+/.exec(text)?.[0].replaceAll(",", "")), 0);
+}
+
+/** @type {(page: Page) => Promise<void>} */
+export async function openExport(page) {
+  const download = page.waitForEvent("download");
+  await press(page, "Export");
+  await (await download).saveAs(`${home}/run.html`);
+  await page.goto(`file://${home}/run.html`);
+}
 
 /** @type {(page: Page, team: string, request: string) => Promise<void>} */
 export async function execute(page, team, request) {

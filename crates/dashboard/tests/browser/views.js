@@ -1,13 +1,21 @@
 import assert from "node:assert/strict";
+import axe from "axe-core";
 import { fill, follow, press, scene, see } from "./scene.js";
 
-/** The links that lead to each view, and something that only its data can show. */
+/** @type {[(string | RegExp)[], string][]} The links that lead to each view, and something that only its data can show. */
 const VIEWS = [
   [["Overview"], "Where it went"],
   [["Collaborations"], "pair.toml"],
   [["Collaborations", "pair"], "agents.cognition"],
   [["Runs"], "Refund me"],
   [["Runs", "support"], "triage routed to billing: It is a refund."],
+  [["Runs", "mapping"], "45 turns"],
+  [["Threads"], "launch"],
+  [["Threads", "launch"], "Announce it"],
+  [["Evals"], "All evals"],
+  [["Evals", /adder/], "Score against cost"],
+  [["Evals", /adder/, "Case 2"], "What changed"],
+  [["Spend"], "of 20K tokens"],
   [["Hooks"], "Message suppressed"],
   [["Agents and tasks"], "Write the parser"],
   [["Factory"], "Consensus 0.90"],
@@ -19,20 +27,38 @@ await scene(async (page) => {
     ["light", 1360],
     ["dark", 360],
   ])) {
-    await page.emulateMedia({ colorScheme });
+    await page.emulateMedia({ colorScheme, reducedMotion: "reduce" });
     await page.setViewportSize({ width, height: 800 });
     for (const [links, text] of VIEWS) {
-      for (const link of links) await follow(page, link);
+      for (const link of links)
+        await page.getByRole("link", { name: link, exact: true }).first().click();
       await see(page, String(text));
       assert.ok(
         (await page.evaluate(() => document.documentElement.scrollWidth)) <= width,
         `${links} is too wide`,
       );
+      await page.evaluate(axe.source);
+      /** @type {import("axe-core").AxeResults} */
+      const { violations } = await page.evaluate("axe.run()");
+      const serious = violations.filter(
+        (it) => it.impact === "serious" || it.impact === "critical",
+      );
+      assert.deepEqual(
+        serious.map((it) => `${links}: ${it.id} ${it.nodes[0].html} ${it.nodes[0].failureSummary}`),
+        [],
+      );
+      const shots = process.env.FOLKMOOT_TEST_SCREENSHOTS;
+      if (shots)
+        await page.screenshot({
+          path: `${shots}/${colorScheme}-${String(links).replace(/\W+/g, "-")}.png`,
+          fullPage: true,
+        });
     }
     backgrounds.add(await page.evaluate(() => getComputedStyle(document.body).backgroundColor));
   }
   assert.equal(backgrounds.size, 2);
   await see(page.getByRole("article", { name: "parser" }), "Merged");
+  await see(page.getByRole("article", { name: "parser" }), "A test fails.");
   await see(page.getByRole("article", { name: "docs" }), "Working");
   await page.setViewportSize({ width: 1360, height: 900 });
 
@@ -73,6 +99,7 @@ await scene(async (page) => {
   }
   await page.keyboard.type("gc");
   await see(page, "pair.toml");
+  await tabTo("pair");
   await tabTo("Execute");
   await page.keyboard.press("Enter");
   await page.keyboard.type("By keyboard");

@@ -1,6 +1,7 @@
 //! The dashboard, through its routes and in a real browser.
 
 mod browser;
+mod browser_faults;
 mod events;
 mod guard;
 mod hub;

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use folkmoot::Env;
-use folkmoot::app::{Config, TeamFile};
+use folkmoot::app::{Config, Launcher, Run, TeamFile};
 use folkmoot_dashboard::Dashboard;
 use folkmoot_testkit::FakeServer;
 use serde_json::{Value, json};
@@ -71,9 +71,16 @@ impl Rig {
 
     /// Runs a team to its end as the command would, with nobody to approve, and gives its id.
     pub(crate) fn record(&self, team: &str, request: &str) -> String {
+        self.record_with(self.config.launcher(), team, request)
+    }
+
+    pub(crate) fn record_with(&self, launcher: Launcher, team: &str, request: &str) -> String {
+        self.runtime.block_on(self.open(launcher, team, request).complete()).run_id.unwrap()
+    }
+
+    pub(crate) fn open(&self, launcher: Launcher, team: &str, request: &str) -> Run {
         let team = TeamFile::parse(team, self.home.path()).unwrap();
-        let run = self.runtime.block_on(self.config.launcher().start(team, request)).unwrap();
-        self.runtime.block_on(run.complete()).run_id.unwrap()
+        self.runtime.block_on(launcher.start(team, request)).unwrap()
     }
 
     /// Starts a team through the API, and gives the run's route.

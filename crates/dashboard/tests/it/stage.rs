@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use folkmoot::approval::Question;
-use folkmoot::tasks::{Hub, NewTask, Work};
+use folkmoot::tasks::{Hub, NewTask, Period, Renewal, Work};
 use folkmoot::{Agent, Budget, Pool};
 use folkmoot_testkit::{Answer, FakeRequest};
 use serde_json::json;
@@ -62,6 +62,37 @@ tools = ["send_message"]
 name = "shipping"
 "#;
 
+const QUOTED: &str = "See [rel](src/main.rs) for 2*3*4.\n\n[2]: https://example.com/two";
+
+/// A team of one member, whose system prompt is `role`.
+pub(crate) fn solo(name: &str, role: &str, keys: &str) -> String {
+    format!(
+        "name = '{name}'\npattern = 'sequential'\n[[agents]]\nname = 'clerk'\nsystem = '{role}.'\n{keys}"
+    )
+}
+
+/// Its greeter hands a refund over to a clerk, who needs approval for a tool.
+pub(crate) const DESK: &str = r#"name = "desk"
+pattern = "sequential"
+agents = [
+  { name = "greeter", system = "Greet.", handoffs = ["clerk"] },
+  { name = "clerk", system = "Look it up.", tools = ["shared_get"], ask_before = ["shared_get"] },
+]
+"#;
+
+/// It maps 45 items, and then has `vote.toml` vote.
+pub(crate) const MAPPING: &str = r#"name = "mapping"
+pattern = "sequential"
+agents = [
+  { name = "lister", system = "List.", output_schema = { type = "object", properties = { items = { type = "array", items = { type = "integer" } } }, required = ["items"] } },
+  { name = "reader", system = "Shorten.", for_each = "/items" },
+  { name = "jury", team = "teams/vote.toml" },
+]
+"#;
+
+pub(crate) const VOTE: &str =
+    "pattern = 'vote'\nsamples = 3\nagents = [{ name = 'juror', system = 'Guess.' }]";
+
 /// Markup in its name, its member's name, a tool's result and the answer.
 pub(crate) fn marked_up() -> String {
     format!(
@@ -77,8 +108,23 @@ pub(crate) fn answer(request: &FakeRequest) -> Answer {
             Answer::call("pin", json!({"content": "Ship on Friday", "label": "date"}))
         }
         ("Write", _) => Answer::text("A **long** draft."),
+        ("Shorten", _) if request.model == "big" => Answer::text("Short. And sweet."),
         ("Shorten", _) => Answer::text("Short."),
         ("Look it up", false) => Answer::call("shared_get", json!({"key": "order"})),
+        ("Twice", false) => Answer::call("shared_set", json!({"key": "first", "value": 1}))
+            .and_call("shared_set", json!({"key": "second", "value": 2})),
+        ("Quote", _) => Answer::text(QUOTED),
+        ("Ramble", _) => Answer::text("word ".repeat(30_000) + "the end"),
+        ("List", _) => Answer::text(json!({"items": Vec::from_iter(1..=45)}).to_string()),
+        ("Greet", false) if request.last_user_text.contains("refund") => {
+            Answer::call("handoff", json!({"agent": "clerk", "reason": "It is about money."}))
+        }
+        ("Greet", _) => Answer::text(format!(
+            "Hello. I have {} files.",
+            request.transcript.matches("The file").count()
+        )),
+        ("Add", _) => Answer::text(if request.last_user_text.contains('1') { "2" } else { "4" }),
+        ("Guess", _) => Answer::text("2"),
         ("Ask", false) => Answer::call("ask_user", json!({"question": "Which day?"})),
         ("Busy", false) => (0..69)
             .fold(Answer::call("shared_get", json!({"key": "k"})), |answer, _| {
@@ -122,9 +168,13 @@ pub(crate) fn factory(pool: &Pool) {
     let waves = [[task("parser", &[])], [task("docs", &["parser"])]];
     pool.note("factory_plan", json!({"goal": "Add a parser", "branch": null, "waves": waves}));
     for (id, wave, status) in
-        [("parser", 1, "working"), ("parser", 1, "merged"), ("docs", 2, "working")]
+        [("parser", 1, "rework"), ("parser", 1, "merged"), ("docs", 2, "working")]
     {
-        pool.note("factory_task", json!({"id": id, "wave": wave, "attempt": 1, "status": status}));
+        let detail = if status == "rework" { "A test fails." } else { "" };
+        pool.note(
+            "factory_task",
+            json!({"id": id, "wave": wave, "attempt": 1, "status": status, "detail": detail}),
+        );
     }
     let votes = json!([{"reviewer": "critic", "approve": true, "reason": "It is tested."}]);
     for status in ["reviewing", "passed"] {
@@ -171,4 +221,15 @@ pub(crate) fn start_slow_model() -> String {
         }
     });
     url
+}
+
+/// Makes the daily budget `daily` for each customer, and has `acme` draw on it.
+pub(crate) fn budget(rig: &Rig) {
+    let renewal = Renewal::default().per(Period::Day).each("customer");
+    let share = async {
+        hub(rig).await.share_renewing_budget("daily", Budget::tokens(20_000), renewal).await
+    };
+    rig.runtime.block_on(share).unwrap();
+    let launcher = rig.config.launcher().shared_budget("daily").label("customer", "acme");
+    rig.record_with(launcher, &solo("billed", "Shorten", ""), "Be brief");
 }

@@ -51,6 +51,8 @@ pub(super) struct ReviewInput<'a> {
     consensus: Option<f64>,
     /// In the order of the reviewers.
     votes: Vec<Vote>,
+    /// Whether the user, and no check or reviewer, sent the wave back.
+    is_denied: bool,
 }
 
 impl<'a> ReviewInput<'a> {
@@ -60,7 +62,7 @@ impl<'a> ReviewInput<'a> {
         jobs: &'a [Job],
         steps: &'a mut Vec<Step>,
     ) -> Self {
-        Self { run, at, jobs, steps, consensus: None, votes: Vec::new() }
+        Self { run, at, jobs, steps, consensus: None, votes: Vec::new(), is_denied: false }
     }
 
     /// Judges the changes from `tip` to `merged`.
@@ -76,6 +78,7 @@ impl<'a> ReviewInput<'a> {
         }
         if objection.is_none() {
             objection = self.approve(tip, merged).await?;
+            self.is_denied = objection.is_some();
         }
         match &objection {
             Some(objection) => self.note("failed", &objection.feedback),
@@ -252,7 +255,7 @@ impl<'a> ReviewInput<'a> {
         let note = json!({
             "wave": self.at.wave, "attempt": self.at.attempt, "status": status,
             "consensus": self.consensus, "threshold": gate.threshold, "votes": votes,
-            "feedback": feedback,
+            "feedback": feedback, "is_denied": self.is_denied,
         });
         self.run.pool.note("factory_gate", note);
     }

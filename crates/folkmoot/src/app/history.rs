@@ -17,7 +17,8 @@ use std::sync::Arc;
 use folkmoot_core::Spend;
 use folkmoot_trace::TraceDir;
 use parking_lot::Mutex;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use self::accounts::AccountsFile;
 pub use self::filter::{Grouping, RunFilter, TimeRange};
@@ -122,6 +123,16 @@ impl History {
             };
             Ok(groupings.iter().zip(tallies).map(report).collect())
         })
+    }
+
+    /// The labels in the input of a team's run, a program's or a job's.
+    pub fn labels_of(input: &Value) -> BTreeMap<String, String> {
+        let places =
+            [&input["team_run"], &input["exec"], &input["caller"]["arms"][0]["input"]["team_run"]];
+        places
+            .into_iter()
+            .find_map(|it| Deserialize::deserialize(it.get("labels")?).ok())
+            .unwrap_or_default()
     }
 
     /// The run whose trace is at `path`, read from that alone.

@@ -208,7 +208,8 @@ impl Launcher {
     }
 
     /// Sets who approves tool calls and answers questions. Without one, a run that needs either
-    /// ends as `waiting`.
+    /// ends as `waiting`. While it is asked, the dashboard of the same home can respond too, and
+    /// its future is then dropped.
     pub fn approver(self, approver: impl Approver) -> Self {
         Self { approver: Some(Arc::new(approver)), ..self }
     }

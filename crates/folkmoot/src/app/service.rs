@@ -3,14 +3,12 @@
 mod durable;
 mod keys;
 mod live;
-mod questions;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use folkmoot_core::Status;
-use folkmoot_core::approval::{Question, Response};
 use folkmoot_core::journal::StopRequest;
 use folkmoot_trace::Listing;
 use parking_lot::Mutex;
@@ -22,7 +20,7 @@ pub(super) use self::durable::Marker;
 pub use self::keys::{Claim, Remembered};
 use self::live::Watcher;
 pub use self::live::{Ticket, Update};
-use self::questions::OpenQuestions;
+use super::inbox::Silent;
 use super::{AppError, Config, Launcher, Run};
 
 /// How long a stopping service lets calls in flight go on.
@@ -38,16 +36,10 @@ struct Shared {
     launcher: Launcher,
     max_runs: usize,
     slots: Arc<Semaphore>,
-    active: Mutex<HashMap<String, ActiveRun>>,
+    active: Mutex<HashMap<String, Ticket>>,
     tasks: TaskTracker,
     draining: CancellationToken,
     cancelling: CancellationToken,
-}
-
-#[derive(Debug)]
-struct ActiveRun {
-    ticket: Ticket,
-    questions: Option<Arc<OpenQuestions>>,
 }
 
 /// Room for one run.
@@ -70,7 +62,7 @@ pub enum Refusal {
 /// Who sees a run through.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Attendance {
-    /// It stands at each question until [`Service::respond`] is called.
+    /// It stands at each question until its [inbox](super::Inbox) has the response.
     Page,
     /// It ends as waiting at a question, unless its launcher has an approver.
     Caller,
@@ -131,18 +123,15 @@ impl Service {
         open: impl FnOnce(Launcher) -> F,
     ) -> Result<Ticket, AppError> {
         let watcher = Arc::new(Watcher::default());
-        let questions = (attendance == Attendance::Page).then(Arc::<OpenQuestions>::default);
-        let launcher = questions.iter().cloned().fold(launcher, Launcher::approver);
+        let launcher =
+            if attendance == Attendance::Page { launcher.approver(Silent) } else { launcher };
         let run = open(launcher.observer(Arc::clone(&watcher))).await?;
         let marker =
             (attendance == Attendance::Durable).then(|| Marker::of(self.config(), run.id()));
         marker.iter().for_each(Marker::set);
 
         let ticket = watcher.ticket(&run, &self.0.draining, &self.0.cancelling);
-        self.0
-            .active
-            .lock()
-            .insert(ticket.id().to_owned(), ActiveRun { ticket: ticket.clone(), questions });
+        self.0.active.lock().insert(ticket.id().to_owned(), ticket.clone());
         let (shared, own) = (Arc::clone(&self.0), ticket.clone());
         self.0.tasks.spawn(async move {
             let report = run.complete_unless(own.drain.cancelled(), own.cancel.cancelled()).await;
@@ -150,7 +139,7 @@ impl Service {
                 marker.iter().for_each(Marker::clear);
             }
             // A resume may have taken its place while its MCP servers were closing.
-            shared.active.lock().retain(|_, other| !other.ticket.is_same(&own));
+            shared.active.lock().retain(|_, other| !other.is_same(&own));
             drop(slot);
             watcher.end(report);
         });
@@ -167,18 +156,7 @@ impl Service {
 
     /// The run `id`, if it is going here.
     pub fn follow(&self, id: &str) -> Option<Ticket> {
-        self.0.active.lock().get(id).map(|run| run.ticket.clone())
-    }
-
-    /// The questions that the run `id` stands at, if it is going here and puts them to the page.
-    pub fn questions(&self, id: &str) -> Option<Vec<Question>> {
-        Some(self.0.active.lock().get(id)?.questions.as_ref()?.list())
-    }
-
-    /// Responds to one of those, and says whether the run still waited for it.
-    pub fn respond(&self, id: &str, question: &str, response: Response) -> bool {
-        let questions = self.0.active.lock().get(id).and_then(|run| run.questions.clone());
-        questions.is_some_and(|it| it.respond(question, response))
+        self.0.active.lock().get(id).cloned()
     }
 
     /// Does `work` in the background. A service that stops waits for it.
@@ -201,6 +179,11 @@ impl Service {
     /// Whether it takes no more runs.
     pub fn is_stopping(&self) -> bool {
         self.0.draining.is_cancelled()
+    }
+
+    /// Resolves when it begins to stop.
+    pub fn stopping(&self) -> impl Future<Output = ()> + Send + use<> {
+        self.0.draining.clone().cancelled_owned()
     }
 
     /// What cancels all its runs.

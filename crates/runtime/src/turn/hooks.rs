@@ -43,14 +43,12 @@ impl TurnContext<'_> {
             let (mut decision, consequence) = bound.decide(&occasion, mode).await;
             decision.reason = runtime.redact(&decision.reason).into_owned();
             let (hook, reason) = (bound.spec.name.clone(), decision.reason.clone());
-            self.record(Event::HookDecided(HookDecided::new(
-                hook.clone(),
-                phase,
-                label(subject),
-                decision,
-                mode,
-                consequence,
-            )));
+            let mut decided =
+                HookDecided::new(hook.clone(), phase, label(subject), decision, mode, consequence);
+            if let Subject::Tool(tool) = subject {
+                decided.call_id = Some(tool.call.id.clone());
+            }
+            self.record(Event::HookDecided(decided));
             match consequence {
                 Consequence::Blocked => {
                     return Err(Blocked::new(

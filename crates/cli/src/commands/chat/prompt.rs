@@ -75,11 +75,6 @@ impl Drop for Prompt {
     }
 }
 
-/// A response to a question. Ctrl-C ends the read, so that it cannot take the next message.
-pub(super) fn read_once(prompt: &str) -> Option<String> {
-    DefaultEditor::new().ok()?.readline(prompt).ok()
-}
-
 fn piped_line() -> Result<Option<String>, AppError> {
     let mut line = Vec::new();
     let read = io::stdin().lock().take(MAX_REQUEST_BYTES as u64 + 1).read_until(b'\n', &mut line);

@@ -72,11 +72,8 @@ impl RunRow {
     fn take_in(&mut self, started: &RunStarted) {
         let text = |value: &Value| value.as_str().map(str::to_owned);
         let input = &started.input;
-        let places =
-            [&input["team_run"], &input["exec"], &input["caller"]["arms"][0]["input"]["team_run"]];
-        let settings = places.into_iter().find(|it| it.is_object()).unwrap_or(&Value::Null);
         let (own, command) = (&input["team_run"], input["exec"]["command"].as_array());
-        self.labels = Deserialize::deserialize(&settings["labels"]).unwrap_or_default();
+        self.labels = super::History::labels_of(input);
         (self.thread, self.owner) = (text(&own["thread"]), text(&own["owner"]));
         (self.task, self.part_of) = (text(&own["task"]), text(&own["part_of"]));
         self.job = command.map(|_| "exec".to_owned());

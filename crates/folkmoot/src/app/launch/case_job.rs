@@ -29,6 +29,8 @@ const MAX_CASES_BYTES: usize = 256 << 20;
 pub struct JobRequest {
     /// The file of cases, and how to read it.
     pub cases: (PathBuf, CaseReader),
+    /// That file, if it has been read already.
+    pub cases_bytes: Option<Vec<u8>>,
     /// Whether a flag named the field of the targets.
     pub has_named_target: bool,
     /// How many of the cases to take.
@@ -80,6 +82,7 @@ struct Stored {
 /// A job that has passed its checks, and has spent nothing yet.
 #[derive(Debug)]
 pub struct OpenJob {
+    id: String,
     kind: JobKind,
     job: Job,
     cases: Cases,
@@ -121,8 +124,11 @@ impl Launcher {
                 {
                     reader = reader.target("target");
                 }
-                let text = match path.to_str() {
-                    Some("-") => text_file::read(std::io::stdin(), "stdin", MAX_CASES_BYTES)?,
+                let text = match (&request.cases_bytes, path.to_str()) {
+                    (Some(bytes), name) => {
+                        text_file::read(&bytes[..], name.unwrap_or_default(), MAX_CASES_BYTES)?
+                    }
+                    (_, Some("-")) => text_file::read(std::io::stdin(), "stdin", MAX_CASES_BYTES)?,
                     _ => text_file::read_file(&path, MAX_CASES_BYTES)?,
                 };
                 let text = arms.iter().take(1).fold(text, |text, arm| arm.redact(&text));
@@ -142,6 +148,7 @@ impl Launcher {
         let job = self.trace.iter().fold(Job::new(&self.config.traces()), Job::trace);
         let (job, scorer) = (caps.into_iter().fold(job, Job::budget), self.scorer(choice, &arms)?);
         Ok(OpenJob {
+            id: job.new_id().unwrap_or_default().to_owned(),
             kind,
             job,
             cases,
@@ -182,7 +189,17 @@ impl Launcher {
             Some(recorded.trace.clone()).filter(|_| arms.iter().all(|arm| arm.part == Part::Judge));
         let (job, scorer) =
             (Job::resume(&recorded.trace).budget(caps), self.scorer(scorer, &arms)?);
-        Ok(OpenJob { kind, job, cases, arms, scorer, against: None, rescore, settings })
+        Ok(OpenJob {
+            id: recorded.trace.started()?.run_id,
+            kind,
+            job,
+            cases,
+            arms,
+            scorer,
+            against: None,
+            rescore,
+            settings,
+        })
     }
 
     fn scorer(
@@ -208,6 +225,11 @@ impl OpenJob {
         self.arms.iter().map(|arm| (arm.name.as_str(), arm.preview()))
     }
 
+    /// Its id.
+    pub fn id(&self) -> String {
+        self.id.clone()
+    }
+
     /// How many cases it has.
     pub fn cases(&self) -> usize {
         self.cases.len()
@@ -219,7 +241,7 @@ impl OpenJob {
         observer: impl Fn(JobEvent<'_>) + Send + Sync + 'static,
         stop: impl Future<Output = ()>,
     ) -> Result<JobReport, AppError> {
-        let Self { kind, job, cases, arms, scorer, against, rescore, settings } = self;
+        let Self { kind, job, cases, arms, scorer, against, rescore, settings, .. } = self;
         let (choice, scorer) = scorer.unzip();
         let stored = Stored {
             arms: arms.iter().map(TeamArm::stored).collect(),
@@ -233,7 +255,8 @@ impl OpenJob {
             .input(json!(stored))
             .observer(observer);
         let (handle, seed) = (job.handle(), settings.seed.unwrap_or(0));
-        let mut answering = arms.iter().filter(|arm| arm.part != Part::Judge).peekable();
+        let answering = Vec::from_iter(arms.iter().filter(|arm| arm.part != Part::Judge));
+        let mut answering = answering.into_iter().peekable();
         let first = answering.next_if(|_| kind != JobKind::Eval).map(TeamArm::to_arm);
 
         let work = async {

@@ -118,7 +118,7 @@ impl Launcher {
     }
 
     pub(super) fn open(
-        self,
+        mut self,
         mut job: Job,
         start: Start<'_>,
     ) -> BoxFuture<'_, Result<Run, AppError>> {
@@ -158,6 +158,8 @@ impl Launcher {
             }
             job.context.storage = Some(links.storage);
             job.context.has_own_token_cap |= self.max_tokens == Some(Team::DEFAULT_MAX_TOKENS);
+            let inbox = self.config.inbox(&run_id);
+            self.approver = self.approver.map(|own| Arc::new(inbox.beside(own)) as _);
             let pool = assembly.pool().run_id(run_id).name(&preview.name).budget(preview.budget);
             let pool =
                 pool.blank_backends(matches!(tape.mode, Mode::Fork(_)) && links.has_own_scope());

@@ -323,7 +323,8 @@ impl AgentTable {
 
     pub(super) fn validate(&self, team: &TeamTable, role: Option<MemberRole>) -> Result<(), Fault> {
         if self.name.trim().is_empty() {
-            return Err(Fault::at("name", "this agent has no `name`; give it one"));
+            let number = team.agents.iter().take_while(|it| !std::ptr::eq(*it, self)).count() + 1;
+            return Err(Fault::at("name", format!("agent {number} has no `name`; give it one")));
         }
         self.check_keys(team, role)?;
         self.check_foreign()?;
