@@ -168,19 +168,14 @@ impl WithoutUsage {
             memchr::memrchr(b'\n', chunk).map_or(0, |at| start + at + 1)
         };
         let lines: Vec<u8> = self.waiting.drain(..end).collect();
+        let sign = memchr::memmem::Finder::new(b"prompt_tokens");
         let is_usage = |line: &&[u8]| {
-            let data = line
-                .strip_prefix(b"data:")
-                .filter(|it| memchr::memmem::find(it, b"prompt_tokens").is_some());
+            let data = line.strip_prefix(b"data:").filter(|it| sign.find(it).is_some());
             let event = data.and_then(|data| serde_json::from_slice::<Value>(data).ok());
             event.is_some_and(|it| it["choices"].get(0).is_none() && it["error"].is_null())
         };
-        lines
-            .split_inclusive(|byte| *byte == b'\n')
-            .filter(|line| !is_usage(line))
-            .flatten()
-            .copied()
-            .collect()
+        let lines = lines.split_inclusive(|byte| *byte == b'\n');
+        lines.filter(|line| !is_usage(line)).collect::<Vec<_>>().concat().into()
     }
 }
 

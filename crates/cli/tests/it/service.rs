@@ -218,3 +218,21 @@ fn two_servers_on_one_hub_share_budgets_threads_and_keys() {
     homes[0].run(&["thread", "remove", "old"]).exits(0);
     assert_eq!(homes[1].json(&["thread", "list"], 0).as_array().unwrap().len(), 1);
 }
+
+#[cfg(unix)]
+#[test]
+fn a_question_that_is_shown_at_a_terminal_is_answered_through_the_server() {
+    let provider = FakeServer::start(clerk);
+    let sandbox = Sandbox::with_teams(&provider).var("TERM", "xterm").var("NO_COLOR", "1");
+    let served = sandbox.serve(&[]);
+    let mut terminal = sandbox.on_terminal(&["run", "teams/desk.toml", "Ask me."]);
+    terminal.after("Which colour?");
+
+    let runs = served.get(&served.operator, "/runs");
+    let run = format!("/runs/{}", runs["items"][0]["id"].as_str().unwrap());
+    let question = &served.get(&served.operator, &run)["questions"][0]["id"];
+    let answer = json!({"question": question, "response": {"text": "Teal."}});
+    served.send(&served.operator, &format!("POST /api/v1{run}/respond"), &answer).is(202);
+    terminal.after("Noted: Teal.");
+    assert_eq!(terminal.exit_code(), Some(0));
+}

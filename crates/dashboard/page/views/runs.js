@@ -120,10 +120,14 @@ export function runsView(visit) {
         placeholder: "Search by name, request or id",
       }),
       segments("State", STATES, query.get("state") ?? "", (state) => set("state", state)),
+      pager(offset(), PAGE_SIZE, list.data?.total ?? 0, (to) => set("offset", to)),
+    ),
+    h(
+      "div.toolbar",
+      null,
       filter("label", { "aria-label": "Label", placeholder: "Label, as key=value" }),
       h("label.field", null, h("span", null, "From"), filter("since", { type: "date" })),
       h("label.field", null, h("span", null, "To"), filter("until", { type: "date" })),
-      pager(offset(), PAGE_SIZE, list.data?.total ?? 0, (to) => set("offset", to)),
     ),
     loaded(list, ({ items, unreadable }) => [
       h("div.card", null, items.length ? runTable(items, undefined, [removal]) : none()),

@@ -72,11 +72,16 @@ export function spendView({ signal }) {
     " makes one.",
   ]);
   return () => [
-    heading("Spend", [
-      "Days are in UTC, as for budgets and ",
-      code("folkmoot spend"),
-      ". Removed runs still count.",
-    ]),
+    heading(
+      "Spend",
+      h(
+        "span",
+        null,
+        "Days are in UTC, as for budgets and ",
+        code("folkmoot spend"),
+        ". Removed runs still count.",
+      ),
+    ),
     h("div.stack", null, loaded(spend, draw)),
     h("h2", null, "Budgets"),
     loaded(budgets, ({ items }) =>

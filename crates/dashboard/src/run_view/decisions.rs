@@ -20,7 +20,7 @@ pub(crate) struct Decision {
     pub(crate) decided: HookDecided,
     /// The arguments of its tool call.
     arguments: Option<String>,
-    /// `approved` or `denied`, once an approval that it asked for has had its response.
+    /// `approved` or `denied`, once the approval of that call has had its response.
     response: Option<&'static str>,
 }
 
@@ -55,11 +55,15 @@ impl Decisions {
                 else {
                     return;
                 };
-                let is_its = |at: &usize| {
-                    let decided = &self.all[*at].decided;
-                    decided.consequence == Consequence::Asked && is_about(decided, call)
-                };
-                let positions = open.decided.iter().map(|(at, _)| *at).filter(is_its).collect();
+                let is_its = |at: &usize| is_about(&self.all[*at].decided, call);
+                let mut positions =
+                    Vec::from_iter(open.decided.iter().map(|(at, _)| *at).filter(is_its));
+                // `ask_before` asks about a call that every hook has passed.
+                let has_asked =
+                    |at: &usize| self.all[*at].decided.consequence == Consequence::Asked;
+                if positions.iter().any(has_asked) {
+                    positions.retain(has_asked);
+                }
                 self.asked.insert(asked.question.id.clone(), positions);
             }
             Event::Responded(responded) => {

@@ -26,7 +26,7 @@ await scene(async (page) => {
   await press(dialog, "Resume");
   await seeState(page, "Completed");
   await see(page, "16 of 16 runs");
-  await see(page.getByRole("region", { name: "Verdict" }), /adder.*better/);
+  await see(page.getByRole("region", { name: "Verdict" }), "88 points above guesser");
   assert.equal(
     await page.getByRole("img", { name: "Score against cost" }).locator(".point").count(),
     2,

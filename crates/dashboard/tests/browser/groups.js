@@ -18,7 +18,7 @@ await scene(async (page) => {
     );
     await items.locator("summary").first().click();
     await press(items, "Last page");
-    await items.getByRole("article", { name: /reader\/45/ }).waitFor();
+    await items.getByRole("article", { name: /reader\/#45/ }).waitFor();
   }
   await follow(page, "mapping");
   await look();

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { follow, press, scene, see } from "./scene.js";
+import { follow, scene, see } from "./scene.js";
 
 await scene(async (page) => {
   const modes = page.getByRole("region", { name: "Enforcement modes" }).locator("dd");
@@ -11,7 +11,7 @@ await scene(async (page) => {
   for (const key of ["first", "second"])
     await see(rows.filter({ hasText: "Block" }), `{"key":"${key}"`);
   assert.equal(await page.getByRole("region", { name: "By agent" }).locator("tbody tr").count(), 2);
-  await press(page, "Ask");
+  await page.getByLabel("Team", { exact: true }).selectOption("careful");
   await rows.filter({ hasText: "Block" }).first().waitFor({ state: "detached" });
   assert.equal(await rows.count(), 1);
   await see(rows, "Denied");

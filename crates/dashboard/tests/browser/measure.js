@@ -1,63 +1,89 @@
-// Times the page on a run of 100,000 events among 10,000 runs. It is no test.
+// Times every view in a home of 100,000 runs, two of which map 10,000 items. It is no test.
 //
 //   node measure.js CHROMIUM FOLKMOOT
 
-import { execFileSync, spawn } from "node:child_process";
+import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { loadavg, tmpdir } from "node:os";
 import { join, resolve } from "node:path";
+import { json } from "node:stream/consumers";
+import { promisify } from "node:util";
 import { fill, launch, press, see } from "./scene.js";
 
-const [EVENTS, RUNS, LONG_RUN] = [100_000, 10_000, "ffffffffffff"];
+const [ITEMS, RUNS] = [10_000, 100_000];
+const SOLO = `pattern = "sequential"\nagents = [{ name = "clerk" }]`;
+const MAPPING = `pattern = "sequential"
+budget = { max_tokens = 10_000_000, max_calls = 20_000 }
+agents = [
+  { name = "lister", system = "List.", output_schema = { type = "object" } },
+  { name = "reader", for_each = "/items" },
+]`;
 const folkmoot = resolve(process.argv[3]);
 const home = mkdtempSync(join(tmpdir(), "folkmoot-"));
-const options = { cwd: home, env: { FOLKMOOT_HOME: home } };
+const options = { cwd: home, env: { FOLKMOOT_HOME: home }, maxBuffer: Infinity };
 
-/** Copies a real run many times, and repeats its turns to make a long one. */
-function writeTraces() {
-  execFileSync(folkmoot, ["init", "debate", "-o", "team.toml"], options);
-  const report = execFileSync(
-    folkmoot,
-    ["run", "team.toml", "Go", "--mock", "--json", "--quiet"],
-    options,
-  );
-  const { trace } = JSON.parse(String(report));
-  const [header, ...lines] = readFileSync(trace, "utf8").trim().split("\n");
-  const [first, ...rest] = lines.map((line) => JSON.parse(line));
-  /** @type {(id: string, name: string, later: object[], start: number) => void} */
-  const write = (id, name, later, start) => {
-    const records = [{ ...first, run_id: id, name }, ...later];
-    const text = records.map((it, at) =>
-      JSON.stringify({ ...it, seq: at + 1, unix_ms: start + at }),
-    );
-    writeFileSync(join(home, "traces", `${id}.jsonl`), `${header}\n${text.join("\n")}\n`);
+/** @type {(...args: string[]) => Promise<{ run_id: string, trace: string }>} */
+const command = async (...args) =>
+  JSON.parse((await promisify(execFile)(folkmoot, [...args, "--json", "--quiet"], options)).stdout);
+
+const provider = createServer(async (request, response) => {
+  const { messages } = /** @type {{ messages: { content: string }[] }} */ (await json(request));
+  const content = messages[0].content.startsWith("List.")
+    ? JSON.stringify({ items: [...Array(ITEMS).keys()] })
+    : "It is fine.";
+  const event = {
+    choices: [{ delta: { content }, finish_reason: "stop" }],
+    usage: { prompt_tokens: 40, completion_tokens: 4 },
   };
-  rmSync(trace);
-  for (let run = 1; run < RUNS; run++) {
-    write(run.toString(16).padStart(12, "0"), `run ${run}`, rest, first.unix_ms - run * 200_000);
+  response.setHeader("content-type", "text/event-stream");
+  response.end(`data: ${JSON.stringify(event)}\n\ndata: [DONE]\n\n`);
+});
+
+/** Makes one run of each kind, and copies the simplest. */
+async function fillHome() {
+  await once(provider.listen(0, "127.0.0.1"), "listening");
+  const { port } = /** @type {import("node:net").AddressInfo} */ (provider.address());
+  const lab = `{ base_url = "http://127.0.0.1:${port}", context_window = 200_000 }`;
+  mkdirSync(join(home, "teams"));
+  for (const [name, text] of [
+    ["config.toml", `model = "lab/small"\nproviders.lab = ${lab}`],
+    ["teams/solo.toml", SOLO],
+    ["teams/mapping.toml", MAPPING],
+    ["cases.csv", `input,target\n${"How is it?,fine\n".repeat(100)}`],
+  ]) {
+    writeFileSync(join(home, name), text);
   }
-  const body = rest.slice(0, -1);
-  const repeated = Array.from({ length: EVENTS - 2 }, (_, at) => {
-    const record = body[at % body.length];
-    return { ...record, turn: record.turn && record.turn + 2 * Math.floor(at / body.length) };
-  });
-  write(LONG_RUN, "long", [...repeated, rest.at(-1)], first.unix_ms - EVENTS);
+  const first = await command("run", "teams/solo.toml", "Marker");
+  const trace = readFileSync(first.trace, "utf8");
+  for (let run = 5; run < RUNS; run++) {
+    const id = run.toString(16).padStart(12, "0");
+    const copy = trace.replaceAll(first.run_id, id).replaceAll("Marker", `order ${run}`);
+    writeFileSync(join(home, "traces", `${id}.jsonl`), copy);
+  }
+  await command("run", "teams/solo.toml", "Hello", "--thread", "talk");
+  const evaluated = await command("eval", "cases.csv", "teams/solo.toml", "--score", "contains");
+  const mapped = await command("run", "teams/mapping.toml", "Read them");
+  const again = await command("run", "teams/mapping.toml", "Read them again");
+  provider.close();
+  // The first list makes the index, which the benchmark of a full home times.
+  await promisify(execFile)(folkmoot, ["trace", "list"], options);
+  return [evaluated, mapped, again].map((it) => it.run_id);
 }
 
-writeTraces();
+const [evaluated, mapped, again] = await fillHome();
 const server = spawn(folkmoot, ["serve", "--port", "0"], options);
 const browser = await launch();
 try {
   const url = String(await once(server.stdout, "data")).trim();
   const page = await browser.newPage({ viewport: { width: 1360, height: 900 } });
-  page.setDefaultTimeout(600_000);
   /** @type {(what: string, act: () => Promise<unknown>, text: string | RegExp) => Promise<void>} */
   const time = async (what, act, text) => {
     const start = performance.now();
     await act();
     await page.waitForFunction(
-      (it) => new RegExp(it).test(document.body.textContent ?? ""),
+      (it) => new RegExp(it).test(document.querySelector("main")?.textContent ?? ""),
       new RegExp(text).source,
     );
     const millis = Math.round(performance.now() - start);
@@ -66,16 +92,26 @@ try {
   const go = (/** @type {string} */ view) => () =>
     page.evaluate((it) => (location.hash = it), view);
 
-  await page.goto(`${url}#/teams`);
-  await see(page, "No collaborations yet");
-  await time("list, first read", go("/runs"), "1–50 of 10,000");
-  await time("list, next page", () => press(page, "Next page"), "run 99");
-  await time("list, search", () => fill(page, "Search", "run 7777"), "run 7777");
-  await time("run, first read", go(`/runs/${LONG_RUN}`), "100,000 events");
-  await time("run, last page", () => press(page, "Last page"), /–([\d,]+) of \1/);
-  await time("run, a prompt", () => press(page, "Prompt"), "1 model call");
-  await time("overview", go("/"), "Enforcement modes");
-  await time("run, again", go(`/runs/${LONG_RUN}`), "100,000 events");
+  await page.goto(`${url}#/agents`);
+  await see(page, "No profiles");
+  for (const visit of ["first", "second"]) {
+    console.log(`The ${visit} visit`);
+    await time("runs", go("/runs"), /1–50 of [\d,]{7}/);
+    await time("runs, next page", () => press(page, "Next page"), "51–100 of");
+    await time("runs, search", () => fill(page, "Search", "order 77777"), "order 77777");
+    await time("the mapped run", go(`/runs/${mapped}`), "10,000 turns");
+    await time("two compared", go(`/runs/${mapped}?beside=${again}`), "What changed");
+    await time("overview", go("/"), /Spend by day.*Enforcement modes/);
+    await time("collaborations", go("/teams"), "mapping.toml");
+    await time("threads", go("/threads"), "Messages");
+    await time("a thread", go("/threads/talk"), "It is fine");
+    await time("evals", go("/evals"), "eval: ");
+    await time("an eval", go(`/evals/${evaluated}`), "100 of 100 runs");
+    await time("spend", go("/spend"), "lab/small");
+    await time("hooks", go("/hooks"), /By agent|No decisions/);
+    await time("factory", go("/factory"), "No factory has run");
+    await time("agents and tasks", go("/agents"), "No profiles");
+  }
   console.log(`load average: ${loadavg()[0].toFixed(1)}`);
 } finally {
   await browser.close();

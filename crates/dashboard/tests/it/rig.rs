@@ -43,7 +43,9 @@ impl Rig {
         );
         fs::write(home.path().join("config.toml"), provider).unwrap();
         let env = Env::empty().with("FOLKMOOT_HOME", home.path().to_str().unwrap());
-        let config = Config::load(env.with("FOLKMOOT_MODEL", "lab/qwen")).unwrap();
+        let config =
+            Config::load(env.with("FOLKMOOT_MODEL", "lab/qwen").with("PATH", "/usr/bin:/bin"))
+                .unwrap();
         let runtime = Runtime::new().unwrap();
         let bound = Dashboard::new(config.clone()).bind(([127, 0, 0, 1], 0).into());
         let server = runtime.block_on(bound).unwrap();

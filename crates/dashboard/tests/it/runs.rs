@@ -69,7 +69,7 @@ fn a_response_resumes_a_run_that_stopped_for_it() {
 }
 
 #[test]
-fn a_run_that_asks_at_its_own_terminal_is_not_answered_from_here() {
+fn a_run_that_asks_at_its_own_terminal_takes_one_response_from_here() {
     struct Terminal;
     #[folkmoot::async_trait]
     impl Approver for Terminal {
@@ -84,8 +84,11 @@ fn a_run_that_asks_at_its_own_terminal_is_not_answered_from_here() {
     let route = format!("runs/{}", run.id());
     rig.runtime.spawn(run.complete());
     rig.until("runs", |list| list["items"][0]["is_asking"] == true);
-    let approval = response_to(&rig.get(&route), json!("approve"));
-    rig.refuses("POST", &format!("{route}/respond"), approval, 409, "so respond there");
+    let run = rig.until(&route, |run| run["open_questions"] != json!([]));
+    let approval = response_to(&run, json!("approve"));
+    rig.send("POST", &format!("{route}/respond"), approval.clone(), 202);
+    rig.send("POST", &format!("{route}/respond"), approval, 409);
+    assert_eq!(rig.until_state(&route, "completed")["resumes"], 0);
 }
 
 #[test]

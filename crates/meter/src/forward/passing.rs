@@ -7,6 +7,7 @@ use folkmoot_core::outside::Booking;
 use folkmoot_core::{Error, Message, ModelError, ModelErrorKind, Reply, Result, Usage};
 use folkmoot_providers::http::Api;
 use folkmoot_providers::http::relay::{Relay, Response};
+use futures::FutureExt;
 use hyper::body::Bytes;
 use serde_json::Value;
 
@@ -16,6 +17,8 @@ use crate::route::Work;
 
 /// A longer reply is cut off. The longest that a model streams is about half of this.
 const MAX_REPLY_BYTES: usize = 96 << 20;
+/// What is gathered of a reply before it is passed on, at most.
+const MAX_PIECE_BYTES: usize = 64 << 10;
 /// How long the usage is waited for, after a program has left with the answer.
 const USAGE_WAIT: Duration = Duration::from_secs(5);
 /// How long the end of a body is waited for after its last event, to use the connection again.
@@ -35,8 +38,37 @@ enum End {
     ProgramLeft,
 }
 
+/// A body in as few pieces as is possible without waiting, since each costs a write to the program.
+struct Arriving {
+    response: Response,
+    end: Option<End>,
+}
+
+impl Arriving {
+    /// All that has arrived, or how the body ended.
+    async fn next(&mut self) -> Result<Bytes, End> {
+        let mut piece = Vec::new();
+        while self.end.is_none() && piece.len() < MAX_PIECE_BYTES {
+            let chunk = if piece.is_empty() {
+                self.response.chunk().await
+            } else {
+                // The connection's task hands over one chunk in each of its turns.
+                tokio::task::yield_now().await;
+                let Some(chunk) = self.response.chunk().now_or_never() else { break };
+                chunk
+            };
+            match chunk {
+                Ok(Some(chunk)) => piece.extend_from_slice(&chunk),
+                Ok(None) => self.end = Some(End::Whole),
+                Err(_) => self.end = Some(End::ProviderLeft),
+            }
+        }
+        self.end.filter(|_| piece.is_empty()).map_or(Ok(piece.into()), Err)
+    }
+}
+
 impl Sent<'_> {
-    pub(super) async fn pass(self, mut response: Response, mut client: Client) {
+    pub(super) async fn pass(self, response: Response, mut client: Client) {
         let Self { forwarding, relay, booking, .. } = self;
         let (status, headers) = (response.status(), response.headers().clone());
         if !status.is_success() {
@@ -55,6 +87,7 @@ impl Sent<'_> {
         let is_kept =
             forwarding.recorded_as.is_some() || matches!(api, None | Some(Api::OpenAiResponses));
         let (mut kept, mut length, mut last) = (Vec::new(), 0, Bytes::new());
+        let mut body = Arriving { response, end: None };
         let end = loop {
             let has_finish = reader.as_ref().is_some_and(|it| it.has_finish());
             let left = async {
@@ -66,10 +99,10 @@ impl Sent<'_> {
             let chunk = tokio::select! {
                 biased;
                 () = left => break End::ProgramLeft,
-                chunk = response.chunk() => match chunk {
-                    Ok(Some(chunk)) if length <= MAX_REPLY_BYTES => chunk,
-                    Ok(None) => break End::Whole,
-                    _ => break End::ProviderLeft,
+                chunk = body.next() => match chunk {
+                    Ok(chunk) if length <= MAX_REPLY_BYTES => chunk,
+                    Ok(_) => break End::ProviderLeft,
+                    Err(end) => break end,
                 },
             };
             length += chunk.len();
@@ -110,7 +143,7 @@ impl Sent<'_> {
             End::ProgramLeft => {}
             End::Whole => {
                 drop((client, self.held));
-                let _ = tokio::time::timeout(DRAIN_WAIT, response.chunk()).await;
+                let _ = tokio::time::timeout(DRAIN_WAIT, body.next()).await;
             }
         }
     }

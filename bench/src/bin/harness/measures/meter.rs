@@ -45,7 +45,8 @@ pub async fn overhead(bench: &Bench, report: &mut Report) -> Result<()> {
         for number in 0..REQUESTS {
             let history = (0..history_bytes / 1_000)
                 .map(|turn| said(["user", "assistant"][turn % 2], "word ".repeat(200)));
-            let messages: Vec<_> = history.chain([said("user", format!("{QUESTION} {number}"))]).collect();
+            let messages: Vec<_> =
+                history.chain([said("user", format!("{QUESTION} {number}"))]).collect();
             let body = json!({"model": MODEL, "stream": true, "messages": messages}).to_string();
             plain.push(first_byte(&client, (&direct, KEY), &body).await?);
             through.push(first_byte(&client, metered, &body).await?);

@@ -28,7 +28,8 @@ pub async fn memory(bench: &Bench, report: &mut Report) -> Result<()> {
     };
     output(&mut command("budget set daily --per day --each user --max-calls 1000000")).await?;
     let mut serve = command("serve --port 0 --dir . --api-token-env TOKEN --budget daily");
-    let mut server = serve.stdout(Stdio::piped()).stderr(Stdio::null()).kill_on_drop(true).spawn()?;
+    let mut server =
+        serve.stdout(Stdio::piped()).stderr(Stdio::null()).kill_on_drop(true).spawn()?;
     let mut lines = BufReader::new(server.stdout.take().context("no stdout")?).lines();
     let line = lines.next_line().await?.context("the server did not start")?;
     let url = format!("{}v1/chat/completions", line.split('?').next().unwrap_or_default());
@@ -43,14 +44,24 @@ pub async fn memory(bench: &Bench, report: &mut Report) -> Result<()> {
             let request = request.header("content-type", "application/json").body(body.to_string());
             clients.spawn(async move {
                 for _ in 0..runs / CLIENTS {
-                    request.try_clone().context("no copy")?.send().await?.error_for_status()?.bytes().await?;
+                    request
+                        .try_clone()
+                        .context("no copy")?
+                        .send()
+                        .await?
+                        .error_for_status()?
+                        .bytes()
+                        .await?;
                 }
                 anyhow::Ok(())
             });
         }
         clients.join_all().await.into_iter().collect::<Result<()>>()?;
         let status = fs::read_to_string(format!("/proc/{}/status", server.id().unwrap_or(0)))?;
-        let kib = status.split("VmRSS:").nth(1).and_then(|it| it.split_whitespace().next()?.parse::<f64>().ok());
+        let kib = status
+            .split("VmRSS:")
+            .nth(1)
+            .and_then(|it| it.split_whitespace().next()?.parse::<f64>().ok());
         sizes.push(kib.context("the server's memory cannot be read")? / 1_024.0);
     }
     report.target(
@@ -66,25 +77,41 @@ pub async fn full_home(bench: &Bench, report: &mut Report) -> Result<()> {
     let home = home(bench, &[("solo.toml", SOLO)])?;
     let run = async |arguments: &str| {
         let start = Instant::now();
-        let printed = output(bench.command(&home).current_dir(home.path()).args(arguments.split(' '))).await?;
+        let printed =
+            output(bench.command(&home).current_dir(home.path()).args(arguments.split(' ')))
+                .await?;
         anyhow::Ok((start.elapsed().as_secs_f64(), printed))
     };
-    let first: Value = serde_json::from_slice(&run("run solo.toml Marker --json --quiet").await?.1)?;
+    let first: Value =
+        serde_json::from_slice(&run("run solo.toml Marker --json --quiet").await?.1)?;
     let (id, trace) = first["run_id"].as_str().zip(first["trace"].as_str()).context("no run")?;
     let trace = fs::read_to_string(trace)?;
     for number in 1..RUNS_IN_A_HOME {
         let (copy, request) = (format!("{number:012x}"), format!("Where is the order {number}?"));
-        fs::write(home.path().join(format!("traces/{copy}.jsonl")), trace.replace(id, &copy).replace("Marker", &request))?;
+        fs::write(
+            home.path().join(format!("traces/{copy}.jsonl")),
+            trace.replace(id, &copy).replace("Marker", &request),
+        )?;
     }
     let (indexed, _) = run("trace list --limit 1").await?;
     report.target("100,000 runs, making the index", "none", format!("{} s", figure(indexed)), true);
-    for arguments in ["trace list --limit 50", "trace list --search 77777", "spend --by model", "run solo.toml Hi --quiet"] {
+    for arguments in [
+        "trace list --limit 50",
+        "trace list --search 77777",
+        "spend --by model",
+        "run solo.toml Hi --quiet",
+    ] {
         let mut times = Vec::new();
         for _ in 0..5 {
             times.push(run(arguments).await?.0);
         }
         let time = median(times.into_iter());
-        report.target(&format!("100,000 runs, `{arguments}`"), "under a second", format!("{time:.2} s"), time < 1.0);
+        report.target(
+            &format!("100,000 runs, `{arguments}`"),
+            "under a second",
+            format!("{time:.2} s"),
+            time < 1.0,
+        );
     }
     Ok(())
 }

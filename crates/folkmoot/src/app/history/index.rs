@@ -281,11 +281,11 @@ impl Index {
             .execute_batch("DELETE FROM accounts; DELETE FROM accounts_read; DELETE FROM files;")?)
     }
 
-    /// The last record of the run that the accounts' file covers.
-    pub(super) fn seq_in_file(&self, run_id: &str) -> Result<Option<u64>> {
-        let mut query =
-            self.database.prepare_cached("SELECT seq FROM accounts WHERE id = ? AND is_in_file")?;
-        Ok(query.query_row([run_id], |it| it.get(0)).optional()?.map(i64::unsigned_abs))
+    /// Whether the accounts' file has this very account, or a later one of its run.
+    pub(super) fn is_in_file(&self, account: &Account) -> Result<bool> {
+        let sql = "SELECT 1 FROM accounts WHERE id = ? AND is_in_file AND (seq > ? OR line = ?)";
+        let values = params![account.run_id, signed(account.seq), serde_json::to_string(account)?];
+        Ok(self.database.prepare_cached(sql)?.exists(values)?)
     }
 
     pub(super) fn put_account(&self, account: &Account, is_in_file: bool) -> Result<()> {

@@ -143,7 +143,7 @@ fn take_in_run(
         (false, false) => vec![account],
     };
     for account in accounts {
-        if index.seq_in_file(&account.run_id)? < Some(account.seq) {
+        if !index.is_in_file(&account)? {
             index.put_account(&account, true)?;
             ended.push(account);
         }
