@@ -27,8 +27,10 @@
 
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod batch;
 mod chat;
 mod engine;
+mod generation;
 mod grammar;
 mod hub;
 mod load;

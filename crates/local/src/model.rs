@@ -1,4 +1,4 @@
-//! The async face of an [`Engine`].
+//! The async face of a [`Batcher`].
 
 use std::sync::{Arc, OnceLock};
 
@@ -9,8 +9,9 @@ use futures::future::{BoxFuture, Shared, WeakShared};
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, mpsc};
 
-use crate::chat::Piece;
-use crate::engine::{Engine, Job};
+use crate::batch::Batcher;
+use crate::engine::Job;
+use crate::generation::{Generation, Update};
 use crate::provider::{Progress, Settings};
 use crate::source::Source;
 use crate::{hub, load, worker};
@@ -21,15 +22,15 @@ const DEFAULT_MODEL_MAX_OUTPUT_TOKENS: u64 = 256;
 pub(crate) struct LocalModel {
     info: ModelInfo,
     engine: Arc<LazyEngine>,
-    turn: Arc<Semaphore>,
+    slots: Arc<Semaphore>,
 }
 
 impl LocalModel {
-    pub(crate) fn new(name: &str, engine: Arc<LazyEngine>, turn: Arc<Semaphore>) -> Self {
+    pub(crate) fn new(name: &str, engine: Arc<LazyEngine>, slots: Arc<Semaphore>) -> Self {
         let info = ModelInfo::new(format!("local/{name}")).price(Price::FREE).max_output_tokens(
             engine.source.is_default().then_some(DEFAULT_MODEL_MAX_OUTPUT_TOKENS),
         );
-        Self { info, engine, turn }
+        Self { info, engine, slots }
     }
 }
 
@@ -40,36 +41,38 @@ impl Model for LocalModel {
     }
 
     async fn measure(&self, request: &Request<'_>) -> Result<Option<Measure>, ModelError> {
-        let engine = self.engine.get().await?;
+        let batcher = self.engine.get().await?;
         let job = Job::from(request);
-        worker::run(move |_| engine.measure(&job).map(Some)).await
+        worker::run(move |_| batcher.engine().measure(&job).map(Some)).await
     }
 
     async fn admit(&self, _tokens: u64) -> Result<Permit, ModelError> {
         // The semaphore is never closed.
-        Ok(Permit::holding(Arc::clone(&self.turn).acquire_owned().await))
+        Ok(Permit::holding(Arc::clone(&self.slots).acquire_owned().await))
     }
 
     async fn generate(&self, request: &Request<'_>, sink: Sink<'_>) -> Result<Reply, ModelError> {
-        let engine = self.engine.get().await?;
+        let batcher = self.engine.get().await?;
         let mut job = Job::from(request);
         job.max_output_tokens =
             job.max_output_tokens.min(self.info.max_output_tokens.unwrap_or(u64::MAX));
 
-        let (stream, mut pieces) = mpsc::unbounded_channel::<Piece>();
-        let work = worker::run(move |cancel| {
-            engine.generate(&job, cancel, &mut |piece| drop(stream.send(piece)))
-        });
-        let forward = async {
-            while let Some(piece) = pieces.recv().await {
-                sink(piece.as_delta());
-            }
+        let (sender, mut updates) = mpsc::unbounded_channel();
+        let prepare = move |_: &_| {
+            batcher.submit(Generation::new(batcher.engine(), job, sender)?);
+            Ok(())
         };
-        futures::future::join(work, forward).await.0
+        worker::run(prepare).await?;
+        loop {
+            match updates.recv().await.ok_or_else(worker::panicked)? {
+                Update::Piece(piece) => sink(piece.as_delta()),
+                Update::End(reply) => return reply,
+            }
+        }
     }
 }
 
-type Load = BoxFuture<'static, Result<Arc<Engine>, ModelError>>;
+type Load = BoxFuture<'static, Result<Arc<Batcher>, ModelError>>;
 
 /// An engine that is loaded on first use.
 ///
@@ -78,7 +81,7 @@ type Load = BoxFuture<'static, Result<Arc<Engine>, ModelError>>;
 pub(crate) struct LazyEngine {
     source: Source,
     settings: Settings,
-    loaded: Arc<OnceLock<Arc<Engine>>>,
+    loaded: Arc<OnceLock<Arc<Batcher>>>,
     loading: Mutex<Option<WeakShared<Load>>>,
 }
 
@@ -87,7 +90,7 @@ impl LazyEngine {
         Self { source, settings, loaded: Arc::default(), loading: Mutex::default() }
     }
 
-    async fn get(&self) -> Result<Arc<Engine>, ModelError> {
+    async fn get(&self) -> Result<Arc<Batcher>, ModelError> {
         match self.loaded.get() {
             Some(engine) => Ok(Arc::clone(engine)),
             None => self.join_or_start_load().await,

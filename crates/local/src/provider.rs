@@ -10,6 +10,7 @@ use folkmoot_core::{Env, Model, ModelError, Provider, Secret};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
+use crate::batch::MOST_REPLIES;
 use crate::model::{LazyEngine, LocalModel};
 use crate::source::Source;
 
@@ -54,13 +55,14 @@ pub enum Progress {
 /// | a path | a folder with safetensors weights, or a GGUF file |
 ///
 /// Each model is loaded on first use, once, and stays in memory while the provider or a handle to
-/// the model lives. One generation runs at a time. Clones share the models and that turn.
+/// the model lives. Up to eight replies are made at once, those of one model in one batch. Clones
+/// share the models and that limit.
 #[derive(Clone)]
 pub struct LocalProvider {
     settings: Settings,
     base_dir: PathBuf,
     engines: Arc<Mutex<HashMap<Source, Arc<LazyEngine>>>>,
-    turn: Arc<Semaphore>,
+    slots: Arc<Semaphore>,
 }
 
 impl LocalProvider {
@@ -71,7 +73,7 @@ impl LocalProvider {
             settings: Settings { env: env.clone(), on_progress: Arc::new(|_| {}) },
             base_dir: PathBuf::new(),
             engines: Arc::default(),
-            turn: Arc::new(Semaphore::new(1)),
+            slots: Arc::new(Semaphore::new(MOST_REPLIES)),
         }
     }
 
@@ -97,7 +99,7 @@ impl Provider for LocalProvider {
         let engine = engines.entry(source).or_insert_with_key(|source| {
             Arc::new(LazyEngine::new(source.clone(), self.settings.clone()))
         });
-        Ok(Arc::new(LocalModel::new(name, Arc::clone(engine), Arc::clone(&self.turn))))
+        Ok(Arc::new(LocalModel::new(name, Arc::clone(engine), Arc::clone(&self.slots))))
     }
 
     fn secrets(&self) -> Vec<Secret> {

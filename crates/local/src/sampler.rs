@@ -1,6 +1,7 @@
 //! Choosing the next token.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use crate::Fault;
 use crate::chat::Vocabulary;
@@ -37,20 +38,20 @@ impl Steering {
     }
 }
 
-pub(crate) struct Sampler<'a> {
+pub(crate) struct Sampler {
     temperature: Option<f32>,
-    steering: Option<&'a Steering>,
+    steering: Option<Arc<Steering>>,
     is_json: bool,
     picked: BTreeSet<usize>,
     count: usize,
     random: fastrand::Rng,
 }
 
-impl<'a> Sampler<'a> {
+impl Sampler {
     /// Without a positive temperature it always picks the likeliest token.
     pub(crate) fn new(
         temperature: Option<f64>,
-        steering: Option<&'a Steering>,
+        steering: Option<Arc<Steering>>,
         is_json: bool,
     ) -> Self {
         Self {
@@ -83,7 +84,7 @@ impl<'a> Sampler<'a> {
     }
 
     fn steer(&self, logits: &mut [f32]) {
-        let Some(steering) = self.steering else { return };
+        let Some(steering) = &self.steering else { return };
         for &token in self.picked.iter().filter(|&&token| steering.is_word[token]) {
             let score = &mut logits[token];
             *score = (*score / REPETITION_PENALTY).min(*score * REPETITION_PENALTY);
@@ -122,16 +123,14 @@ mod tests {
 
     #[test]
     fn a_word_is_penalised_for_repeating_and_punctuation_is_not() {
-        let steering = steering();
-        let mut sampler = Sampler::new(None, Some(&steering), false);
+        let mut sampler = Sampler::new(None, Some(steering().into()), false);
         let picks = [(); 3].map(|()| sampler.pick(&mut [10.0, 9.5, 9.0]).unwrap());
         assert_eq!(picks, [0, 1, 1]);
     }
 
     #[test]
     fn a_long_reply_comes_to_an_end() {
-        let steering = steering();
-        let mut sampler = Sampler::new(None, Some(&steering), false);
+        let mut sampler = Sampler::new(None, Some(steering().into()), false);
         let length = (0..1000).position(|_| sampler.pick(&mut [0.0, 10.0, 5.0]).unwrap() == 2);
         assert_eq!(length, Some(LONG_ENOUGH + 63));
     }

@@ -20,10 +20,13 @@ pub(crate) async fn run<T: Send + 'static>(
         .map_err(|error| {
             ModelError::setup(format!("cannot start a thread for the local model: {error}"))
         })?;
-    outcome.await.unwrap_or_else(|_| {
-        let message = "the local model's thread panicked; check that the model's files are whole";
-        Err(ModelError::new(ModelErrorKind::Other, message))
-    })
+    outcome.await.unwrap_or_else(|_| Err(panicked()))
+}
+
+/// What work that ended without an outcome returns.
+pub(crate) fn panicked() -> ModelError {
+    let message = "the local model's thread panicked; check that the model's files are whole";
+    ModelError::new(ModelErrorKind::Other, message)
 }
 
 /// What cancelled work returns. Nobody is left to read it.

@@ -34,8 +34,8 @@ enum Stage {
 }
 
 pub(crate) struct ReplyReader<'a> {
-    tools: &'a [ToolSpec],
-    emit: &'a mut (dyn FnMut(Piece) + Send),
+    tools: Vec<ToolSpec>,
+    emit: Box<dyn FnMut(Piece) + Send + 'a>,
     stage: Stage,
     /// The start of a character.
     undecoded: Vec<u8>,
@@ -47,13 +47,13 @@ pub(crate) struct ReplyReader<'a> {
 
 impl<'a> ReplyReader<'a> {
     pub(crate) fn new(
-        tools: &'a [ToolSpec],
+        tools: Vec<ToolSpec>,
         is_thinking: bool,
-        emit: &'a mut (dyn FnMut(Piece) + Send),
+        emit: impl FnMut(Piece) + Send + 'a,
     ) -> Self {
         Self {
             tools,
-            emit,
+            emit: Box::new(emit),
             stage: if is_thinking { Stage::Thinking } else { Stage::Opening },
             undecoded: Vec::new(),
             pending: String::new(),
@@ -78,7 +78,7 @@ impl<'a> ReplyReader<'a> {
     pub(crate) fn finish(mut self) -> Message {
         let mut calls = Vec::new();
         if self.stage == Stage::Calls {
-            (calls, self.pending) = calls::parse(&self.pending, self.tools);
+            (calls, self.pending) = calls::parse(&self.pending, &self.tools);
         }
         self.release(self.pending.len());
         let reasoning =
@@ -147,14 +147,14 @@ mod tests {
 
     /// The message, and the text that was streamed.
     fn read(bytes: &[u8], step: usize) -> (Message, String) {
-        let tools = [ToolSpec::new("look", "", serde_json::json!({}))];
+        let tools = vec![ToolSpec::new("look", "", serde_json::json!({}))];
         let mut streamed = String::new();
-        let mut emit = |piece| {
+        let emit = |piece| {
             if let Piece::Text(text) = piece {
                 streamed += &text;
             }
         };
-        let mut reader = ReplyReader::new(&tools, false, &mut emit);
+        let mut reader = ReplyReader::new(tools, false, emit);
         bytes.chunks(step).for_each(|chunk| reader.push(chunk));
         (reader.finish(), streamed)
     }

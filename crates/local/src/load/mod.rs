@@ -1,4 +1,4 @@
-//! From files on disk to an [`Engine`].
+//! From files on disk to a running model.
 
 pub(crate) mod checkpoint;
 mod config;
@@ -10,6 +10,7 @@ use std::path::Path;
 
 use tokio_util::sync::CancellationToken;
 
+use crate::batch::Batcher;
 use crate::chat::{ChatTemplate, Vocabulary};
 use crate::engine::Engine;
 use crate::net::{Llama, Shape, Tensors};
@@ -28,7 +29,7 @@ pub(crate) fn load(
     path: &Path,
     threads: usize,
     cancel: &CancellationToken,
-) -> Result<Engine, Fault> {
+) -> Result<Batcher, Fault> {
     let Opened { shape, vocabulary, template, mut tensors } =
         if path.is_dir() { checkpoint::open(path)? } else { gguf::open(path)? };
     let threads = rayon::ThreadPoolBuilder::new()
@@ -38,7 +39,7 @@ pub(crate) fn load(
     let keep_going =
         || if cancel.is_cancelled() { Err(worker::cancelled().into()) } else { Ok(()) };
     let net = threads.install(|| Llama::load(shape, &mut *tensors, &keep_going))?;
-    Ok(Engine::new(net, vocabulary, template, threads))
+    Batcher::start(Engine::new(net, vocabulary, template, threads))
 }
 
 /// The fault of a sound model that uses something which is not implemented.

@@ -1,15 +1,13 @@
 //! Causal attention with rotary positions, over a history that can be cut back.
 
-use std::ops::Range;
-
 use pulp::{Arch, Simd, WithSimd};
 use rayon::prelude::*;
 
-use super::{RotaryPairs, Shape};
+use super::{Reading, RotaryPairs, Shape};
 
 /// The keys and values of one head, a row for each position.
 #[derive(Default, Clone)]
-pub(super) struct Head {
+struct Head {
     keys: Vec<f32>,
     values: Vec<f32>,
 }
@@ -21,12 +19,13 @@ pub(super) struct Head {
 pub(crate) struct History {
     tokens: Vec<u32>,
     heads: Vec<Head>,
+    head_size: usize,
 }
 
 impl History {
     #[cfg(test)]
     pub(crate) fn of(tokens: &[u32]) -> Self {
-        Self { tokens: tokens.to_vec(), heads: Vec::new() }
+        Self { tokens: tokens.to_vec(), ..Self::default() }
     }
 
     pub(crate) fn tokens(&self) -> &[u32] {
@@ -37,6 +36,15 @@ impl History {
         self.tokens.truncate(length);
     }
 
+    /// A history of the first `length` tokens.
+    pub(crate) fn copy_start(&self, length: usize) -> Self {
+        let rows = ..length * self.head_size;
+        let copy =
+            |head: &Head| Head { keys: head.keys[rows].into(), values: head.values[rows].into() };
+        let heads = self.heads.iter().map(copy).collect();
+        Self { tokens: self.tokens[..length].into(), heads, head_size: self.head_size }
+    }
+
     pub(crate) fn shrink_to_fit(&mut self) {
         for head in &mut self.heads {
             head.keys.shrink_to_fit();
@@ -44,9 +52,18 @@ impl History {
         }
     }
 
-    pub(super) fn layers(&mut self, shape: &Shape) -> impl Iterator<Item = &mut [Head]> {
+    /// Puts what `layer` made of some new tokens after the rows of those that are committed.
+    fn store(&mut self, shape: &Shape, layer: usize, keys: &[f32], values: &[f32]) {
+        self.head_size = shape.head_size;
         self.heads.resize_with(shape.layers * shape.key_heads, Head::default);
-        self.heads.chunks_exact_mut(shape.key_heads)
+        let heads = &mut self.heads[layer * shape.key_heads..][..shape.key_heads];
+        for (index, head) in heads.iter_mut().enumerate() {
+            for (stored, new) in [(&mut head.keys, keys), (&mut head.values, values)] {
+                stored.truncate(self.tokens.len() * shape.head_size);
+                let rows = new.chunks_exact(shape.head_size).skip(index).step_by(shape.key_heads);
+                rows.for_each(|row| stored.extend_from_slice(row));
+            }
+        }
     }
 
     pub(super) fn commit(&mut self, tokens: &[u32]) {
@@ -54,14 +71,14 @@ impl History {
     }
 }
 
-/// The sine and cosine of each pair's angle, for a run of positions.
+/// The sine and cosine of each pair's angle, for each of some positions.
 pub(super) struct Rotation {
     pairs: RotaryPairs,
     positions: Vec<Vec<(f32, f32)>>,
 }
 
 impl Rotation {
-    pub(super) fn new(shape: &Shape, positions: Range<usize>) -> Self {
+    pub(super) fn new(shape: &Shape, positions: impl Iterator<Item = usize>) -> Self {
         let angles =
             |at| shape.frequencies.iter().map(|step| (at as f32 * step).sin_cos()).collect();
         Self { pairs: shape.rotary_pairs, positions: positions.map(angles).collect() }
@@ -85,31 +102,34 @@ impl Rotation {
     }
 }
 
-/// Stores `keys` and `values` from position `start`, and lets each query see up to its own.
+/// Stores each reading's `keys` and `values`, and lets each query see its history up to itself.
 pub(super) fn attend(
     shape: &Shape,
-    past: &mut [Head],
-    start: usize,
+    layer: usize,
+    readings: &mut [Reading<'_>],
     queries: &[f32],
     keys: &[f32],
     values: &[f32],
 ) -> Vec<f32> {
     let size = shape.head_size;
-    for (index, head) in past.iter_mut().enumerate() {
-        for (stored, new) in [(&mut head.keys, keys), (&mut head.values, values)] {
-            stored.truncate(start * size);
-            let rows = new.chunks_exact(size).skip(index).step_by(shape.key_heads);
-            rows.for_each(|row| stored.extend_from_slice(row));
-        }
+    let mut start = 0;
+    for reading in &mut *readings {
+        let own = start..start + reading.tokens.len() * shape.key_heads * size;
+        start = own.end;
+        reading.history.store(shape, layer, &keys[own.clone()], &values[own]);
     }
+    let places: Vec<_> = readings
+        .iter()
+        .flat_map(|reading| reading.positions().map(|at| (&reading.history.heads, at)))
+        .collect();
 
     let arch = Arch::new();
     let mut outputs = vec![0.0; queries.len()];
     let heads = outputs.par_chunks_mut(size).zip(queries.par_chunks(size)).enumerate();
     heads.for_each(|(index, (output, query))| {
-        let (token, head) = (index / shape.heads, index % shape.heads);
-        let past = &past[head / (shape.heads / shape.key_heads)];
-        let seen = ..(start + token + 1) * size;
+        let ((past, position), head) = (places[index / shape.heads], index % shape.heads);
+        let past = &past[layer * shape.key_heads + head / (shape.heads / shape.key_heads)];
+        let seen = ..(position + 1) * size;
         arch.dispatch(Lookup { query, keys: &past.keys[seen], values: &past.values[seen], output });
     });
     outputs

@@ -9,6 +9,9 @@ use candle_core::{Device, Module, Tensor};
 use super::tiles::Tiles;
 use crate::Fault;
 
+/// candle has another kernel for 32 rows or more, and it may round differently.
+const MOST_CANDLE_ROWS: usize = 16;
+
 /// A tensor as a file has it.
 pub(crate) enum Weights {
     Floats(Vec<f32>),
@@ -30,6 +33,8 @@ pub(crate) enum Matrix {
     Candle {
         weights: QMatMul,
         columns: usize,
+        /// Inputs are padded to a multiple of this many rows.
+        row_multiple: usize,
     },
 }
 
@@ -68,17 +73,29 @@ impl Matrix {
                 QTensor::quantize(&floats, GgmlDType::Q8_0)?
             }
         };
-        Ok(Self::Candle { weights: QMatMul::QTensor(Arc::new(tensor)), columns })
+        // Otherwise candle would give the rows that are left over to a kernel of their own.
+        let row_multiple = match tensor.dtype() {
+            _ if cfg!(target_arch = "aarch64") => 4,
+            GgmlDType::Q6K => 2,
+            _ => 1,
+        };
+        Ok(Self::Candle { weights: QMatMul::QTensor(Arc::new(tensor)), columns, row_multiple })
     }
 
-    /// The product with each row of `inputs`.
+    /// The product with each row of `inputs`, which does not depend on the other rows.
     pub(super) fn apply(&self, inputs: &[f32]) -> Result<Vec<f32>, Fault> {
         match self {
             #[cfg(target_arch = "x86_64")]
             Self::Tiles(tiles) => Ok(tiles.apply(inputs)),
-            Self::Candle { weights, columns } => {
-                let shape = (inputs.len() / columns, *columns);
-                flatten(&weights.forward(&Tensor::from_slice(inputs, shape, &Device::Cpu)?)?)
+            Self::Candle { weights, columns, row_multiple } => {
+                let mut outputs = Vec::new();
+                for inputs in inputs.chunks(MOST_CANDLE_ROWS * columns) {
+                    let rows = inputs.len() / columns;
+                    let padded = Tensor::from_slice(inputs, (rows, *columns), &Device::Cpu)?
+                        .pad_with_zeros(0, 0, rows.next_multiple_of(*row_multiple) - rows)?;
+                    outputs.extend(flatten(&weights.forward(&padded)?.narrow(0, 0, rows)?)?);
+                }
+                Ok(outputs)
             }
         }
     }
@@ -114,7 +131,7 @@ mod tests {
     }
 
     fn quantized(floats: &[f32], format: GgmlDType) -> Weights {
-        let floats = Tensor::from_slice(floats, (ROWS, COLUMNS), &Device::Cpu).unwrap();
+        let floats = Tensor::from_slice(floats, ((), COLUMNS), &Device::Cpu).unwrap();
         Weights::Quantized(QTensor::quantize(&floats, format).unwrap())
     }
 
@@ -152,10 +169,20 @@ mod tests {
 
     #[test]
     fn a_product_does_not_depend_on_its_batch() {
-        let matrix = Matrix::new(Weights::Floats(noise(1, ROWS * COLUMNS)), ROWS, COLUMNS).unwrap();
-        let inputs = [noise(2, 6 * COLUMNS), vec![0.0; COLUMNS]].concat();
-        let alone: Vec<_> =
-            inputs.chunks(COLUMNS).flat_map(|row| matrix.apply(row).unwrap()).collect();
-        assert_eq!(matrix.apply(&inputs).unwrap(), alone);
+        use GgmlDType::{Q2K, Q3K, Q4_0, Q4_1, Q4K, Q5_0, Q5_1, Q5K, Q6K, Q8_0};
+        // candle repacks only matrices whose rows fill its tiles.
+        let floats = noise(1, 32 * COLUMNS);
+        let inputs = [noise(2, 34 * COLUMNS), vec![0.0; COLUMNS]].concat();
+        for format in [Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2K, Q3K, Q4K, Q5K, Q6K] {
+            for new in [Matrix::new, Matrix::portable] {
+                let matrix = new(quantized(&floats, format), 32, COLUMNS).unwrap();
+                let together = matrix.apply(&inputs).unwrap();
+                for rows in [1, 2, 3, 5] {
+                    let batches = inputs.chunks(rows * COLUMNS);
+                    let apart: Vec<_> = batches.flat_map(|it| matrix.apply(it).unwrap()).collect();
+                    assert!(apart == together, "{format:?}, {rows} rows");
+                }
+            }
+        }
     }
 }

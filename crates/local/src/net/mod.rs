@@ -4,13 +4,16 @@
 //! history has to be cut back and continued, for each agent, and because the 8-bit format that most
 //! weights end up in has a faster kernel in [`tiles`].
 //!
-//! Activations are rows of `f32`, one for each token, laid end to end.
+//! Activations are rows of `f32`, one for each token, laid end to end. No row's arithmetic depends
+//! on the other rows of its pass, so a reply is the same in any batch.
 
 mod attention;
 mod matrix;
 mod shape;
 #[cfg(target_arch = "x86_64")]
 mod tiles;
+
+use std::ops::Range;
 
 use rayon::prelude::*;
 
@@ -48,6 +51,19 @@ pub(crate) trait Tensors {
 
     /// Fails unless the tensor has exactly these dimensions.
     fn read(&mut self, tensor: Tensor, dimensions: &[usize]) -> Result<Weights, Fault>;
+}
+
+/// Tokens, at least one, that are to be added to a history.
+pub(crate) struct Reading<'a> {
+    pub(crate) tokens: &'a [u32],
+    pub(crate) history: &'a mut History,
+}
+
+impl Reading<'_> {
+    fn positions(&self) -> Range<usize> {
+        let start = self.history.tokens().len();
+        start..start + self.tokens.len()
+    }
 }
 
 struct Layer {
@@ -129,14 +145,14 @@ impl Llama {
         2 * self.shape.layers * self.shape.key_heads * self.shape.head_size * size_of::<f32>()
     }
 
-    /// Adds `tokens`, of which there is at least one, to `history`, and returns the last one's state.
-    pub(crate) fn read(&self, tokens: &[u32], history: &mut History) -> Result<Vec<f32>, Fault> {
+    /// Does all `readings` in one pass, and returns the state of each one's last token.
+    pub(crate) fn read(&self, readings: &mut [Reading<'_>]) -> Result<Vec<Vec<f32>>, Fault> {
         let shape = &self.shape;
-        let start = history.tokens().len();
-        let rotation = Rotation::new(shape, start..start + tokens.len());
-        let mut state = self.embedding.rows(tokens)?;
+        let rotation = Rotation::new(shape, readings.iter().flat_map(Reading::positions));
+        let tokens: Vec<_> = readings.iter().flat_map(|reading| reading.tokens).copied().collect();
+        let mut state = self.embedding.rows(&tokens)?;
 
-        for (layer, past) in self.layers.iter().zip(history.layers(shape)) {
+        for (index, layer) in self.layers.iter().enumerate() {
             let input = self.normalize(&state, &layer.attention_norm);
             let (queries, (keys, values)) = rayon::join(
                 || layer.query.apply(&input),
@@ -145,7 +161,7 @@ impl Llama {
             let (mut queries, mut keys) = (queries?, keys?);
             rotation.apply(&mut queries);
             rotation.apply(&mut keys);
-            let attended = attention::attend(shape, past, start, &queries, &keys, &values?);
+            let attended = attention::attend(shape, index, readings, &queries, &keys, &values?);
             add(&mut state, &layer.attention_output.apply(&attended)?);
 
             let input = self.normalize(&state, &layer.feed_forward_norm);
@@ -155,14 +171,23 @@ impl Llama {
             hidden.par_chunks_mut(inner).zip(gate?.par_chunks(inner)).for_each(swiglu);
             add(&mut state, &layer.down.apply(&hidden)?);
         }
-        history.commit(tokens);
-        Ok(state.split_off(state.len() - shape.width))
+        let mut end = 0;
+        let last_states = readings.iter_mut().map(|reading| {
+            reading.history.commit(reading.tokens);
+            end += reading.tokens.len() * shape.width;
+            state[end - shape.width..end].to_vec()
+        });
+        Ok(last_states.collect())
     }
 
-    /// The score of each token as the one that follows `state`.
-    pub(crate) fn logits(&self, state: &[f32]) -> Result<Vec<f32>, Fault> {
+    /// For each of `states`, the score of each token as the one that follows it.
+    pub(crate) fn logits(&self, states: &[Vec<f32>]) -> Result<Vec<Vec<f32>>, Fault> {
+        if states.is_empty() {
+            return Ok(Vec::new());
+        }
         let output = self.output.as_ref().unwrap_or(&self.embedding);
-        output.apply(&self.normalize(state, &self.output_norm))
+        let scores = output.apply(&self.normalize(&states.concat(), &self.output_norm))?;
+        Ok(scores.chunks_exact(self.shape.vocabulary).map(<[f32]>::to_vec).collect())
     }
 
     /// RMS normalisation of each row.

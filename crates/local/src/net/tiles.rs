@@ -147,12 +147,15 @@ impl NullaryFnOnce for BandProduct<'_> {
     fn call(self) {
         let Self { simd, band, inputs, sums } = self;
         let (groups, rest) = sums.as_chunks_mut::<TOKENS>();
-        let (grouped, single) = inputs.split_at(groups.len() * TOKENS * band.len());
+        let (grouped, left_over) = inputs.split_at(groups.len() * TOKENS * band.len());
         for (sums, inputs) in groups.iter_mut().zip(grouped.chunks_exact(TOKENS * band.len())) {
             *sums = multiply(simd, band, inputs);
         }
-        for (sums, inputs) in rest.iter_mut().zip(single.chunks_exact(band.len())) {
-            [*sums] = multiply(simd, band, inputs);
+        match rest.len() {
+            1 => rest.copy_from_slice(&multiply::<1>(simd, band, left_over)),
+            2 => rest.copy_from_slice(&multiply::<2>(simd, band, left_over)),
+            3 => rest.copy_from_slice(&multiply::<3>(simd, band, left_over)),
+            _ => {}
         }
     }
 }

@@ -40,12 +40,12 @@ async fn a_model_loads_once_for_all_its_names_and_callers() {
 }
 
 #[tokio::test]
-async fn one_call_is_admitted_at_a_time_across_models() {
+async fn eight_calls_are_admitted_at_a_time_across_models() {
     let provider = LocalProvider::new(&Env::empty());
     let [one, other] = ["a/b", "c/d"].map(|name| provider.model(name).unwrap());
-    let permit = one.admit(1).await.unwrap();
+    let mut permits = futures::future::try_join_all([(); 8].map(|()| one.admit(1))).await.unwrap();
     assert!(other.admit(1).now_or_never().is_none());
-    drop(permit);
+    permits.pop();
     assert!(other.admit(1).now_or_never().is_some());
 }
 

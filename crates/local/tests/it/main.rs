@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking too")]
 
+mod batch;
 mod download;
 mod files;
 mod hub;

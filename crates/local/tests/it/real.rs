@@ -93,12 +93,33 @@ async fn the_next_turn_reads_only_what_is_new_and_comes_out_the_same() {
     assert_eq!(first.finish, Finish::Complete);
     messages.extend([first.message, Message::user("What is two and two?")]);
 
-    let cold = ask("b", &messages).await;
+    let cold = Request::new(&messages).max_output_tokens(200);
+    let cold = generate(&*model_at(&gguf), cold).await.unwrap();
     let warm = ask("a", &messages).await;
     assert_eq!(cold.usage.unwrap().cached_input_tokens, 0);
     // The token that ended the first reply was never read.
     assert_eq!(warm.usage.unwrap().cached_input_tokens, first.usage.unwrap().total_tokens() - 1);
     assert_eq!(warm.message, cold.message);
+}
+
+#[tokio::test]
+async fn a_batch_reads_a_shared_prompt_once_and_gives_each_reply_as_it_is_alone() {
+    let Some(gguf) = path_in(GGUF) else { return };
+    let notes = "The ferry leaves the harbour at dawn. ".repeat(8);
+    let prompts = ["Write a story.", "Write a story.", "Who is on board?", "Write a poem."]
+        .map(|task| [Message::user(format!("{notes}{task}"))]);
+    let ask = async |model: &dyn Model, messages: &[Message]| {
+        generate(model, Request::new(messages).max_output_tokens(12)).await.unwrap()
+    };
+    let model = model_at(&gguf);
+    let together = futures::future::join_all(prompts.iter().map(|it| ask(&*model, it))).await;
+    for (prompt, reply) in prompts.iter().zip(&together) {
+        assert_eq!(reply.message, ask(&*model_at(&gguf), prompt).await.message);
+    }
+    let usages = together.iter().map(|reply| reply.usage.unwrap());
+    let mut read: Vec<_> = usages.map(|it| it.input_tokens - it.cached_input_tokens).collect();
+    read.sort_unstable();
+    assert!(read[0] == 1 && read[2] < 16 && read[3] > 80, "{read:?}");
 }
 
 #[tokio::test]

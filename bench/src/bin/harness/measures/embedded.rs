@@ -2,11 +2,12 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use folkmoot::trace::Trace;
-use folkmoot::{Event, Usage};
+use folkmoot::{Event, Record, Usage};
+use futures::future::try_join_all;
 use serde::Deserialize;
 use serde_json::json;
 use tempfile::TempDir;
@@ -22,6 +23,8 @@ const MOST_THREADS: usize = 16;
 const SYSTEM: &str = "You tell stories.";
 const SHORT_PROMPT: &str = "Write a long story about a ferry.";
 const REPLY_TOKENS: u64 = 96;
+/// One for each agent that writes at the same time as the others.
+const SUBJECTS: [&str; 4] = ["ferries", "dragons", "miners", "robots"];
 
 pub async fn speed(bench: &Bench, report: &mut Report) -> Result<()> {
     let [server, model]: [PathBuf; 2] =
@@ -33,12 +36,12 @@ pub async fn speed(bench: &Bench, report: &mut Report) -> Result<()> {
     let (mut reading, mut writing) = (Vec::new(), Vec::new());
     for _ in 0..bench.repeats.min(MOST_REPEATS) {
         let (usage, seconds) = debate(bench, &model, &long_prompt, 1, 1).await?[0];
-        let theirs = llama.timings(&long_prompt, 1).await?;
+        let theirs = llama.timings(SYSTEM, &long_prompt, 1).await?;
         ensure!(theirs.prompt_n == usage.input_tokens, "the prompts differ: {usage:?}, {theirs:?}");
         reading.push((usage.input_tokens as f64 / seconds, theirs.prompt_per_second));
 
         let (usage, seconds) = debate(bench, &model, SHORT_PROMPT, REPLY_TOKENS, 1).await?[0];
-        let theirs = llama.timings(SHORT_PROMPT, usage.output_tokens).await?;
+        let theirs = llama.timings(SYSTEM, SHORT_PROMPT, usage.output_tokens).await?;
         writing.push((usage.output_tokens as f64 / seconds, theirs.predicted_per_second));
     }
     for (phase, rates) in [("prompt", reading), ("generation", writing)] {
@@ -51,6 +54,8 @@ pub async fn speed(bench: &Bench, report: &mut Report) -> Result<()> {
             ours >= LEAST_SHARE * theirs,
         );
     }
+
+    together(bench, report, &model, &llama).await?;
 
     let [(first, _), (second, _)] = debate(bench, &model, &long_prompt, 16, 2).await?[..] else {
         bail!("two rounds were not two calls");
@@ -65,6 +70,64 @@ pub async fn speed(bench: &Bench, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
+/// Four agents at once, beside one agent and beside the server's four slots.
+async fn together(bench: &Bench, report: &mut Report, model: &Path, llama: &Llama) -> Result<()> {
+    let mut rates = Vec::new();
+    for _ in 0..bench.repeats.min(MOST_REPEATS) {
+        let one = parallel(bench, model, &SUBJECTS[..1]).await?;
+        let four = parallel(bench, model, &SUBJECTS).await?;
+        let started = Instant::now();
+        let ask =
+            async |subject| llama.timings(&teller_of(subject), SHORT_PROMPT, REPLY_TOKENS).await;
+        let timings = try_join_all(SUBJECTS.map(ask)).await?;
+        let tokens: u64 = timings.iter().map(|timings| timings.predicted_n).sum();
+        rates.push([one, four, tokens as f64 / started.elapsed().as_secs_f64()]);
+    }
+    let [one, four, theirs] = [0, 1, 2].map(|side| median(rates.iter().map(|rates| rates[side])));
+    report.target(
+        "Embedded model, four agents at once",
+        "at least twice one agent, and at least llama-server with four slots",
+        format!("{} tokens/s beside {} and {}", figure(four), figure(one), figure(theirs)),
+        four >= 2.0 * one && four >= theirs,
+    );
+    Ok(())
+}
+
+fn teller_of(subject: &str) -> String {
+    format!("You tell stories with {subject}.")
+}
+
+/// The tokens a second of a parallel team, from the start of its first call to the end of its last.
+async fn parallel(bench: &Bench, model: &Path, subjects: &[&str]) -> Result<f64> {
+    let mut team = format!("pattern = 'parallel'\nmodel = 'local/{}'\n", model.display());
+    for subject in subjects {
+        team += &format!(
+            "[[agents]]\nname = '{subject}'\nsystem = '{}'\nmax_output_tokens = {REPLY_TOKENS}\n",
+            teller_of(subject)
+        );
+    }
+    let (mut tokens, mut first_ms, mut last_ms) = (0, u64::MAX, 0);
+    for record in journal_of(bench, &team, SHORT_PROMPT).await? {
+        match record.event {
+            Event::AttemptStarted(_) => first_ms = first_ms.min(record.unix_ms),
+            Event::ModelReplied(replied) => {
+                tokens += replied.reported().context("the call has no usage")?.output_tokens;
+                last_ms = record.unix_ms;
+            }
+            _ => {}
+        }
+    }
+    ensure!(last_ms > first_ms, "the journal has no call");
+    Ok(1_000.0 * tokens as f64 / (last_ms - first_ms) as f64)
+}
+
+async fn journal_of(bench: &Bench, team: &str, prompt: &str) -> Result<Vec<Record>> {
+    let home = TempDir::new()?;
+    fs::write(home.path().join("team.toml"), team)?;
+    output(bench.command(&home).args(["run", "team.toml", prompt, "--trace", "run.jsonl"])).await?;
+    Ok(Trace::open(home.path().join("run.jsonl"))?.records()?.collect::<Result<_, _>>()?)
+}
+
 /// The usage and seconds of each call of one agent, from the journal of `folkmoot run`.
 async fn debate(
     bench: &Bench,
@@ -73,19 +136,14 @@ async fn debate(
     reply_tokens: u64,
     rounds: u32,
 ) -> Result<Vec<(Usage, f64)>> {
-    let home = TempDir::new()?;
     let team = format!(
         "pattern = 'debate'\nrounds = {rounds}\nmodel = 'local/{}'\n\
          [[agents]]\nname = 'teller'\nsystem = '{SYSTEM}'\nmax_output_tokens = {reply_tokens}\n\
          [[agents]]\nname = 'other'\nmodel = 'mock/mock'\n",
         model.display()
     );
-    fs::write(home.path().join("team.toml"), team)?;
-    output(bench.command(&home).args(["run", "team.toml", prompt, "--trace", "run.jsonl"])).await?;
-
     let (mut calls, mut started_ms) = (Vec::new(), 0);
-    for record in Trace::open(home.path().join("run.jsonl"))?.records()? {
-        let record = record?;
+    for record in journal_of(bench, &team, prompt).await? {
         match record.event {
             _ if record.agent.as_deref() != Some("teller") => {}
             Event::AttemptStarted(_) => started_ms = record.unix_ms,
@@ -111,6 +169,7 @@ struct Llama {
 #[derive(Debug, Deserialize)]
 struct Timings {
     prompt_n: u64,
+    predicted_n: u64,
     prompt_per_second: f64,
     predicted_per_second: f64,
 }
@@ -122,7 +181,8 @@ impl Llama {
         let log = File::create(&log_path)?;
         let threads = std::thread::available_parallelism()?.get().min(MOST_THREADS).to_string();
         let mut process = isolated(server, &home)
-            .args(["--host", "127.0.0.1", "--port", "0", "--threads", &threads, "--model"])
+            .args(["--host", "127.0.0.1", "--port", "0", "--threads", &threads])
+            .args(["--parallel", &SUBJECTS.len().to_string(), "--model"])
             .arg(model)
             .stdout(log.try_clone()?)
             .stderr(log)
@@ -144,13 +204,13 @@ impl Llama {
     }
 
     /// The server's own account of a call that reads all of its prompt.
-    async fn timings(&self, prompt: &str, reply_tokens: u64) -> Result<Timings> {
+    async fn timings(&self, system: &str, prompt: &str, reply_tokens: u64) -> Result<Timings> {
         #[derive(Deserialize)]
         struct Reply {
             timings: Timings,
         }
         let body = json!({
-            "messages": [{"role": "system", "content": SYSTEM}, {"role": "user", "content": prompt}],
+            "messages": [{"role": "system", "content": system}, {"role": "user", "content": prompt}],
             "max_tokens": reply_tokens,
             "temperature": 0,
             "ignore_eos": true,
