@@ -6,7 +6,6 @@ use std::sync::Arc;
 use console::style;
 use folkmoot::approval::{Approver, Question, Response};
 use folkmoot::async_trait;
-use tokio::sync::oneshot;
 
 use crate::output::{harmless, tell};
 use crate::progress::Progress;
@@ -40,53 +39,48 @@ impl Approver for Terminal {
         let progress = self.progress.as_ref()?;
         let floor = Arc::clone(&self.floor).lock_owned().await;
         let _paused = progress.pause().await;
-        let (question, (sender, response)) = (question.clone(), oneshot::channel());
-        tokio::task::spawn_blocking(move || {
-            let typed = prompt(&question, || sender.is_closed());
-            drop(floor);
-            sender.send(typed)
-        });
-        response.await.ok()?
+        tell(&style(harmless(&question.to_string())).for_stderr().yellow().to_string());
+        let cue = if question.is_permission {
+            "Allow it? [y/N, or say why not] "
+        } else {
+            "Your answer: "
+        };
+        let _ = write!(io::stderr(), "{cue}");
+        #[cfg(unix)]
+        wait_for_line().await;
+        // The end of input leaves the run waiting.
+        let read = move || (io::stdin().lines().next(), floor).0;
+        let line = tokio::task::spawn_blocking(read).await.ok()??.ok()?;
+        Some(if question.is_permission {
+            verdict(&line)
+        } else {
+            Response::Text(line.trim().to_owned())
+        })
     }
 }
 
-/// `None` at the end of input, which leaves the run waiting.
-fn prompt(question: &Question, is_withdrawn: impl Fn() -> bool) -> Option<Response> {
-    tell(&style(harmless(&question.to_string())).for_stderr().yellow().to_string());
-    let cue =
-        if question.is_permission { "Allow it? [y/N, or say why not] " } else { "Your answer: " };
-    let _ = write!(io::stderr(), "{cue}");
-    let line = wait_for_line(is_withdrawn).then(|| io::stdin().lines().next()?.ok())??;
-    Some(if question.is_permission {
-        verdict(&line)
-    } else {
-        Response::Text(line.trim().to_owned())
-    })
-}
-
-/// Says whether a line can be read. A question that was cancelled, or answered in the dashboard, must
-/// leave no reader behind that takes the next line, and no half-typed one for the next question.
+/// A question that was cancelled, or answered in the dashboard, must leave no reader behind that
+/// takes the next line, and no half-typed one for the next question.
 #[cfg(unix)]
-fn wait_for_line(is_withdrawn: impl Fn() -> bool) -> bool {
+async fn wait_for_line() {
     use rustix::event::{PollFd, PollFlags, Timespec, poll};
-    let (stdin, pause) = (io::stdin(), Timespec { tv_sec: 0, tv_nsec: 10_000_000 });
-    loop {
-        let is_ready = poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&pause))
-            .is_ok_and(|ready| ready > 0);
-        if is_withdrawn() {
-            let _ = rustix::termios::tcflush(&stdin, rustix::termios::QueueSelector::IFlush);
+    use rustix::termios::{QueueSelector, tcflush};
+
+    struct Withdrawal;
+    impl Drop for Withdrawal {
+        fn drop(&mut self) {
+            let _ = tcflush(io::stdin(), QueueSelector::IFlush);
             tell("(no longer asked)");
-            return false;
-        }
-        if is_ready {
-            return true;
         }
     }
-}
 
-#[cfg(not(unix))]
-fn wait_for_line(_: impl Fn() -> bool) -> bool {
-    true
+    let withdrawal = Withdrawal;
+    while !poll(&mut [PollFd::new(&io::stdin(), PollFlags::IN)], Some(&Timespec::default()))
+        .is_ok_and(|ready| ready > 0)
+    {
+        tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+    }
+    std::mem::forget(withdrawal);
 }
 
 /// Anything but a plain yes denies, and more than a plain no is the reason.
