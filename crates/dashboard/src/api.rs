@@ -1,4 +1,4 @@
-//! The routes. `docs/dashboard.md` describes each, and they are kept for as long as `v1` is.
+//! The routes. `docs/api.md` describes each, and they are kept for as long as `v1` is.
 
 mod access;
 mod agents;

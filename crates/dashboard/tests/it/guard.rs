@@ -1,32 +1,29 @@
+use std::collections::BTreeSet;
 use std::io::Read;
 
 use crate::rig::Rig;
 
-/// The method and path of each route that the manual lists.
-fn documented() -> Vec<(String, String)> {
-    let manual = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/dashboard.md");
-    let manual = std::fs::read_to_string(manual).unwrap();
-    let cells = manual.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());
-    let routes = cells.filter_map(|cell| cell.split_once(" /"));
-    routes.map(|(method, path)| (method.to_owned(), format!("/api/v1/{path}"))).collect()
+/// The method and path of each route that the server describes.
+fn served(rig: &Rig) -> Vec<(String, String)> {
+    let description = rig.get("openapi.json");
+    let mut routes = Vec::new();
+    for (path, methods) in description["paths"].as_object().unwrap() {
+        let path = format!("/api/v1{}", path.replace("{id}", "ID"));
+        let methods = methods.as_object().unwrap().keys();
+        routes.extend(methods.map(|method| (method.to_uppercase(), path.clone())));
+    }
+    assert!(routes.len() > 30, "{routes:?}");
+    routes
 }
 
 #[test]
 fn the_manual_lists_exactly_the_routes() {
-    let mut served = Vec::new();
-    for route in include_str!("../../src/api.rs").split(".route(").skip(1) {
-        let (path, handlers) = route.trim_start()[1..].split_once('"').unwrap();
-        let methods = ["get", "post", "patch", "delete"].into_iter();
-        let methods =
-            methods.filter(|it| handlers.lines().next().unwrap().contains(&format!("{it}(")));
-        served.extend(
-            methods.map(|it| (it.to_uppercase(), format!("/api{}", path.replace("{id}", "ID")))),
-        );
-    }
-    let mut documented = documented();
-    served.sort();
-    documented.sort();
-    assert_eq!(documented, served);
+    let manual = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/api.md");
+    let manual = std::fs::read_to_string(manual).unwrap().replace("/NAME`", "/ID`");
+    let cells = manual.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());
+    let routes = cells.filter_map(|cell| cell.split_once(" /")).chain([("GET", "openapi.json")]);
+    let documented = routes.map(|(method, path)| (method.to_owned(), format!("/api/v1/{path}")));
+    assert_eq!(BTreeSet::from_iter(documented), BTreeSet::from_iter(served(&Rig::new())));
 }
 
 #[test]
@@ -34,7 +31,7 @@ fn every_route_needs_the_token_and_our_own_host_and_origin() {
     let rig = Rig::new();
     let [host, token] = rig.own_headers().try_into().unwrap();
     let origin = |origin: &str| vec![host.clone(), token.clone(), format!("origin: {origin}")];
-    for (method, path) in documented() {
+    for (method, path) in served(&rig) {
         let status = |headers: Vec<String>| rig.raw(&method, &path, &headers, "").0;
         assert_eq!(status(vec![host.clone()]), 401, "{method} {path}");
         assert_eq!(status(vec![host.clone(), format!("{token}0")]), 401, "{method} {path}");
