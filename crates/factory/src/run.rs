@@ -111,22 +111,24 @@ impl<'a> FactoryRun<'a> {
         };
         self.note_plan(&waves);
         progress.waves = waves.len();
-        let benches = waves.iter().map(Vec::len).sum();
+        let worktrees = waves.iter().map(Vec::len).sum();
 
         let mut first_reviewers = Some(first_agents.first_reviewers);
         for (number, jobs) in (1..).zip(waves) {
             let reviewers = first_reviewers.take().map_or_else(|| self.reviewers(number), Ok)?;
             self.wave(number, jobs, &reviewers, progress).await?;
         }
-        Ok(self.workspace.clear(benches).await?)
+        Ok(self.workspace.clear(worktrees).await?)
     }
 
     fn jobs(&self, plan: &Plan) -> Result<Vec<Vec<Job>>> {
-        let mut benches = (1..).map(WorktreeId);
+        let mut worktrees = (1..).map(WorktreeId);
         let mut waves = Vec::new();
         for (wave, tasks) in (1..).zip(plan.waves()?) {
             let add_agents = |(task, worktree_id)| Job::add_agents(self, task, wave, worktree_id);
-            waves.push(tasks.into_iter().zip(&mut benches).map(add_agents).collect::<Result<_>>()?);
+            waves.push(
+                tasks.into_iter().zip(&mut worktrees).map(add_agents).collect::<Result<_>>()?,
+            );
         }
         Ok(waves)
     }

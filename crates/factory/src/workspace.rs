@@ -229,9 +229,9 @@ impl<'a> Workspace<'a> {
     }
 
     /// Removes all that the run kept but its branch.
-    pub(crate) async fn clear(&self, benches: usize) -> Result<()> {
+    pub(crate) async fn clear(&self, worktrees: usize) -> Result<()> {
         let clear = async {
-            for worktree_id in (0..=benches).map(WorktreeId).filter(|_| self.is_git()) {
+            for worktree_id in (0..=worktrees).map(WorktreeId).filter(|_| self.is_git()) {
                 remove_folder(&self.worktree(worktree_id).await?.git_dir).await?;
                 shipment::withdraw(&self.factory.hub, &self.name_of(worktree_id)).await?;
             }

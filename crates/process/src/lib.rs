@@ -39,10 +39,14 @@ mod queue;
 mod sandbox;
 mod stderr;
 
-pub use command::{Attached, Command};
+#[doc(hidden)]
+pub use command::Attached;
+pub use command::Command;
 pub use error::Error;
 pub use input::Input;
 pub use process::{Output, Process};
 pub use queue::{Place, Queue};
-pub use sandbox::{Entrance, Sandbox, Signaller, Tunnel, TunnelEnd};
+pub use sandbox::Sandbox;
+#[doc(hidden)]
+pub use sandbox::{Entrance, Signaller, Tunnel, TunnelEnd};
 pub use stderr::StderrTail;

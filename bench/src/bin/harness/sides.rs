@@ -95,9 +95,16 @@ impl Bench {
     pub async fn prepare(options: &Options, measures: &[Measure]) -> Result<Self> {
         let sides = chosen(&options.sides);
         let built = std::env::current_exe()?.parent().context("no folder")?.to_owned();
-        let needs_command = [Measure::Embedded, Measure::Cases, Measure::Teams, Measure::Meter, Measure::Server, Measure::Home]
-            .iter()
-            .any(|it| measures.contains(it))
+        let needs_command = [
+            Measure::Embedded,
+            Measure::Cases,
+            Measure::Teams,
+            Measure::Meter,
+            Measure::Server,
+            Measure::Home,
+        ]
+        .iter()
+        .any(|it| measures.contains(it))
             || (measures.contains(&Measure::Start) && sides.contains(&Side::Command));
         if needs_command && options.command.is_none() {
             build_command(built.parent().context("no target folder")?).await?;

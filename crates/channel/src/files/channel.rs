@@ -135,7 +135,7 @@ impl FileChannel {
     }
 
     /// Does `work` with this reader's unacknowledged messages from the agent's inbox and that inbox's file name.
-    async fn with_loans<T: Send + 'static>(
+    async fn with_unacknowledged<T: Send + 'static>(
         &self,
         agent: &str,
         work: impl FnOnce(OwnedMutexGuard<Unacknowledged>, &ChannelFolder, &str) -> io::Result<T>
@@ -201,7 +201,7 @@ impl Channel for FileChannel {
                     inbox: &str| {
             Ok((unacknowledged.read(channel_folder, inbox)?, unacknowledged))
         };
-        let (batch, mut unacknowledged) = self.with_loans(name, read).await?;
+        let (batch, mut unacknowledged) = self.with_unacknowledged(name, read).await?;
         // After the last await, so that a receive that is cancelled lends nothing.
         Ok(unacknowledged.lend(batch))
     }
@@ -212,7 +212,7 @@ impl Channel for FileChannel {
         messages: &[ChannelMessage],
     ) -> Result<(), BackendError> {
         let messages = messages.to_vec();
-        self.with_loans(name, move |mut unacknowledged, channel_folder, inbox| {
+        self.with_unacknowledged(name, move |mut unacknowledged, channel_folder, inbox| {
             unacknowledged.settle(&channel_folder.inbox(inbox), &messages)
         })
         .await
@@ -227,7 +227,7 @@ impl Channel for FileChannel {
             })
             .await?;
         while !self
-            .with_loans(name, |unacknowledged, channel_folder, inbox| {
+            .with_unacknowledged(name, |unacknowledged, channel_folder, inbox| {
                 unacknowledged.has_mail(channel_folder, inbox)
             })
             .await?

@@ -47,7 +47,7 @@ pub(super) async fn talk(args: ChatArgs, content_in_spans: bool) -> Result<Exit,
     let is_attended =
         io::stdin().is_terminal() && io::stdout().is_terminal() && io::stderr().is_terminal();
     if !args.quiet {
-        super::run::announce(&preview);
+        super::run::announce(&preview, false);
         tell(&format!("This is the thread {}.", one_line(&thread, 200)));
         if is_attended {
             tell(HELP);

@@ -185,6 +185,7 @@ pub(super) async fn execute(
         return Ok(super::exec::complete(opened, flags.quiet).await);
     }
     let progress = Arc::new(Progress::new(flags.quiet));
+    let is_replay = matches!(source, Source::Replay { .. });
     let mut unread_input = source.unread_input();
     let opened = async {
         let config = progress.watch_downloads(super::config()?);
@@ -208,7 +209,7 @@ pub(super) async fn execute(
 
     let stop = interruption();
     if !flags.quiet {
-        announce(run.preview());
+        announce(run.preview(), is_replay);
     }
     run.preview().warnings.iter().for_each(|text| output::warning(text));
     unread_input.warn();
@@ -230,7 +231,7 @@ pub(super) async fn execute(
     Ok(Exit::ConditionMet)
 }
 
-pub(super) fn announce(preview: &Preview) {
+pub(super) fn announce(preview: &Preview, is_replay: bool) {
     let name = style(one_line(&preview.name, 80)).for_stderr().bold();
     tell(&format!("{name} ({}), budget: {}", super::check::kind(preview), preview.budget));
     if preview.has_default_token_cap && preview.budget.max_cost().is_some() {
@@ -241,7 +242,7 @@ pub(super) fn announce(preview: &Preview) {
     for seat in &preview.seats {
         tell(&format!("  {}: {}", one_line(&seat.agent, 80), one_line(&seat.model, 200)));
     }
-    if preview.uses_trial_model() {
+    if preview.uses_trial_model() && !is_replay {
         tell(
             "The embedded model is small, and is for trying things out. For real answers set a key, \
              such as OPENAI_API_KEY, or pass --model.",

@@ -30,12 +30,16 @@ class Guide(AgentExecutor):
         text = context.get_user_input().splitlines()[-1]
         note(f"{text} {context.call_context.state['headers'].get('x-key')}")
         if context.current_task is None:
-            await event_queue.enqueue_event(helpers.new_task_from_user_message(context.message))
+            await event_queue.enqueue_event(
+                helpers.new_task_from_user_message(context.message)
+            )
         task = TaskUpdater(event_queue, context.task_id, context.context_id)
         await task.start_work()
         self.turns[context.context_id] += 1
         if text == "Ask me.":
-            await task.requires_input(task.new_agent_message([Part(text="Which city?")]))
+            await task.requires_input(
+                task.new_agent_message([Part(text="Which city?")])
+            )
         elif text == "Fail.":
             await task.failed(task.new_agent_message([Part(text="No seats")]))
         elif text == "Never finish.":
@@ -44,7 +48,9 @@ class Guide(AgentExecutor):
         else:
             await task.add_artifact([Part(text=f"Re {text}")], artifact_id="a")
             turn = Part(text=f" (turn {self.turns[context.context_id]})")
-            await task.add_artifact([turn], artifact_id="a", append=True, last_chunk=True)
+            await task.add_artifact(
+                [turn], artifact_id="a", append=True, last_chunk=True
+            )
             await task.complete()
 
     async def cancel(self, context: RequestContext, event_queue: EventQueue) -> None:
@@ -60,13 +66,21 @@ card = AgentCard(
     version="1",
     default_input_modes=["text/plain"],
     default_output_modes=["text/plain"],
-    skills=[AgentSkill(id="cities", name="Cities", description="Knows them.", tags=["travel"])],
+    skills=[
+        AgentSkill(
+            id="cities", name="Cities", description="Knows them.", tags=["travel"]
+        )
+    ],
     capabilities=AgentCapabilities(streaming=sys.argv[1] == "streaming"),
     supported_interfaces=[
-        AgentInterface(url=f"{url}/rpc", protocol_binding="JSONRPC", protocol_version="1.0")
+        AgentInterface(
+            url=f"{url}/rpc", protocol_binding="JSONRPC", protocol_version="1.0"
+        )
     ],
 )
 handler = DefaultRequestHandler(Guide(), InMemoryTaskStore(), card)
-app = Starlette(routes=[*create_agent_card_routes(card), *create_jsonrpc_routes(handler, "/rpc")])
+app = Starlette(
+    routes=[*create_agent_card_routes(card), *create_jsonrpc_routes(handler, "/rpc")]
+)
 print(url, flush=True)
 uvicorn.Server(uvicorn.Config(app, log_level="error")).run(sockets=[listener])

@@ -9,7 +9,11 @@ import urllib.request
 
 def ask(question: str) -> str:
     message = {"role": "user", "content": question}
-    body = {"model": "gpt-5.4-mini", "max_completion_tokens": 1000, "messages": [message]}
+    body = {
+        "model": "gpt-5.4-mini",
+        "max_completion_tokens": 1000,
+        "messages": [message],
+    }
     request = urllib.request.Request(
         os.environ["OPENAI_BASE_URL"] + "/chat/completions",
         json.dumps(body).encode(),

@@ -11,14 +11,21 @@ def ask_openai() -> None:
     client = openai.OpenAI()
     chat = client.chat.completions.create(model="gpt-5.4-mini", messages=QUESTION)
     print("chat:", chat.choices[0].message.content)
-    chunks = client.chat.completions.create(model="gpt-5.4-mini", messages=QUESTION, stream=True)
-    print("chat stream:", "".join(chunk.choices[0].delta.content or "" for chunk in chunks))
+    chunks = client.chat.completions.create(
+        model="gpt-5.4-mini", messages=QUESTION, stream=True
+    )
+    print(
+        "chat stream:",
+        "".join(chunk.choices[0].delta.content or "" for chunk in chunks),
+    )
     first = client.responses.create(model="gpt-5.4-mini", input="Ship?")
     print("responses:", first.output_text)
     events = client.responses.create(
         model="gpt-5.4-mini", input="Sure?", previous_response_id=first.id, stream=True
     )
-    deltas = (event.delta for event in events if event.type == "response.output_text.delta")
+    deltas = (
+        event.delta for event in events if event.type == "response.output_text.delta"
+    )
     print("responses stream:", "".join(deltas))
 
 

@@ -173,10 +173,7 @@ impl JobJournal {
 }
 
 fn store_cases(folder: &Path, cases: &Cases) -> std::io::Result<()> {
-    let mut builder = fs::DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.create(folder)?;
+    folkmoot_trace::create_private_dir(folder)?;
     fs::write(folder.join(CASES_FILE), serde_json::to_vec(&**cases)?)
 }
 

@@ -33,7 +33,7 @@ async fn a_gate_fails_and_the_rework_of_the_task_that_it_blames_passes() {
     let votes = ["ana", "bo"].map(|it| json!({"reviewer": it, "approve": true, "reason": "Good."}));
     let last = json!({
         "wave": 1, "attempt": 2, "status": "passed", "consensus": 0.7, "threshold": 0.7,
-        "votes": votes, "feedback": "",
+        "votes": votes, "feedback": "", "is_denied": false,
     });
     assert_eq!(scratch.notes("factory_gate").last(), Some(&last));
 }

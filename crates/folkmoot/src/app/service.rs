@@ -109,7 +109,7 @@ impl Service {
     }
 
     /// Waits for room.
-    pub async fn wait_for_slot(&self) -> Result<Slot, Refusal> {
+    pub(crate) async fn wait_for_slot(&self) -> Result<Slot, Refusal> {
         let permit =
             self.0.draining.run_until_cancelled(Arc::clone(&self.0.slots).acquire_owned()).await;
         permit.and_then(Result::ok).map(|permit| Slot { _permit: permit }).ok_or(Refusal::Stopping)

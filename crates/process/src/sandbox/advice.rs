@@ -72,8 +72,7 @@ impl Sandbox {
     }
 
     /// The settings that allow writing, reading and the network, as the user would type them.
-    #[doc(hidden)]
-    pub fn setting_names(&self) -> (&'static str, &'static str, &'static str) {
+    fn setting_names(&self) -> (&'static str, &'static str, &'static str) {
         match self.names_flags {
             true => ("`--sandbox-write PATH`", "`--sandbox-read PATH`", "`--sandbox-network`"),
             false => (

@@ -159,11 +159,9 @@ fn describe(event: &Event, cognitive: bool) -> String {
             format!("step {} asks for a summary", request.place.step)
         }
         Event::ModelRequested(request) => {
-            format!(
-                "step {} asks with {} messages",
-                request.place.step,
-                request.kept + request.added.len()
-            )
+            let count = request.kept + request.added.len();
+            let messages = if count == 1 { "message" } else { "messages" };
+            format!("step {} asks with {count} {messages}", request.place.step)
         }
         Event::BudgetWaited(wait) => format!("waits for the budget to hold {} tokens", wait.tokens),
         Event::AttemptStarted(attempt) => {

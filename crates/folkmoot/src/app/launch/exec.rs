@@ -120,7 +120,7 @@ impl Exec {
     }
 
     /// Its command, as it would be typed.
-    pub fn command_line(&self) -> String {
+    pub(crate) fn command_line(&self) -> String {
         shlex::try_join(self.command.iter().map(String::as_str))
             .unwrap_or_else(|_| self.command.join(" "))
     }

@@ -1,6 +1,6 @@
 //! Profiles on disk: a folder for each.
 
-use std::fs::{self, DirBuilder};
+use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
@@ -73,12 +73,9 @@ impl Profiles {
                 "the profile `{name}` exists; edit {path}, or remove it first"
             )));
         }
-        let mut folder = DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
         let draft = path.with_extension("new");
-        let mut write = || {
-            folder.recursive(true).create(dir.join("config"))?;
+        let write = || {
+            folkmoot_trace::create_private_dir(&dir.join("config"))?;
             fs::write(&draft, profile.as_created().to_string())?;
             fs::rename(&draft, &path)
         };
