@@ -67,8 +67,8 @@ fn tensors(vocabulary: usize) -> Vec<(String, Vec<usize>, Vec<u8>)> {
             let count = shape.iter().product();
             let mut floats: Vec<_> = (0..count).map(|_| random.f32() - 0.5).collect();
             if name == "lm_head" {
-                // `</s>` scores zero, which is never the best, so only a limit ends a reply.
-                floats[count - WIDTH..].fill(0.0);
+                // `</s>` gets no finite score, so only a limit ends a reply.
+                floats[count - WIDTH..].fill(f32::INFINITY);
             }
             (name + ".weight", shape, floats.iter().flat_map(|x| x.to_le_bytes()).collect())
         })
