@@ -1,9 +1,9 @@
-//! 8-bit matrix products with AVX2, which is detected at run time.
+//! 8-bit matrix products with AVX2 and VNNI, which are detected at run time.
 //!
 //! The numbers are those of GGUF's Q8_0: blocks of 32 signed bytes with one scale. Eight rows are
 //! interleaved so that one vector holds eight sums, and no sum is ever taken across a vector.
 
-use std::arch::x86_64::__m256i;
+use std::arch::x86_64::{__m256i, _MM_HINT_T0, _mm256_dpbusd_avx_epi32, _mm256_dpbusd_epi32};
 
 use bytemuck::cast;
 use half::f16;
@@ -19,6 +19,9 @@ const RUN: usize = 4;
 const TOKENS: usize = 4;
 /// Tiles times tokens below which a task is not worth handing to another thread.
 const TASK: usize = 512;
+/// Tiles that are asked for before their turn, so that the arithmetic need not wait for memory.
+const FETCH_AHEAD: usize = 12;
+const CACHE_LINE: usize = 64;
 
 #[derive(Clone, Copy)]
 struct Block {
@@ -114,7 +117,7 @@ impl Tiles {
         let mut sums = vec![[0.0; ROWS]; self.rows.div_ceil(ROWS) * tokens];
         let bands = sums.par_chunks_mut(tokens).zip(self.tiles.par_chunks(width));
         bands.with_min_len(TASK.div_ceil(width * tokens)).for_each(|(sums, band)| {
-            simd.vectorize(BandProduct { simd, band, inputs: &blocks, sums });
+            BandProduct { simd, band, inputs: &blocks, sums }.run();
         });
 
         let mut outputs = Vec::with_capacity(tokens * self.rows + ROWS);
@@ -140,21 +143,64 @@ struct BandProduct<'a> {
     sums: &'a mut [[f32; ROWS]],
 }
 
+/// Adds to each total the four products of its unsigned and signed bytes. Every way is exact.
+trait Dot: Fn(__m256i, __m256i, __m256i) -> __m256i + Copy {}
+
+impl<F: Fn(__m256i, __m256i, __m256i) -> __m256i + Copy> Dot for F {}
+
 impl NullaryFnOnce for BandProduct<'_> {
     type Output = ();
 
     #[inline(always)]
     fn call(self) {
+        let V3 { avx, avx2, .. } = self.simd;
+        self.with(
+            #[inline(always)]
+            |totals, unsigned, signed| {
+                let pairs = avx2._mm256_maddubs_epi16(unsigned, signed);
+                let fours = avx2._mm256_madd_epi16(pairs, avx._mm256_set1_epi16(1));
+                avx2._mm256_add_epi32(totals, fours)
+            },
+        );
+    }
+}
+
+impl BandProduct<'_> {
+    #[expect(unsafe_code, reason = "pulp has no safe interface to VNNI")]
+    fn run(self) {
+        if is_x86_feature_detected!("avxvnni") {
+            // SAFETY: `simd` proves AVX2 and FMA, and the rest has just been detected.
+            unsafe { self.with_avx_vnni() }
+        } else if is_x86_feature_detected!("avx512vnni") && is_x86_feature_detected!("avx512vl") {
+            // SAFETY: as above.
+            unsafe { self.with_avx512_vnni() }
+        } else {
+            self.simd.vectorize(self);
+        }
+    }
+
+    #[target_feature(enable = "avx2,fma,avxvnni")]
+    fn with_avx_vnni(self) {
+        self.with(|totals, unsigned, signed| _mm256_dpbusd_avx_epi32(totals, unsigned, signed));
+    }
+
+    #[target_feature(enable = "avx2,fma,avx512vl,avx512vnni")]
+    fn with_avx512_vnni(self) {
+        self.with(|totals, unsigned, signed| _mm256_dpbusd_epi32(totals, unsigned, signed));
+    }
+
+    #[inline(always)]
+    fn with(self, dot: impl Dot) {
         let Self { simd, band, inputs, sums } = self;
         let (groups, rest) = sums.as_chunks_mut::<TOKENS>();
         let (grouped, left_over) = inputs.split_at(groups.len() * TOKENS * band.len());
         for (sums, inputs) in groups.iter_mut().zip(grouped.chunks_exact(TOKENS * band.len())) {
-            *sums = multiply(simd, band, inputs);
+            *sums = multiply(simd, dot, band, inputs);
         }
         match rest.len() {
-            1 => rest.copy_from_slice(&multiply::<1>(simd, band, left_over)),
-            2 => rest.copy_from_slice(&multiply::<2>(simd, band, left_over)),
-            3 => rest.copy_from_slice(&multiply::<3>(simd, band, left_over)),
+            1 => rest.copy_from_slice(&multiply::<1>(simd, dot, band, left_over)),
+            2 => rest.copy_from_slice(&multiply::<2>(simd, dot, band, left_over)),
+            3 => rest.copy_from_slice(&multiply::<3>(simd, dot, band, left_over)),
             _ => {}
         }
     }
@@ -162,12 +208,20 @@ impl NullaryFnOnce for BandProduct<'_> {
 
 /// Eight rows times `N` tokens. The order of the additions does not depend on `N`.
 #[inline(always)]
-fn multiply<const N: usize>(simd: V3, band: &[Tile], inputs: &[Block]) -> [[f32; ROWS]; N] {
-    let V3 { avx, avx2, fma, .. } = simd;
-    let ones = avx._mm256_set1_epi16(1);
+fn multiply<const N: usize>(
+    simd: V3,
+    dot: impl Dot,
+    band: &[Tile],
+    inputs: &[Block],
+) -> [[f32; ROWS]; N] {
+    let V3 { sse, avx, avx2, fma, .. } = simd;
     let mut sums = [avx._mm256_setzero_ps(); N];
     for (column, tile) in band.iter().enumerate() {
         let blocks: [&Block; N] = std::array::from_fn(|token| &inputs[token * band.len() + column]);
+        let ahead = std::ptr::from_ref(tile).wrapping_add(FETCH_AHEAD).cast::<i8>();
+        for offset in (0..size_of::<Tile>()).step_by(CACHE_LINE) {
+            sse._mm_prefetch::<_MM_HINT_T0>(ahead.wrapping_add(offset));
+        }
         let mut totals = [avx._mm256_setzero_si256(); N];
         for (run, &weights) in tile.runs.iter().enumerate() {
             // The multiplication wants one side unsigned, so the weights' signs move to the inputs.
@@ -175,9 +229,7 @@ fn multiply<const N: usize>(simd: V3, band: &[Tile], inputs: &[Block]) -> [[f32;
             let magnitudes = avx2._mm256_abs_epi8(weights);
             for (total, block) in totals.iter_mut().zip(blocks) {
                 let input = avx._mm256_set1_epi32(cast(block.bytes.as_chunks::<RUN>().0[run]));
-                let signed = avx2._mm256_sign_epi8(input, weights);
-                let pairs = avx2._mm256_maddubs_epi16(magnitudes, signed);
-                *total = avx2._mm256_add_epi32(*total, avx2._mm256_madd_epi16(pairs, ones));
+                *total = dot(*total, magnitudes, avx2._mm256_sign_epi8(input, weights));
             }
         }
         for ((sum, total), block) in sums.iter_mut().zip(totals).zip(blocks) {
@@ -186,4 +238,26 @@ fn multiply<const N: usize>(simd: V3, band: &[Tile], inputs: &[Block]) -> [[f32;
         }
     }
     sums.map(cast)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_fastest_instructions_give_exactly_what_avx2_gives() {
+        let Some(simd) = V3::try_new() else { return };
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut noise =
+            |count: usize| -> Vec<f32> { (0..count).map(|_| random.f32() - 0.5).collect() };
+        let band = &Tiles::from_floats(simd, &noise(ROWS * 3 * BLOCK), 3 * BLOCK).tiles;
+        for tokens in 1..=2 * TOKENS {
+            let floats = noise(tokens * 3 * BLOCK);
+            let inputs: &Vec<_> = &floats.as_chunks().0.iter().map(Block::quantize).collect();
+            let (mut fastest, mut plain) = (vec![[0.0; ROWS]; tokens], vec![[1.0; ROWS]; tokens]);
+            BandProduct { simd, band, inputs, sums: &mut fastest }.run();
+            simd.vectorize(BandProduct { simd, band, inputs, sums: &mut plain });
+            assert_eq!(fastest, plain);
+        }
+    }
 }
