@@ -42,7 +42,11 @@ pub(crate) struct Args {
     pub(crate) command: Command,
 }
 
+// Only the subcommand that is named is built, which shortens every start. A doc comment on a struct
+// that it flattens would then replace its summary, so those have plain comments. For the same
+// reason `mut_arg` belongs on such a struct, and not on a variant.
 #[derive(Debug, Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
     /// Run a team on a request
     #[command(after_help = examples::of("run"))]
@@ -76,8 +80,6 @@ pub(crate) enum Command {
     },
     /// Talk to a team, or to one agent, at a prompt
     #[command(after_help = examples::of("chat"))]
-    #[command(mut_arg("max_tokens", |arg| arg.help("Cap the whole chat's tokens (0 for no cap)")))]
-    #[command(mut_arg("max_cost", |arg| arg.help("Cap the whole chat's cost in US dollars")))]
     Chat(ChatArgs),
     /// List, read or remove conversations
     #[command(after_help = examples::of("thread"))]
@@ -88,11 +90,10 @@ pub(crate) enum Command {
         format: Format,
     },
     /// Have agents discuss a topic in turns, and sum it up
-    #[command(mut_arg("request", |arg| arg.value_name("TOPIC")))]
     #[command(after_help = examples::of("roundtable"))]
     Roundtable {
         #[command(flatten)]
-        topic: RequestArgs,
+        topic: Topic,
         /// From 2 to 10 profiles or models [default: three of the default model]
         #[arg(long, value_name = "A,B,C", value_delimiter = ',')]
         agents: Vec<String>,
@@ -395,4 +396,11 @@ pub(crate) enum MemoryCommand {
         /// The note
         id: Option<String>,
     },
+}
+
+#[derive(Debug, clap::Args)]
+#[command(mut_arg("request", |arg| arg.value_name("TOPIC")))]
+pub(crate) struct Topic {
+    #[command(flatten)]
+    pub(crate) words: RequestArgs,
 }

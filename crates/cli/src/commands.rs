@@ -63,7 +63,7 @@ async fn apply(command: Command, content_in_spans: bool) -> Result<Exit, AppErro
             return execute(Source::Solo { request, system, profile, thread }, flags).await;
         }
         Command::Roundtable { topic, agents, rounds, flags } => {
-            return execute(Source::Roundtable { topic, agents, rounds }, flags).await;
+            return execute(Source::Roundtable { topic: topic.words, agents, rounds }, flags).await;
         }
         Command::Factory { plan, flags } => return execute(Source::Factory { plan }, flags).await,
         Command::Replay { run, team, conditions, flags } => {

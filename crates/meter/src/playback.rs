@@ -146,7 +146,9 @@ pub(crate) fn digest(route: &str, body: &Value) -> String {
         fields.retain(|name, _| !INCIDENTAL_FIELDS.contains(&name.as_str()));
     }
     body.sort_all_objects();
-    let digest = ring::digest::digest(&ring::digest::SHA256, format!("{route}\n{body}").as_bytes());
+    let mut bytes = format!("{route}\n").into_bytes();
+    let _ = serde_json::to_writer(&mut bytes, &body);
+    let digest = ring::digest::digest(&ring::digest::SHA256, &bytes);
     hexadecimal(&digest.as_ref()[..16])
 }
 

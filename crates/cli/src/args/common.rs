@@ -31,7 +31,7 @@ impl ResponseArgs {
     }
 }
 
-/// The caps that a run takes from its file, and a resume from flags too.
+// The caps that a run takes from its file, and a resume from flags too.
 #[derive(Debug, clap::Args)]
 pub(crate) struct OtherCaps {
     /// Cap the run's model calls, those so far included
@@ -86,7 +86,7 @@ pub(crate) struct Format {
     pub(crate) json: bool,
 }
 
-/// The flags that change what a run would be.
+// The flags that change what a run would be.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Choice {
     /// Give every agent this model, as provider/model
@@ -111,7 +111,7 @@ pub(crate) struct Choice {
     pub(crate) attribution: Attribution,
 }
 
-/// Whom spend is put down to.
+// Whom spend is put down to.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Attribution {
     /// Label the run, to find it and add up its spend by (repeatable)

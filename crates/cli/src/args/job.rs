@@ -7,7 +7,7 @@ use folkmoot::eval::Job;
 
 use super::RunFlags;
 
-/// How the cases are read and run.
+// How the cases are read and run.
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("max_tokens", |arg| arg.help("Cap the whole job's tokens (0 for no cap)")))]
 #[command(mut_arg("max_cost", |arg| arg.help("Cap the whole job's cost in US dollars")))]

@@ -7,6 +7,8 @@ use clap::Subcommand;
 use super::{Choice, Format};
 
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("max_tokens", |arg| arg.help("Cap the whole chat's tokens (0 for no cap)")))]
+#[command(mut_arg("max_cost", |arg| arg.help("Cap the whole chat's cost in US dollars")))]
 pub(crate) struct ChatArgs {
     /// The team file [default: one agent]
     #[arg(value_name = "TEAM.toml")]

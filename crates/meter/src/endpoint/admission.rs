@@ -77,8 +77,8 @@ async fn read(state: &State, head: &Parts, body: Incoming) -> Result<Value, Erro
     let bytes =
         Limited::new(body, MAX_REQUEST_BYTES).collect().await.map_err(too_large)?.to_bytes();
     // A route that takes no JSON is refused by its name, which says more.
-    Ok(serde_json::from_str(&whole_characters(&String::from_utf8_lossy(&bytes)))
-        .unwrap_or_default())
+    let text = whole_characters(str::from_utf8(&bytes).unwrap_or_default());
+    Ok(serde_json::from_str(&text).unwrap_or_default())
 }
 
 fn query(head: &Parts) -> impl Iterator<Item = &str> {
