@@ -22,6 +22,10 @@ const MOST_REPEATS: usize = 3;
 const MOST_THREADS: usize = 16;
 const SYSTEM: &str = "You tell stories.";
 const SHORT_PROMPT: &str = "Write a long story about a ferry.";
+/// This pattern adds no words to the prompt.
+const ALONE: &str = "pattern = 'sequential'";
+const TWO_ROUNDS: &str =
+    "pattern = 'debate'\nrounds = 2\n[[agents]]\nname = 'other'\nmodel = 'mock/mock'";
 const REPLY_TOKENS: u64 = 96;
 /// One for each agent that writes at the same time as the others.
 const SUBJECTS: [&str; 4] = ["ferries", "dragons", "miners", "robots"];
@@ -35,12 +39,13 @@ pub async fn speed(bench: &Bench, report: &mut Report) -> Result<()> {
 
     let (mut reading, mut writing) = (Vec::new(), Vec::new());
     for _ in 0..bench.repeats.min(MOST_REPEATS) {
-        let (usage, seconds) = debate(bench, &model, &long_prompt, 1, 1).await?[0];
+        let (usage, seconds) = calls(bench, &team(&model, ALONE, 1), &long_prompt).await?[0];
         let theirs = llama.timings(SYSTEM, &long_prompt, 1).await?;
         ensure!(theirs.prompt_n == usage.input_tokens, "the prompts differ: {usage:?}, {theirs:?}");
         reading.push((usage.input_tokens as f64 / seconds, theirs.prompt_per_second));
 
-        let (usage, seconds) = debate(bench, &model, SHORT_PROMPT, REPLY_TOKENS, 1).await?[0];
+        let (usage, seconds) =
+            calls(bench, &team(&model, ALONE, REPLY_TOKENS), SHORT_PROMPT).await?[0];
         let theirs = llama.timings(SYSTEM, SHORT_PROMPT, usage.output_tokens).await?;
         writing.push((usage.output_tokens as f64 / seconds, theirs.predicted_per_second));
     }
@@ -57,7 +62,9 @@ pub async fn speed(bench: &Bench, report: &mut Report) -> Result<()> {
 
     together(bench, report, &model, &llama).await?;
 
-    let [(first, _), (second, _)] = debate(bench, &model, &long_prompt, 16, 2).await?[..] else {
+    let [(first, _), (second, _)] =
+        calls(bench, &team(&model, TWO_ROUNDS, 16), &long_prompt).await?[..]
+    else {
         bail!("two rounds were not two calls");
     };
     let kept = second.cached_input_tokens.min(first.input_tokens);
@@ -128,22 +135,19 @@ async fn journal_of(bench: &Bench, team: &str, prompt: &str) -> Result<Vec<Recor
     Ok(Trace::open(home.path().join("run.jsonl"))?.records()?.collect::<Result<_, _>>()?)
 }
 
-/// The usage and seconds of each call of one agent, from the journal of `folkmoot run`.
-async fn debate(
-    bench: &Bench,
-    model: &Path,
-    prompt: &str,
-    reply_tokens: u64,
-    rounds: u32,
-) -> Result<Vec<(Usage, f64)>> {
-    let team = format!(
-        "pattern = 'debate'\nrounds = {rounds}\nmodel = 'local/{}'\n\
-         [[agents]]\nname = 'teller'\nsystem = '{SYSTEM}'\nmax_output_tokens = {reply_tokens}\n\
-         [[agents]]\nname = 'other'\nmodel = 'mock/mock'\n",
+/// A team file that starts with `start`, and ends with the agent that is measured.
+fn team(model: &Path, start: &str, reply_tokens: u64) -> String {
+    format!(
+        "{start}\n[[agents]]\nname = 'teller'\nmodel = 'local/{}'\nsystem = '{SYSTEM}'\n\
+         max_output_tokens = {reply_tokens}\n",
         model.display()
-    );
+    )
+}
+
+/// The usage and seconds of each call of that agent, from the journal of `folkmoot run`.
+async fn calls(bench: &Bench, team: &str, prompt: &str) -> Result<Vec<(Usage, f64)>> {
     let (mut calls, mut started_ms) = (Vec::new(), 0);
-    for record in journal_of(bench, &team, prompt).await? {
+    for record in journal_of(bench, team, prompt).await? {
         match record.event {
             _ if record.agent.as_deref() != Some("teller") => {}
             Event::AttemptStarted(_) => started_ms = record.unix_ms,
