@@ -24,7 +24,7 @@ const folkmoot = resolve(process.argv[3]);
 const home = mkdtempSync(join(tmpdir(), "folkmoot-"));
 const options = { cwd: home, env: { FOLKMOOT_HOME: home }, maxBuffer: Infinity };
 
-/** @type {(...args: string[]) => Promise<{ run_id: string, trace: string }>} */
+/** @type {(...args: string[]) => Promise<Record<string, string>>} */
 const command = async (...args) =>
   JSON.parse((await promisify(execFile)(folkmoot, [...args, "--json", "--quiet"], options)).stdout);
 
@@ -69,7 +69,7 @@ async function fillHome() {
   provider.close();
   // The first list makes the index, which the benchmark of a full home times.
   await promisify(execFile)(folkmoot, ["trace", "list"], options);
-  return [evaluated, mapped, again].map((it) => it.run_id);
+  return [evaluated.eval_id, mapped.run_id, again.run_id];
 }
 
 const [evaluated, mapped, again] = await fillHome();
