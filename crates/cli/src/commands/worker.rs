@@ -11,6 +11,9 @@ use crate::signals::interruption;
 
 pub(super) async fn work(args: WorkerArgs, content_in_spans: bool) -> Result<Exit, AppError> {
     let (config, flags) = (super::config()?, &args.flags);
+    if !flags.choice.vars.is_empty() {
+        output::warning("a worker ignores `--var`, since only team files have variables");
+    }
     let launcher = super::launcher(&config, &flags.choice).content_in_spans(content_in_spans);
     let launcher = flags.yes.then_some(ApproveAll).into_iter().fold(launcher, Launcher::approver);
     let launcher = flags.trace.iter().fold(launcher, Launcher::trace);

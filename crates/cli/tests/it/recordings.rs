@@ -36,12 +36,13 @@ fn a_changed_team_diverges_with_the_agent_the_turn_and_a_diff() {
         (PIPELINE.split("[[agents]]").take(2).collect::<Vec<_>>().join("[[agents]]"), "no longer"),
     ] {
         sandbox.write("new.toml", changed);
-        sandbox
-            .run(&["replay", "last", "--team", "new.toml"])
-            .exits(1)
-            .says("agent `second`, turn 1")
-            .says(expected);
+        let ran = sandbox.run(&["replay", "last", "--team", "new.toml"]).exits(1);
+        assert!(!ran.stderr.contains("[context_char_budget]"), "it is not set: {}", ran.stderr);
+        ran.says("agent `second`, turn 1").says(expected);
     }
+    sandbox.write("new.toml", format!("pass_full_context = true\n{PIPELINE}"));
+    let ran = sandbox.run(&["replay", "last", "--team", "new.toml"]);
+    ran.exits(1).says("+[context_char_budget]\n+100000");
 }
 
 #[test]

@@ -42,6 +42,13 @@ fn a_task_stays_assigned_until_a_worker_starts_and_urgent_ones_go_first() {
 }
 
 #[test]
+fn a_worker_says_that_it_has_no_use_for_a_variable() {
+    let server = FakeServer::start(|_| Answer::text("done"));
+    let ran = with_profile(&server, &[]).run(&["worker", "b", "--once", "--var", "repo=x"]);
+    ran.exits(0).says("ignores `--var`");
+}
+
+#[test]
 fn what_the_state_machine_forbids_is_refused_as_bad_input() {
     let server = FakeServer::start(|_| Answer::text("done"));
     let sandbox = with_profile(&server, &[]);

@@ -43,8 +43,10 @@ pub(super) fn of_agents(recorded: &AgentAdded, now: &AgentAdded) -> Option<Strin
         }
         let is_shared =
             |name: &String| recorded.settings.contains_key(name) && now.settings.contains_key(name);
-        for (name, value) in agent.settings.iter().filter(|(name, _)| is_shared(name)) {
-            let _ = writeln!(text, "[{name}]\n{value}");
+        for (name, value) in &agent.settings {
+            if is_shared(name) && !value.is_empty() {
+                let _ = writeln!(text, "[{name}]\n{value}");
+            }
         }
         text
     };
