@@ -6,9 +6,11 @@
 set -euo pipefail
 cd "$(dirname "$0")"
 
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/folkmoot-bench
+
 case ${1:-} in
 peers)
-    venv=${XDG_CACHE_HOME:-$HOME/.cache}/folkmoot-bench/venv
+    venv=$cache/venv
     if ! cmp -s python/requirements.txt "$venv/requirements.txt"; then
         echo "installing the Python peers" >&2
         python3 -m venv --clear "$venv"
@@ -20,7 +22,19 @@ peers)
 llama)
     source ../.ci/services.sh
     install_services >&2
-    printf '%s\n' "$_llama_prefix/bin/llama-server" "$_models/SmolLM2-360M-Instruct.gguf"
+    # The tests' llama.cpp has no AVX, which would flatter folkmoot. Debian's suits the processor.
+    server=$cache/llama/llama-server
+    if [[ ! -x $server ]]; then
+        source ../.ci/debian.sh
+        unpack_debian "$cache/llama" forky install llama.cpp-tools
+        loader=$(echo "$cache"/llama/usr/lib/*-linux-gnu/ld-linux-*) libraries=${loader%/*}
+        # It needs its own C library, and looks for its back ends in the working folder.
+        printf '#!/usr/bin/env bash\ncd %q && exec %q --library-path %q %q "$@"\n' \
+            "$libraries"/ggml/backends* "$loader" "$libraries:$libraries/llama" \
+            "$cache/llama/usr/bin/llama-server" >"$server"
+        chmod +x "$server"
+    fi
+    printf '%s\n' "$server" "$_models/SmolLM2-360M-Instruct.gguf"
     ;;
 *)
     echo "usage: install.sh peers|llama" >&2
