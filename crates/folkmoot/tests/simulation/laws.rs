@@ -228,6 +228,6 @@ pub(super) fn fork(
         );
     }
     if step as usize > parents.len() && scenario.pattern.is_some() {
-        assert_eq!(*world.state(), *before, "reused work changed the world");
+        assert_eq!(*world.state(), *before, "reused work changed the world\n{}", show(child));
     }
 }

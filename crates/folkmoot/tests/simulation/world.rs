@@ -90,8 +90,10 @@ impl Channel for LastingChannel {
         messages: &[ChannelMessage],
     ) -> Result<(), BackendError> {
         let mut state = self.world.state();
-        state.inboxes.get_mut(name).unwrap().retain(|it| !messages.contains(it));
-        state.writes += 1;
+        let inbox = state.inboxes.get_mut(name).unwrap();
+        // To acknowledge a message again changes nothing.
+        let removed = inbox.extract_if(.., |it| messages.contains(it)).count();
+        state.writes += removed;
         Ok(())
     }
 

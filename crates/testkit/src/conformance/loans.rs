@@ -28,7 +28,10 @@ pub async fn what_is_not_acknowledged_goes_to_the_next_reader_in_order(subject: 
     drop(second);
 
     sender.send(to_critic("f")).await.unwrap();
-    assert_eq!(contents(&take(&*open(subject, "s", &[]).await, "critic", 1).await), ["f"]);
+    // A resumed run may acknowledge again what an earlier process did, which must cost no message.
+    let third = open(subject, "s", &[]).await;
+    third.acknowledge("critic", &lent).await.unwrap();
+    assert_eq!(contents(&take(&*third, "critic", 1).await), ["f"]);
 }
 
 pub async fn acknowledging_can_be_repeated_and_is_for_one_inbox(subject: &Subject) {
