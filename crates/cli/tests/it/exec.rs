@@ -154,11 +154,16 @@ fn programs_share_a_named_budget() {
     assert!((2_000..=2_500).contains(&server.bill().total_tokens()), "{:?}", server.bill());
 }
 
-pub(crate) const PATIENT: &str = "import signal, sys, time
-signal.signal(signal.SIGINT, lambda *_: print('caught', flush=True))
+/// It waits for Ctrl-C, since Python runs no handler for a signal that comes just before a read.
+const PATIENT: &str = "import signal, sys, time
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
 signal.signal(signal.SIGTERM, lambda *_: sys.exit(9))
 print('ready', sys.stdin.isatty(), file=sys.stderr, flush=True)
-print('got', input()) if sys.stdin.isatty() else time.sleep(100)";
+while not sys.stdin.isatty():
+    time.sleep(0.1)
+signal.sigwait([signal.SIGINT])
+print('caught', flush=True)
+print('got', input())";
 
 #[test]
 fn an_interactive_program_keeps_its_terminal_and_its_signals() {
