@@ -28,10 +28,7 @@ pub async fn what_is_not_acknowledged_goes_to_the_next_reader_in_order(subject: 
     drop(second);
 
     sender.send(to_critic("f")).await.unwrap();
-    // A resumed run may acknowledge again what an earlier process did, which must cost no message.
-    let third = open(subject, "s", &[]).await;
-    third.acknowledge("critic", &lent).await.unwrap();
-    assert_eq!(contents(&take(&*third, "critic", 1).await), ["f"]);
+    assert_eq!(contents(&take(&*open(subject, "s", &[]).await, "critic", 1).await), ["f"]);
 }
 
 pub async fn acknowledging_can_be_repeated_and_is_for_one_inbox(subject: &Subject) {
@@ -46,6 +43,8 @@ pub async fn acknowledging_can_be_repeated_and_is_for_one_inbox(subject: &Subjec
     drop(first);
 
     let second = open(subject, "s", &[]).await;
+    // A resumed run may acknowledge again what an earlier process did.
+    second.acknowledge("critic", &lent).await.unwrap();
     assert_eq!(contents(&take(&*second, "critic", 1).await), ["later"]);
     if second.is_durable() {
         assert_eq!(take(&*second, "审稿", 1).await, lent);
