@@ -159,8 +159,9 @@ const PATIENT: &str = "import signal, sys, time
 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
 signal.signal(signal.SIGTERM, lambda *_: sys.exit(9))
 print('ready', sys.stdin.isatty(), file=sys.stderr, flush=True)
-while not sys.stdin.isatty():
-    time.sleep(0.1)
+if not sys.stdin.isatty():
+    time.sleep(100)
+    sys.exit()
 signal.sigwait([signal.SIGINT])
 print('caught', flush=True)
 print('got', input())";
